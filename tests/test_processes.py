@@ -120,3 +120,25 @@ def test_commands_find_modules_and_layouts_in_the_working_folder(tmp_path):
     gridnoise("run", "low-noise", "--agents", 2, "--set", envs, "--out", "out", cwd=tmp_path)
     stored = json.loads((tmp_path / "out/run.json").read_text())
     assert stored["config"]["envs"][0]["layout"] == board
+
+
+def test_a_thread_can_go_on_after_the_main_one_has_ended(tmp_path):
+    code = """
+import threading
+import gymnasium as gym, numpy as np, gridnoise_gym as gn
+
+def train():
+    threading.main_thread().join()
+    from gridnoise_gym.experiments import load_experiment, run_experiment
+
+    envs = gym.make_vec("PacmanNoisy-v3", 30_000, workers=2)
+    envs.reset(seed=0)
+    envs.step(np.zeros(30_000, np.int64))
+    gn.Population(gym.make("PacmanNoisy-v3"), 2, workers=2).train(rounds=1)
+    print(len(run_experiment(load_experiment("stay-probability", agents=2), "out")["summary"]))
+
+threading.Thread(target=train).start()
+"""
+    done = python("-c", code, cwd=tmp_path)
+    assert done.stderr == ""
+    assert int(done.stdout) > 0

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,7 +12,7 @@ from gridnoise_gym.experiments.base import Experiment, Job
 from gridnoise_gym.experiments.execution import worker
 from gridnoise_gym.experiments.execution.worker import Failure, Outcome
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.kernels.threads import check_stop, count_workers
+from gridnoise_gym.kernels.threads import as_they_end, check_stop, count_workers
 
 # -P keeps the current folder off the path. multiprocessing would run a user's script again.
 _WORKER = [sys.executable, "-P", "-c", f"import {worker.__name__} as worker; worker.serve()"]
@@ -24,7 +23,7 @@ def run_locally(
 ) -> Generator[tuple[Job, Outcome]]:
     """Each job's outcome, as it ends. Closing the generator ends those that are running."""
     # A flag for each job, because one that fails sets its own.
-    stops, processes = np.zeros((len(jobs), 1), bool), set[subprocess.Popen[bytes]]()
+    stops, processes = {job: np.zeros(1, bool) for job in jobs}, set[subprocess.Popen[bytes]]()
 
     def in_own_process(job: Job, stop: Array) -> Outcome:
         # In a process group of its own, so that Ctrl-C reaches only the run, which then ends it.
@@ -49,20 +48,17 @@ def run_locally(
             return Failure(f"its process ended with status {status}, and gave no result")
         return worker.outcome_of(answered)
 
-    def run(job: Job, stop: Array) -> tuple[Job, Outcome]:
+    def run(job: Job) -> Outcome:
         if experiment.needs_process(job.case):
-            return job, in_own_process(job, stop)
-        return job, worker.attempt(experiment, job, stop)
+            return in_own_process(job, stops[job])
+        return worker.attempt(experiment, job, stops[job])
+
+    def cancel() -> None:
+        for stop in stops.values():
+            stop[0] = True
+        for process in processes.copy():
+            process.kill()
 
     # One BLAS thread: the jobs already fill the cores, and more would change the rounding.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(count_workers(workers)) as pool:
-        try:
-            for future in as_completed(
-                pool.submit(run, *each) for each in zip(jobs, stops, strict=True)
-            ):
-                yield future.result()
-        finally:
-            stops[:] = True
-            pool.shutdown(wait=False, cancel_futures=True)
-            for process in processes.copy():
-                process.kill()
+    with threadpool_limits(1, "blas"):
+        yield from as_they_end(run, jobs, count_workers(workers), cancel)
