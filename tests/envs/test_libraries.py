@@ -1,5 +1,7 @@
 """What other libraries expect of an env. `make check-libraries` tries the libraries themselves."""
 
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -103,3 +105,29 @@ def test_a_native_batch_collects_frames_as_sync_does(render_mode, mode):
         envs.reset(seed=0)
         frames.append([(rollout(envs, 9), envs.render())[1] for _ in range(3)])
     assert_same(*frames)
+
+
+@pytest.mark.parametrize(("given", "limit"), [(None, 500), (-1, None), (7, 7)])
+def test_a_time_limit_means_the_same_in_single_and_vector_envs(given, limit):
+    arguments = {"layout": "%%%%\n%P.%\n%%%%\n", "max_episode_steps": given}  # west never ends
+    for mode in "sync", "vector_entry_point":
+        envs = gym.make_vec("PacmanNoisy-v3", 1, vectorization_mode=mode, **arguments)
+        envs.reset()
+        assert next((k for k in range(1, 600) if envs.step(np.array([3]))[3][0]), None) == limit
+
+
+def test_infos_become_a_list_outside_a_selector():
+    selector, listed = gn.ContextSet([{"std": 0.1}]), gym.wrappers.vector.DictInfoToList
+    with pytest.raises(gn.GridnoiseError, match="Put DictInfoToList outside"):
+        gn.VectorSelectContext(listed(gym.make_vec("PacmanNoisy-v3", 2)), selector)
+    envs = listed(gn.VectorSelectContext(gym.make_vec("PacmanNoisy-v3", 2), selector))
+    infos = *envs.reset(seed=0)[1], *envs.step(np.zeros(2, int))[4]
+    assert [info["context_id"] for info in infos] == [0] * 4
+
+
+def test_a_saved_state_resumes_a_run_between_episodes():
+    env, other = (gym.make("PacmanNoisy-v3", mean=0.3) for _ in range(2))
+    env.reset(seed=0)
+    rollout(env, 50)
+    other.unwrapped.set_state(pickle.loads(pickle.dumps(env.unwrapped.get_state())))
+    assert_same(*((each.reset(), rollout(each, 200)) for each in (env, other)))

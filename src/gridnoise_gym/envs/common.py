@@ -106,6 +106,12 @@ class EnvCore:
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
         self._spec = spec and PortableSpec.of(spec)
+        # To `gym.make`, None means the id's own limit. A vector env learns of that only here.
+        if spec and spec.max_episode_steps and spec.kwargs.get("max_episode_steps", -1) is None:
+            self._set_time_limit(spec.max_episode_steps)
+
+    def _set_time_limit(self, steps: int) -> None:
+        """Truncate episodes after this many steps. A single env leaves that to its wrapper."""
 
     @property
     def np_random(self) -> np.random.Generator:

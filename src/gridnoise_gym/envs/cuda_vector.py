@@ -138,6 +138,10 @@ class CudaVectorEnv(NoisyVectorEnv):
             self._live.states[:] = self.state_records
         return super().render()
 
+    def _set_time_limit(self, steps: int) -> None:
+        super()._set_time_limit(steps)
+        self._batch.set_time_limit(steps)
+
     def _read_progress(self) -> tuple[Array, ...]:
         with self._gpu.use():
             return self.state_records, *map(self._batch.read, ("counters", "ages", "ended"))

@@ -46,7 +46,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
     Args:
         num_envs: The number of envs.
         task: As for `NoisyEnv`, like `obs_type`, `render_mode` and `max_states`.
-        max_episode_steps: The time limit; None or -1 for none.
+        max_episode_steps: The time limit, or -1 for none. None means the id's own, if there is one.
         copy: Whether each step returns new arrays. Otherwise it may overwrite the last step's.
         autoreset_mode: An `AutoresetMode` or its value; next-step by default.
         **arguments: The task's own arguments, and the fields of `Noise`. Each field takes one
@@ -224,6 +224,10 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         """The seeds that a reset with this `seed` gives to the envs that `which` marks."""
         seeds = enumerate(self._checked_seeds(seed))
         return {i: value for i, value in seeds if value is not None and which[i]}
+
+    def _set_time_limit(self, steps: int) -> None:
+        self.max_episode_steps, self._bound = steps, None
+        self._progress = self._progress._replace(time_limit=steps)
 
     def _read_progress(self) -> tuple[Array, ...]:
         """All that changes as the episodes go on: states, streams, ages, and which have ended."""

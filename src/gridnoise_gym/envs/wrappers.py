@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers.vector import DictInfoToList
 
 from gridnoise_gym import checks
 from gridnoise_gym.envs.common import EnvCore, checked_seed
@@ -85,6 +86,10 @@ def _innermost(env: Any) -> Any:
         if isinstance(env, gym.wrappers.Autoreset):
             raise checks.GridnoiseError(
                 "Autoreset would hide resets. Put it outside SelectContext."
+            )
+        if isinstance(env, DictInfoToList):
+            raise checks.GridnoiseError(
+                "A selector adds to the dict of infos. Put DictInfoToList outside it."
             )
         env = env.env
     return env

@@ -286,3 +286,10 @@ def test_jumps_in_a_table_whose_first_state_is_terminal(cupy):
     options = {"start": 2, "terminal": [0, 3], "goals": [3], "obs_type": "vector", "mean": 1}
     env = gn.from_arrays(chain, np.ones((4, 2)), **options)
     assert play_both(cupy, *twins(env.spec), 15)[2] > 0
+
+
+def test_a_time_limit_of_none_is_the_ids_own(cupy):
+    envs = gym.make_vec("LoCANoisy-v0", 2, device="cuda", max_episode_steps=None)
+    envs.reset(seed=0)
+    truncated = [fetched(envs.step([0, 0])[3]).all() for _ in range(100)]
+    assert truncated == [False] * 99 + [True]

@@ -73,6 +73,10 @@ class Batch:
         """Use these `CONTEXT` records. The table must be prepared for their supports."""
         self._gpu.upload(contexts, self._live["contexts"])
 
+    def set_time_limit(self, steps: int) -> None:
+        """Truncate episodes at this age."""
+        self._live["time_limit"] = steps
+
     def read(self, name: str) -> Array:
         """One of the arrays that change as the episodes go on."""
         return self._gpu.download(self._live[name])
