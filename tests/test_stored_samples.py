@@ -41,3 +41,12 @@ def test_a_saved_agent_has_its_values_and_learns_on():
     )
     same.set_env(env())
     assert stored.learn(episodes=5).episode_returns == same.learn(episodes=5).episode_returns
+
+
+def test_saved_dqns_have_their_values():
+    from gridnoise_gym.deep import BatchedDQN
+
+    env = gym.make("PacmanNoisy-v3")
+    dqns, obs = BatchedDQN.load(SAMPLES / "dqns-v1.npz", env), env.reset()[0]
+    values = [dqns.agent(1, after).q_values(obs)[0] for after in (50, 200)]
+    assert values == pytest.approx([-43.8218, -40.7], abs=1e-3)

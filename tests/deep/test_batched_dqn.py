@@ -128,3 +128,50 @@ def test_a_test_env_with_other_states_is_refused():
     envs = [gym.make(f"PacmanNoisy-{board}", obs_type="index") for board in ("v3", "v2")]
     with pytest.raises(gn.GridnoiseError, match="states"):
         BatchedDQN(envs[0], 1).train(test_env=envs[1])
+
+
+@pytest.mark.parametrize("was_on", [False, True])
+def test_training_leaves_denormals_as_they_were(was_on):
+    if not torch.set_flush_denormal(was_on):
+        pytest.skip("this processor cannot flush denormals")
+    try:
+        BatchedDQN(gym.make("PacmanNoisy-v3"), 2).train_steps([10])
+        assert ((torch.tensor([1e-30]) * 1e-10).item() == 0) == was_on
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def test_a_population_saves_and_loads(tmp_path):
+    env, path = gym.make("PacmanNoisy-v3"), tmp_path / "dqns.npz"
+    dqns = BatchedDQN(env, range(2, 5), seed=1, observe_context=["slip"], **QUICK)
+    with pytest.raises(gn.GridnoiseError, match="Call train first"):
+        dqns.save(path)
+    dqns.train_steps([120, 200])
+    dqns.save(path)
+    loaded = BatchedDQN.load(path, env)
+    assert (loaded.settings, loaded.seeds.tolist()) == (dqns.settings, dqns.seeds.tolist())
+    obs = {"obs": env.reset()[0], "context": [0.5]}
+    ours, theirs = (
+        [each.agent(i, after).q_values(obs) for i in range(3) for after in (120, None)]
+        for each in (loaded, dqns)
+    )
+    np.testing.assert_array_equal(ours, theirs)
+    assert len(np.unique(ours, axis=0)) == 6
+    with pytest.raises(gn.GridnoiseError, match="do not fit this env"):
+        BatchedDQN.load(path, gym.make("PacmanNoisy-v3", obs_type="grid"))
+    with pytest.raises(gn.GridnoiseError, match=r"Use BatchedDQN\.load"):
+        gn.TabularAgent.load(path)
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(gn.GridnoiseError, match="damaged"):
+        BatchedDQN.load(path, env)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch has no GPU")
+def test_networks_on_a_gpu_learn_what_they_do_on_the_cpu(tmp_path):
+    env, plan = gym.make("PacmanNoisy-v2"), {"rounds": 1, "train_games": 20, "keep_q": True}
+    gpu, cpu = (BatchedDQN(env, 4, device=device, **QUICK) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(gpu.train(**plan).q, cpu.train(**plan).q, atol=0.05)
+    gpu.save(tmp_path / "dqns.npz")
+    agents = gpu.agent(0), BatchedDQN.load(tmp_path / "dqns.npz", env).agent(0)
+    np.testing.assert_allclose(*(each.q_values(env.reset()[0]) for each in agents), atol=1e-3)

@@ -1,8 +1,8 @@
-"""The file of a saved agent: a NumPy `.npz` archive with a JSON header, and no pickle."""
+"""The files of saved agents: NumPy `.npz` archives with a JSON header, and no pickle."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,35 +11,46 @@ from gridnoise_gym.files import read_arrays, replacing
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.version import __version__
 
-FORMAT = "gridnoise-agent"
-FORMAT_VERSION = 2
+
+class Format(NamedTuple):
+    """A kind of file: its `name`, its newest `version`, and the class that loads it."""
+
+    name: str
+    version: int
+    loader: str
 
 
-def write_agent(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+TABULAR = Format("gridnoise-agent", 2, "TabularAgent")
+DQNS = Format("gridnoise-dqns", 1, "BatchedDQN")
+_FORMATS = {each.name: each for each in (TABULAR, DQNS)}
+
+
+def write_agent(path: Path, kind: Format, header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Write an agent's file. An old one stays whole until the new one is."""
-    stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "package_version": __version__}
+    stamp = {"format": kind.name, "format_version": kind.version, "package_version": __version__}
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         np.savez_compressed(file, header=np.array(json.dumps(stamp | header)), **arrays)
 
 
-def read_agent(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header and the arrays of an agent's file."""
+def read_agent(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header and the arrays of an agent's file."""
     try:
         arrays = read_arrays(path.read_bytes()) or {}
         header = json.loads(arrays.pop("header").item())
-        is_agent, is_newer = header["format"] == FORMAT, header["format_version"] > FORMAT_VERSION
+        found = _FORMATS[header["format"]]
+        is_newer = header["format_version"] > found.version
     except OSError as error:
         raise GridnoiseError(f"{path}: cannot read the agent: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):
         raise damaged(path) from None
-    if not is_agent:
-        raise damaged(path)
+    if found != kind:
+        raise GridnoiseError(f"{path} holds a {found.loader}. Use {found.loader}.load().")
     if is_newer:
         raise GridnoiseError(f"{path} was saved by a newer gridnoise-gym. Upgrade to load it.")
     return header, arrays
 
 
 def damaged(path: Path) -> GridnoiseError:
-    """The error for a file that holds no usable agent."""
+    """Return the error for a file that holds no usable agent."""
     return GridnoiseError(f"{path} is not a saved agent, or it is damaged.")

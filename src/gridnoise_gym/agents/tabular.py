@@ -146,7 +146,7 @@ class TabularAgent:
             "streams": self._streams["counter"],
             "episode_returns": np.array(self.episode_returns, float),
         }
-        storage.write_agent(Path(path), header, arrays)
+        storage.write_agent(Path(path), storage.TABULAR, header, arrays)
 
     @classmethod
     def load(
@@ -159,7 +159,7 @@ class TabularAgent:
 
         A file never decides what code is imported, so a user's learner is given as `algorithm`.
         """
-        header, arrays = storage.read_agent(Path(path))
+        header, arrays = storage.read_agent(Path(path), storage.TABULAR)
         given = _algorithm_of(header, algorithm, Path(path))
         try:
             agent = _restore(cls, header, arrays, given)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,11 @@ from gridnoise_gym.tasks.outcomes import masked
 WEIGHTS, CHOICES, SAMPLES = range(3)  # what each of an agent's generators draws
 
 
+def parameter_shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:
+    """Return the shapes of one network's weights and biases, for layers of these sizes."""
+    return [(rows, after) for before, after in itertools.pairwise(sizes) for rows in (before, 1)]
+
+
 class Networks(NamedTuple):
     """`parameters` holds each layer's weights `[agent, in, out]` and biases `[agent, 1, out]`."""
 
@@ -24,12 +30,17 @@ class Networks(NamedTuple):
     def new(cls, seeds: Array, sizes: Sequence[int], device: str) -> "Networks":
         """One for each seed, with the first weights distributed as in `torch.nn.Linear`."""
         generators = [np.random.default_rng([seed, WEIGHTS]) for seed in seeds.tolist()]
+        shapes = parameter_shapes(sizes)
         drawn = [
-            np.stack([each.uniform(-1, 1, (rows, after)) for each in generators]) / before**0.5
-            for before, after in itertools.pairwise(sizes)
-            for rows in (before, 1)
+            np.stack([each.uniform(-1, 1, shape) for each in generators]) / sizes[k // 2] ** 0.5
+            for k, shape in enumerate(shapes)
         ]
-        return cls([torch.tensor(each, dtype=torch.float32, device=device) for each in drawn])
+        return cls.from_arrays(drawn, device)
+
+    @classmethod
+    def from_arrays(cls, parameters: Sequence[Array], device: str) -> "Networks":
+        """Make networks with copies of these parameters."""
+        return cls([torch.tensor(each, dtype=torch.float32, device=device) for each in parameters])
 
     def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
         """From `[agent, batch, input]` to the values by `[agent, batch, action]`."""
@@ -67,8 +78,9 @@ class Networks(NamedTuple):
 @contextlib.contextmanager
 def without_denormals() -> Iterator[None]:
     """Adam's averages for unused weights decay into numbers that the processor is slow on."""
+    was_on = sys.float_info.min / 2 == 0  # torch cannot report it, but Python's floats share it
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_on)

@@ -1,14 +1,18 @@
 """A population of DQNs, on the native vector env."""
 
 import contextlib
+import dataclasses
+import os
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 import torch
 
 from gridnoise_gym import checks, extras
+from gridnoise_gym.agents import storage
 from gridnoise_gym.agents.cohort import (
     Cohort,
     PopulationResult,
@@ -21,7 +25,7 @@ from gridnoise_gym.agents.deep_settings import BatchedDQNSettings
 from gridnoise_gym.agents.evaluation import seed_of_test
 from gridnoise_gym.deep import dqn
 from gridnoise_gym.deep.inputs import Inputs
-from gridnoise_gym.deep.networks import Networks, without_denormals
+from gridnoise_gym.deep.networks import Networks, parameter_shapes, without_denormals
 from gridnoise_gym.deep.trained import TrainedDQN
 from gridnoise_gym.envs import NoisyVectorEnv
 from gridnoise_gym.envs.selectors import ContextSet, Selector
@@ -132,6 +136,58 @@ class BatchedDQN(Cohort):
         networks = self._snapshots[max(self._snapshots) if after is None else after]
         own = networks.of([checks.integer("number", number, 0, len(self.seeds) - 1)])
         return TrainedDQN(own, self._inputs, self.settings.reward_scale)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every network that `agent` can give to exactly this path, as an `.npz` archive.
+
+        The replay buffers and the optimisers are not kept, since `train` always starts anew.
+        """
+        self.agent(0)  # raises if nothing has been trained
+        header = {
+            "settings": dataclasses.asdict(self.settings),
+            "own_noise": self.own_noise,
+            "observe_context": self._observed,
+            "spaces": self._spaces,
+            "kept": list(self._snapshots),
+        }
+        by_layer = zip(*(each.parameters for each in self._snapshots.values()), strict=True)
+        arrays = {f"layer{k}": torch.stack(each).cpu().numpy() for k, each in enumerate(by_layer)}
+        storage.write_agent(Path(path), storage.DQNS, header, arrays | {"seeds": self.seeds})
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], env: gym.Env[Any, Any], device: str = "cpu"
+    ) -> Self:
+        """Read a saved population, for an env with the same observations and actions."""
+        header, arrays = storage.read_agent(Path(path), storage.DQNS)
+        try:
+            arguments = {key: header[key] for key in ("own_noise", "observe_context")}
+            arguments |= header["settings"] | {"device": device}
+            seeds, kept, spaces = arrays.pop("seeds"), list(header["kept"]), header["spaces"]
+            layers = [arrays[f"layer{k}"] for k in range(len(arrays))]
+        except (LookupError, TypeError):
+            raise storage.damaged(Path(path)) from None
+        dqns = cls(env, len(seeds), **arguments)
+        if spaces != dqns._spaces:
+            raise checks.GridnoiseError(
+                f"The agents do not fit this env: they learned with {spaces}, and it has "
+                f"{dqns._spaces}. Check layout and obs_type."
+            )
+        sizes = dqn.layer_sizes(dqns.settings, dqns._inputs, dqns._source.n_actions)
+        shapes = [(len(kept), len(seeds), *shape) for shape in parameter_shapes(sizes)]
+        if [each.shape for each in layers] != shapes:
+            raise storage.damaged(Path(path))
+        dqns.seeds = seeds
+        for k, count in enumerate(kept):
+            dqns._snapshots[count] = Networks.from_arrays([each[k] for each in layers], device)
+        return dqns
+
+    @property
+    def _spaces(self) -> dict[str, Any]:
+        """What a saved population must find again in an env."""
+        obs_type, space = self._env.get_wrapper_attr("obs_type"), self._env.observation_space
+        size = list(space.shape or [gym.spaces.flatdim(space)])
+        return {"obs_type": obs_type, "shape": size, "actions": self._source.n_actions}
 
     def _envs(self, env: Any, each: int, **more: Any) -> NoisyVectorEnv:
         task, context, time_limit = unwrap(env, "A population")
