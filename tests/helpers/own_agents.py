@@ -89,3 +89,18 @@ class Eager(AnyLegal):
     def __init__(self, env, seed):
         super().__init__(env, seed)
         self.learn(1)
+
+
+class Taped:
+    """Has a memory in RecurrentPPO's shape. It counts steps, and reads actions off a tape."""
+
+    def __init__(self, env=None, seed=0, tape=(0, 2, 2, 1, 3, 1, 2)):
+        self.tape = np.array(tape) % (env.action_space.n if env else 4)
+
+    def learn(self, episodes):
+        pass
+
+    def predict(self, observations, state=None, episode_start=None):
+        steps = np.zeros(len(observations), int) if state is None else state[0][0, :, 0]
+        steps = np.where(False if episode_start is None else episode_start, 0, steps)
+        return self.tape[steps % len(self.tape)], ((steps + 1)[None, :, None],) * 2

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import BASE_IDS, CAPSULE_BOARD, assert_mean_is, assert_same, python
-from sb3_contrib import MaskablePPO
+from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
@@ -144,6 +144,8 @@ def test_the_callback_measures_what_the_solver_computes(tmp_path):
     ]
     assert logged.tolist() == pytest.approx(tests.returns[-1].mean(axis=1))
     assert tests.timesteps == [100, 128]
+    log = pd.read_csv(tmp_path / "progress.csv").dropna(subset="eval/1_mean1")
+    assert set(log["time/total_timesteps"]) == {100, 128}
     for context, returns in zip(contexts, tests.returns[-1], strict=True):
         env = gym.make(V3, obs_type="grid", **context)
         assert_mean_is(returns, gn.MDP.from_env(env).evaluate(gn.policy_of(model, env)).value)
@@ -252,3 +254,68 @@ def test_the_adapter_takes_and_shows_the_other_fields():
     envs = NoisyVecEnv("PacmanNoisy-v3", 2, slip=[0, 1], branching=[None, 3], **arguments)
     assert envs.reset()["context"].tolist() == [[0, 0], [1, 3]]
     assert [info["slipped"] for info in envs.step(np.zeros(2, int))[3]] == [False, True]
+
+
+def test_a_recurrent_model_is_tested_with_its_memory():
+    model = RecurrentPPO("MlpLstmPolicy", NoisyVecEnv(V3, 2), n_steps=8, batch_size=16, seed=0)
+    tests = ContextEvalCallback(V3, [{"mean": 0.3}], n_eval_episodes=6, max_episode_steps=40)
+    model.learn(16, callback=tests)
+    env = gym.make(V3, mean=0.3, max_episode_steps=40)
+    for seed, reported in enumerate(tests.returns[-1][0]):
+        (obs, _), state, over, total = env.reset(seed=seed), None, False, 0
+        while not over:
+            action, state = model.predict(obs, state, deterministic=True)
+            obs, reward, terminated, truncated, _ = env.step(action)
+            total, over = total + reward, terminated or truncated
+        assert reported == total
+    with pytest.raises(gn.GridnoiseError, match="has a memory"):
+        gn.policy_of(model, env)
+
+
+def test_a_table_is_of_the_observations_that_the_model_learned_on(tmp_path):
+    envs, env = VecNormalize(NoisyVecEnv(V3, 4, seed=0)), gym.make(V3)
+    model = PPO("MlpPolicy", envs, n_steps=64, seed=0).learn(256)
+    obs, _ = env.unwrapped.view_states(range(1296))
+    real, raw = (model.predict(x, deterministic=True)[0] for x in (envs.normalize_obs(obs), obs))
+    assert (real != raw).any()
+    assert_same(gn.policy_of(model, env), real)
+
+    class Normalising:
+        def predict(self, observations):
+            return model.predict(envs.normalize_obs(observations), deterministic=True)
+
+    assert_same(gn.policy_of(Normalising(), env), real)
+    model.save(tmp_path / "model")
+    assert_same(gn.policy_of(PPO.load(tmp_path / "model", envs), env), real)
+    with pytest.warns(UserWarning, match="learned under VecNormalize"):
+        gn.policy_of(PPO.load(tmp_path / "model"), env)
+    wrapped = make_vec_env(lambda: gym.wrappers.NormalizeObservation(gym.make(V3)))
+    with pytest.warns(UserWarning, match="behind NormalizeObservation"):
+        gn.policy_of(PPO("MlpPolicy", wrapped), env)
+
+
+def test_the_adapter_has_the_attributes_of_single_envs():
+    arguments = {"render_mode": "rgb_array", "max_episode_steps": 9}
+    theirs = make_vec_env(V3, 2, seed=0, env_kwargs=arguments | {"std": 0.5})
+    ours = NoisyVecEnv(V3, 2, seed=0, std=[0.1, 0.5], **arguments)
+    ours.reset(), theirs.reset()
+    assert ours.metadata == theirs.metadata
+    for name in "metadata", "observation_space", "action_space", "_max_episode_steps", "context":
+        assert ours.get_attr(name, 1) == theirs.get_attr(name, 1)
+    for name in "action_masks", "render":
+        assert_same(*(envs.get_attr(name)[1]() for envs in (ours, theirs)))
+    alone = gym.make(ours.get_attr("spec")[1])
+    assert (alone.unwrapped.context.std, alone.spec.max_episode_steps) == (0.5, 9)
+    ours.get_attr("set_context")[0](mean=1)
+    assert [each.mean for each in ours.get_attr("context")] == [1, 0]
+
+
+@pytest.mark.parametrize("kind", [DQNAgent, PPOAgent])
+def test_an_agents_model_loads_again(kind, tmp_path):
+    settings = {"buffer_size": 100, "epsilon_updates": 7} if kind is DQNAgent else {"n_steps": 64}
+    model = kind(gym.make(V3), **settings).learn(episodes=1).model
+    model.save(tmp_path / "model")
+    loaded = type(model).load(tmp_path / "model", model.get_env())
+    assert weights_of(loaded).equal(weights_of(model))
+    assert vars(loaded).get("_epsilon_updates") == settings.get("epsilon_updates")
+    assert loaded.learn(8, reset_num_timesteps=False).num_timesteps > model.num_timesteps

@@ -74,6 +74,7 @@ class Cohort:
         self.seeds = agent_seeds(seed, agents)
         self.own_noise = checks.flag("own_noise", own_noise)
         self._source, self._context, time_limit = unwrap(env, "A population")
+        env.get_wrapper_attr("check_free")("A population")
         if time_limit is None:
             raise checks.GridnoiseError("A population needs an env with max_episode_steps.")
         self._time_limit = time_limit

@@ -1,5 +1,6 @@
 """`gridnoise solve`. Suites add their own commands on one env to `app`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -33,5 +34,8 @@ def solve(env_id: options.EnvId, arguments: dict[str, Any]) -> None:
         clean = transfer_regret(Noise(), mdp)
         clean.optimal, clean.random = best.value, random.value
         print(f"Clean-optimal     {clean.value:.3f} (the policy that is optimal without noise)")
-        print(f"Transfer regret   {clean.regret:.3f} ({clean.share:.1%} of optimal minus random)")
+        share = f"{clean.share:.1%} of optimal minus random"
+        if math.isnan(clean.share):
+            share = "no policy beats random play here"
+        print(f"Transfer regret   {clean.regret:.3f} ({share})")
     print(f"Random return     {random.value:.3f} (wins {random.win_probability:.1%})")

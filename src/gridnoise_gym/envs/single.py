@@ -121,6 +121,9 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
             self._finish(info)
         return observe(), reward, ended, False, info
 
+    def check_free(self, user: str) -> None:
+        """For this package: raise if `user` may not train in a context or an env of its own."""
+
     def get_state(self) -> EnvState:
         """The state and the random stream, for `set_state`; nothing of the context or a wrapper."""
         self._before_saving()

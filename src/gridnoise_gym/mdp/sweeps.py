@@ -11,8 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 
-TOLERANCE = 1e-9  # of the largest value, or of `_LARGEST_SCALE` if that is less
-_LARGEST_SCALE = 1e3  # so that one huge penalty does not loosen the tolerance of all values
+TOLERANCE = 1e-9  # of the largest value, or of `LARGEST_SCALE` if that is less
+LARGEST_SCALE = 1e3  # so that one huge penalty does not loosen the tolerance of all values
 _ROUNDING = 4e-15
 _MAX_SWEEPS = 2_000_000
 QUIET_SECONDS = 2.0
@@ -58,7 +58,7 @@ def settle(
     for done in _counting(horizon):
         before, values = values, sweep(values)
         changes, sizes = np.abs(values - before), np.abs(values)
-        change, scale = changes.max(), min(sizes.max(), _LARGEST_SCALE)
+        change, scale = changes.max(), min(sizes.max(), LARGEST_SCALE)
         to_come = np.inf if horizon is None else horizon - done
         if discount < 1:
             to_come = min(to_come, discount / (1 - discount))

@@ -9,8 +9,16 @@ import numpy as np
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.model import MDP, Horizon, as_mdp
 from gridnoise_gym.mdp.solving import best_actions
-from gridnoise_gym.mdp.sweeps import settle
+from gridnoise_gym.mdp.sweeps import LARGEST_SCALE, TOLERANCE, settle
 from gridnoise_gym.noise import Noise
+
+_EQUAL_WITHIN = 2 * TOLERANCE * LARGEST_SCALE  # the most by which the solver can miss both values
+
+
+def lead_over_random(optimal: float, random: float) -> float:
+    """Return `optimal - random`, which scores divide by; or NaN if that is only rounding."""
+    lead = optimal - random
+    return lead if lead > max(_EQUAL_WITHIN, TOLERANCE * abs(optimal)) else np.nan
 
 
 class Transfer:
@@ -56,8 +64,7 @@ class Transfer:
     @property
     def share(self) -> float:
         """`regret / (optimal - random)`; NaN if no policy beats the random one."""
-        lead = self.optimal - self.random
-        return self.regret / lead if lead > 1e-9 * max(abs(self.optimal), 1) else np.nan
+        return self.regret / lead_over_random(self.optimal, self.random)
 
     def __repr__(self) -> str:
         names = "value", "optimal", "random", "regret", "share"

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.evaluation import Evaluator, actor_of
+from gridnoise_gym.agents.evaluation import Evaluator, envs_of
+from gridnoise_gym.agents.policies import AgentPolicy
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import CLEAN, completed
 from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes
@@ -28,8 +29,8 @@ def _is_shown(key: str, changes: dict[str, Any]) -> bool:
 class ContextEvalCallback(BaseCallback):
     """Plays greedy episodes in each context, all in one vector env, and logs their mean returns.
 
-    Every test has the same seeds. A model whose `predict` takes `action_masks` gets them, and one
-    that learns under `VecNormalize` gets normalised observations.
+    Every test has the same seeds. A model whose `predict` takes `action_masks` gets them, one that
+    learns under `VecNormalize` gets normalised observations, and a recurrent one keeps its state.
 
     Args:
         env_id: An id of this package.
@@ -60,17 +61,15 @@ class ContextEvalCallback(BaseCallback):
         self.eval_freq = checks.integer("eval_freq", eval_freq, 1)
         self._seed = checks.integer("seed", seed, 0)
         episodes = checks.integer("n_eval_episodes", n_eval_episodes, 1)
-        self._evaluator = Evaluator(env_id, arguments, contexts, episodes, observe_context)
+        self._evaluator = Evaluator(envs_of(env_id, arguments), contexts, episodes, observe_context)
         self._names = [_name(number, context) for number, context in enumerate(contexts)]
         self.timesteps: list[int] = []
         self.returns: list[Array] = []
 
     def _on_training_start(self) -> None:
         self._last = self.model.num_timesteps
-        env = self.training_env
+        self._policy, env = AgentPolicy(self.model, normalise=True), self.training_env
         while isinstance(env, VecEnvWrapper):
-            if isinstance(env, VecFrameStack):
-                raise checks.GridnoiseError("ContextEvalCallback cannot stack frames.")
             env = env.venv
         ours, theirs = self._evaluator.envs.single_observation_space, env.observation_space
         if ours != theirs:
@@ -91,15 +90,11 @@ class ContextEvalCallback(BaseCallback):
         self._test()
 
     def _test(self) -> None:
-        act, normaliser = actor_of(self.model), self.model.get_vec_normalize_env()
-
-        def actor(obs: Any, masks: Array | None) -> Array:
-            return act(normaliser.normalize_obs(obs) if normaliser else obs, masks)
-
-        returns = self._evaluator.play(actor, self._seed)
+        returns = self._evaluator.play(self._policy.actor(self._seed), self._seed)
         self._last = self.num_timesteps
         self.timesteps.append(self.num_timesteps)
         self.returns.append(returns)
         for name, mean in zip(self._names, np.mean(returns, axis=1).tolist(), strict=True):
             self.logger.record(f"eval/{name}", mean)
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)

@@ -7,7 +7,7 @@ import torch
 from stable_baselines3 import DQN
 from stable_baselines3.dqn.policies import MultiInputPolicy, QNetwork
 
-from gridnoise_gym.agents.evaluation import random_legal_actions
+from gridnoise_gym.agents.policies import random_legal_actions
 from gridnoise_gym.kernels.jit import Array
 
 _CLOSED = -1e9  # finite, because the target of an episode's last step multiplies it by 0
@@ -30,8 +30,9 @@ class MaskedDQN(DQN):
     Epsilon falls with the number of updates, so it needs no total of timesteps.
     """
 
-    def __init__(self, env: Any, epsilon_updates: int, **arguments: Any) -> None:
-        super().__init__(_MaskedPolicy, env, **arguments)
+    def __init__(self, env: Any, epsilon_updates: int = 1, **arguments: Any) -> None:
+        # `load` names the policy, and sets `_epsilon_updates` afterwards.
+        super().__init__(**{"policy": _MaskedPolicy, "env": env} | arguments)
         self._epsilon_updates = epsilon_updates
         self._choices = np.random.default_rng(self.seed)
 

@@ -1,18 +1,22 @@
 """The native vector env in the shape of Stable-Baselines3's `VecEnv`."""
 
+import dataclasses
+import functools
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
-from gridnoise_gym import checks, registry
-from gridnoise_gym.agents.evaluation import refuse_batch_arguments, rows_of
-from gridnoise_gym.envs.common import checked_options, not_started
+from gridnoise_gym import checks
+from gridnoise_gym.agents.asking import rows_of
+from gridnoise_gym.agents.evaluation import envs_of
+from gridnoise_gym.envs.common import METADATA, checked_options, not_started
 from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.envs.wrappers import VectorSelectContext
 from gridnoise_gym.kernels.jit import Array
@@ -20,8 +24,11 @@ from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes, obser
 from gridnoise_gym.tasks.outcomes import playable
 
 _BY_ENV = ("context", "n_targets")
-_SHARED = ("render_mode", "spec", "task", "obs_type")
+_SHARED = ("render_mode", "task", "obs_type", "max_episode_steps")
+_OWN = ("observation_space", "action_space", "metadata")
 _METHODS = ("action_masks", "set_context", "render")
+_ATTRIBUTES = (*_BY_ENV, *_SHARED, *_OWN, *_METHODS, "spec", "_max_episode_steps")
+_VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "autoreset_mode", "workers")
 
 
 class NoisyVecEnv(VecEnv):
@@ -51,15 +58,13 @@ class NoisyVecEnv(VecEnv):
     ) -> None:
         if observed_fields("observe_context", observe_context) and selector is None:
             raise checks.GridnoiseError("observe_context needs a selector, such as ContextSet().")
-        refuse_batch_arguments(arguments)
         size = checks.integer("n_envs", n_envs, 1)
-        native: Any = gym.make_vec(
-            registry.checked_id(env_id), size, autoreset_mode=AutoresetMode.DISABLED, **arguments
-        )
+        native: Any = envs_of(env_id, arguments, autoreset_mode=AutoresetMode.DISABLED)(size)
         self._native = self._envs = native
         if selector is not None:
             self._envs = VectorSelectContext(self._native, selector, observe_context)
         super().__init__(size, self._envs.single_observation_space, self._envs.single_action_space)
+        self.metadata = dict(METADATA)
         self._returns, self._lengths = np.zeros(size), np.zeros(size, np.int64)
         self._masks: Array | None = None
         self._began = time.time()
@@ -152,17 +157,35 @@ class NoisyVecEnv(VecEnv):
         """Whether `get_attr` or `env_method` knows this name."""
         if attr_name == "action_masks":
             return bool(self._native.task.n_actions)
-        return attr_name in (*_BY_ENV, *_SHARED, *_METHODS)
+        return attr_name in _ATTRIBUTES
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        """`context`, `n_targets`, `render_mode`, `spec`, `task` or `obs_type`, for some envs."""
-        known = *_BY_ENV, *_SHARED
-        if attr_name not in known:
+        """Return an attribute or a method of each of some envs, as if they were single ones."""
+        if not self.has_attr(attr_name):
             raise AttributeError(
-                f"No attribute {attr_name!r}. {checks.suggestion(attr_name, known)}"
+                f"No attribute {attr_name!r}. {checks.suggestion(attr_name, _ATTRIBUTES)}"
             )
-        value = getattr(self._native, attr_name)
-        return [value[i] if attr_name in _BY_ENV else value for i in self._checked_indices(indices)]
+        which = self._checked_indices(indices)
+        if attr_name in _METHODS:
+            return [functools.partial(self._call_one, i, attr_name) for i in which]
+        if attr_name == "spec":
+            return list(map(self._single_spec, which))
+        value = getattr(self if attr_name in _OWN else self._native, attr_name.lstrip("_"))
+        return [value[i] if attr_name in _BY_ENV else value for i in which]
+
+    def _call_one(self, index: int, method_name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self.env_method(method_name, *args, indices=index, **kwargs)[0]
+
+    def _single_spec(self, index: int) -> EnvSpec:
+        """Return the spec from which `gym.make` builds one of the envs by itself."""
+        spec = self._native.spec
+        kwargs = {
+            name: value[index] if name in FIELDS and np.ndim(value) else value
+            for name, value in spec.kwargs.items()
+            if name not in (*_VECTOR_ARGUMENTS, "max_episode_steps")
+        }
+        limit = self._native.max_episode_steps
+        return dataclasses.replace(spec, kwargs=kwargs, max_episode_steps=limit)  # type: ignore[no-any-return]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         """Refuses: no attribute would change an episode."""

@@ -1,5 +1,6 @@
 """The benchmark: its cells, its budgets, its scores and their aggregates."""
 
+import copy
 import hashlib
 import itertools
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from helpers.own_agents import AnyLegal, Northerly
 from scipy import stats
 
 import gridnoise_gym as gn
+from gridnoise_gym.agents.policies import AgentPolicy
 from gridnoise_gym.analysis import stratified
 from gridnoise_gym.experiments import load_experiment
 from gridnoise_gym.experiments.conditions import make_env
@@ -86,7 +88,7 @@ def test_an_object_meets_the_steps_and_the_noise_that_a_population_does():
     population = running.run_cell(cell, learner, range(1), 0, STOP)
     world = running.world_of(cell, learner)
     (scorer,) = running._scorers(cell, world)
-    budget = Budget(cell, lambda: looks.append(scorer.value_of(agent, 0)[0]), STOP)
+    budget = Budget(cell, lambda: looks.append(scorer.value_of(AgentPolicy(agent), 0)[0]), STOP)
     env = budgeted(running.make_env(world.entry), budget)
     agent = gn.QLearning(env, seed=int(population["seeds"][0]))
     with pytest.raises(BudgetSpent):
@@ -200,13 +202,32 @@ def test_a_borrowed_predict_is_exact_and_a_late_change_of_mind_is_not():
     world = running.world_of(cell, None)
     (scorer,) = running._scorers(cell, world)
     agent = gn.QLearning(make_env(world.entry), seed=0).learn(episodes=20)
-    assert scorer.value_of(SimpleNamespace(predict=agent.predict), 0) == scorer.value_of(agent, 0)
+    own, borrowed = AgentPolicy(agent), AgentPolicy(SimpleNamespace(predict=agent.predict))
+    assert scorer.value_of(borrowed, 0) == scorer.value_of(own, 0)
     calls = itertools.count()
     fickle = SimpleNamespace(predict=lambda obs: np.full(len(obs), int(next(calls) == 7)))
-    assert not scorer.value_of(fickle, 0)[1]
+    assert not scorer.value_of(AgentPolicy(fickle), 0)[1]
 
 
 def test_a_mistyped_obs_type_is_refused(monkeypatch):
     monkeypatch.setattr(Northerly, "obs_type", "Grid", raising=False)
     with pytest.raises(gn.GridnoiseError, match="Did you mean 'grid'"):
         load_experiment("benchmark", learners=["helpers.own_agents:Northerly"])
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        lambda env: env.unwrapped.set_context(slip=0.2),
+        lambda env: env.reset(options={"context": {"slip": 0.2}}),
+        lambda env: copy.deepcopy(env).get_wrapper_attr("set_context")(slip=0.2),
+        lambda env: gn.SelectContext(env, gn.ContextSet([{"slip": 0.2}])),
+        lambda env: gn.Population(env, 1).train({"slip": 0.2}),
+    ],
+    ids=["set_context", "reset", "copy", "selector", "population"],
+)
+def test_a_class_cannot_choose_its_noise(way):
+    env = budgeted(gym.make("PacmanNoisy-v3"), Budget(FIRST_CELLS[1], lambda: None, STOP))
+    with pytest.raises(gn.GridnoiseError, match="refused in the benchmark"):
+        way(env)
+    assert env.unwrapped.context == gn.Noise()

@@ -9,7 +9,7 @@ from helpers import BASE_IDS, SIGMAS, gridnoise
 from PIL import Image, ImageSequence
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents.evaluation import random_actor
+from gridnoise_gym.agents.policies import RandomPolicy
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments import run_experiment
 from gridnoise_gym.experiments.loading import build_experiment
@@ -24,7 +24,7 @@ V3, LEVEL = "PacmanNoisy-v3", {"mean": 0.3, "std": 0.0}
 
 def record_random(env_id):
     world, camera = World({"id": env_id}), pictures.Camera(LEVEL, 7, 0, np.zeros(1, bool))
-    camera.record(random_actor(0), world)
+    camera.record(RandomPolicy().actor(0), world)
     labels = level_columns([LEVEL]), axis("training_games", [0])
     return world, camera.arrays()["occupancy"][0, 0], pictures.tabulate(camera.arrays(), *labels)
 

@@ -1,5 +1,6 @@
 """A policy's exact score on generated boards."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.evaluation import Evaluator
+from gridnoise_gym.agents.evaluation import Actor, Evaluator, envs_of
+from gridnoise_gym.agents.policies import AgentPolicy, States
 from gridnoise_gym.envs import NoisyEnv
 from gridnoise_gym.envs.common import view_unchecked
 from gridnoise_gym.kernels.jit import Array
@@ -31,25 +33,35 @@ def score_on_boards(
 ) -> Any:
     """A data frame with a row for each board: `return`, `optimal`, `random`, `regret` and `score`.
 
-    The score is `(return - random) / (optimal - random)`.
+    The score is `(return - random) / (optimal - random)`. On a board where no policy beats random
+    play it is NaN, with a warning.
 
     Args:
-        agent: Anything with `predict`, as for `policy_of`.
-        env: A `PacmanNoisy-Mazes-v0`, for its observations, its noise and its size of board.
+        agent: Anything with `predict`.
+        env: A `PacmanNoisy-Mazes-v0`, for its observations, its noise, its size of board and
+            its `max_states`.
         boards: Their numbers. They need not be among the env's own.
-        episodes: An agent that acts by chance plays this many on each board, and its rows have
-            `exact` false. Any other agent's return is exact.
+        episodes: An agent that has a memory or acts by chance plays this many on each board, and
+            its rows have `exact` false. Any other agent's return is exact.
         seed: Of those episodes.
     """
     import pandas as pd
 
-    numbers, rows = checks.indices("boards", boards, N_BOARDS), []
-    for scorer in board_scorers(env, numbers.tolist(), checks.integer("episodes", episodes, 1)):
-        value, is_exact = scorer.value_of(agent, checks.integer("seed", seed, 0))
+    policy, numbers, rows = AgentPolicy(agent), checks.indices("boards", boards, N_BOARDS), []
+    episodes, seed = checks.integer("episodes", episodes, 1, 10**7), checks.integer("seed", seed, 0)
+    for scorer in board_scorers(env, numbers.tolist(), episodes):
+        value, is_exact = scorer.value_of(policy, seed)
         bounds = scorer.optimal, scorer.random, scorer.optimal - value
         rows.append((value, *bounds, scorer.score(value), is_exact))
     columns = ["return", "optimal", "random", "regret", "score", "exact"]
-    return pd.DataFrame(rows, pd.Index(numbers, name="board"), columns)
+    table = pd.DataFrame(rows, pd.Index(numbers, name="board"), columns)
+    if trivial := table.index[table["score"].isna()].tolist():
+        warnings.warn(
+            f"No policy beats random play on the boards {checks.shown(trivial)}, so their score is "
+            "NaN. Their returns and regrets hold.",
+            stacklevel=2,
+        )
+    return table
 
 
 def board_scorers(env: Any, boards: Sequence[int], episodes: int) -> Iterator[Scorer]:
@@ -67,11 +79,13 @@ def board_scorers(env: Any, boards: Sequence[int], episodes: int) -> Iterator[Sc
             states = task.states_on(board, states_of(fixed, np.asarray(indices)))
             return view_unchecked(env.unwrapped, states)
 
-        def play(actor: Any, seed: int) -> Array:
+        def play(actor: Actor, seed: int) -> Array:
             arguments = task.as_arguments() | seen | {"boards": [board]}
-            return Evaluator(MAZES, arguments, [{}], episodes).play(actor, seed + board * episodes)
+            evaluator = Evaluator(envs_of(MAZES, arguments), [{}], episodes)
+            return evaluator.play(actor, seed + board * episodes)
 
+        states = States(fixed, np.arange(fixed.count_states("score_on_boards")), view)
         limited = gym.wrappers.TimeLimit(NoisyEnv(fixed, obs_type="index", **noise), time_limit)
-        return Scorer(MDP.from_env(limited), view, play)
+        return Scorer(MDP.from_env(limited), states, play)
 
     return map(scorer, boards)

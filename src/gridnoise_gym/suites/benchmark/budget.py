@@ -12,7 +12,7 @@ from gridnoise_gym.envs import NoisyEnv
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.mdp.unwrap import unwrap
-from gridnoise_gym.noise import as_changes
+from gridnoise_gym.noise import ContextLike, as_changes
 from gridnoise_gym.suites.benchmark.cells import Cell
 
 # A learner that plays whole rollouts may be many episodes ahead of what it was asked for.
@@ -91,16 +91,31 @@ class _BudgetedEnv(NoisyEnv):
         budget.take_step()
         if self._is_clean and budget.taken > budget.cell.clean_steps:
             self._is_clean = False
-            self.set_context(budget.cell.context)
+            super().set_context(budget.cell.context)
         return super().step(action)
+
+    def set_context(self, context: ContextLike | None = None, /, **changes: Any) -> None:
+        self.check_free("set_context")
+        super().set_context(context, **changes)
+
+    @property
+    def context_records(self) -> Array:
+        self.check_free("A selector")
+        return super().context_records
+
+    def check_free(self, user: str) -> None:
+        if hasattr(self, "budget"):
+            raise checks.GridnoiseError(
+                f"{user} is refused in the benchmark, which sets the noise and counts the steps."
+            )
 
 
 def budgeted(clean: Any, budget: Budget) -> gym.Env[Any, Any]:
     """An env like `clean`, which spends `budget` and changes its noise when the cell says."""
     task, context, time_limit = unwrap(clean, "The benchmark")
     env = _BudgetedEnv(task, obs_type=clean.unwrapped.obs_type, **as_changes(context))
-    env.budget = budget
     if not budget.cell.clean_steps:
         env.set_context(budget.cell.context)
+    env.budget = budget
     assert time_limit
     return gym.wrappers.TimeLimit(env, time_limit)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridnoise_gym import checks
+from gridnoise_gym.agents.policies import AgentPolicy, GreedyPolicy, States
 from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.envs.selectors import ContextSchedule
 from gridnoise_gym.experiments.base import Arrays
@@ -43,7 +44,7 @@ def _scorers(cell: Cell, world: World) -> list[Scorer]:
     def play(actor: Any, seed: int) -> Array:
         return world.evaluator([cell.context], EPISODES, False, NOISE_SEED).play(actor, seed)
 
-    return [Scorer(MDP.from_env(env), env.unwrapped.view_states, play)]
+    return [Scorer(MDP.from_env(env), States.of(env.unwrapped), play)]
 
 
 def run_cell(
@@ -59,7 +60,7 @@ def run_cell(
     def look(number: int, k: int, agent: Any) -> None:
         check_stop(stop)
         test_seed = int(seeds[number]) + ((k + 1) << 48)
-        found[number, k] = [scorer.value_of(agent, test_seed) for scorer in scorers]
+        found[number, k] = [scorer.value_of(AgentPolicy(agent), test_seed) for scorer in scorers]
 
     schedule = ContextSchedule(cell.stages, "steps")
     if learner is None:
@@ -69,7 +70,7 @@ def run_cell(
         q = population.q_after(cell.checkpoints, schedule, stop=stop)
         for place in np.ndindex(q.shape[:2]):
             check_stop(stop)
-            found[place] = scorers[0].value_of_q(q[place]), 1
+            found[place] = scorers[0].value_of(GreedyPolicy(q[place]), 0)
     elif learner.is_batched:
         dqns = batched_dqns(world, learner, agents, seed)
         dqns.train_steps(cell.checkpoints, schedule, stop=stop)

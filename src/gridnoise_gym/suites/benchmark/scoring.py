@@ -1,58 +1,47 @@
-"""An agent's score in one MDP: 0 for the random policy's return, and 1 for the optimal one."""
+"""A policy's return and score in one MDP: exact if a table can hold it, or else sampled."""
 
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from gridnoise_gym.agents.evaluation import actor_of
-from gridnoise_gym.agents.policies import View, actions_in
-from gridnoise_gym.agents.tabular import TabularAgent
+from gridnoise_gym.agents.evaluation import Actor
+from gridnoise_gym.agents.policies import NoTableError, Policy, States
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.evaluating import greedy_policy
 from gridnoise_gym.mdp.model import MDP
+from gridnoise_gym.mdp.transfer import lead_over_random
+from gridnoise_gym.tasks.outcomes import playable
+
+Returns = TypeVar("Returns", float, Array)
 
 
 class Scorer:
-    """Scores agents in an MDP.
+    """Scores policies in an MDP.
 
     Args:
-        mdp: With a time limit.
-        view: The observations and the masks that an agent gets in its states.
+        mdp: It has a time limit.
+        states: Its states, as the agent sees them.
         play: `play(actor, seed)` gives the returns of some episodes there.
     """
 
-    def __init__(self, mdp: MDP, view: View, play: Callable[..., Array]) -> None:
-        self.mdp, self._view, self._play = mdp, view, play
-        self._clean = mdp.dynamics(True).clean
+    def __init__(self, mdp: MDP, states: States, play: Callable[[Actor, int], Array]) -> None:
+        self.mdp, self._play = mdp, play
+        self._states = states._replace(indices=np.flatnonzero(~mdp.terminal))
         self.optimal, self.random = mdp.solve().value, mdp.evaluate(None).value
 
-    def score(self, value: Any) -> Any:
-        """The score of a return."""
-        return (value - self.random) / (self.optimal - self.random)
+    def score(self, value: Returns) -> Returns:
+        """Scale a return to 0 for random play and 1 for optimal play; NaN if those are equal."""
+        return (value - self.random) / lead_over_random(self.optimal, self.random)
 
-    def value_of_q(self, q: Array) -> float:
-        """The exact return of greedy play by `q[state, action]`, with ties broken at random."""
-        policy = greedy_policy(q)
-        is_random = np.array_equal(policy[self._playing], self._random_policy[self._playing])
-        return self.random if is_random else self.mdp.evaluate(policy).value
-
-    def value_of(self, agent: Any, seed: int) -> tuple[float, bool]:
-        """An agent's return, and whether it is exact. It is sampled if the agent acts by chance."""
-        if getattr(agent.predict, "__func__", None) is TabularAgent.predict:
-            q = np.zeros(self._random_policy.shape)
-            q[self._playing] = agent.predict.__self__.legal_values(*self._view(self._playing))
-            return self.value_of_q(q), True
-        actions = actions_in(actor_of(agent), self._view, self._clean.task, self._playing)
-        if actions is None:
-            return float(self._play(actor_of(agent), seed).mean()), False
-        return self.mdp.evaluate(actions).value, True
-
-    @functools.cached_property
-    def _playing(self) -> Array:
-        return np.flatnonzero(self._clean.playing)
-
-    @functools.cached_property
-    def _random_policy(self) -> Array:
-        return greedy_policy(self._clean.legal.T)
+    def value_of(self, policy: Policy, seed: int) -> tuple[float, bool]:
+        """Return a policy's return, and whether it is exact. `seed` seeds any episodes."""
+        try:
+            table = policy.table(self._states)
+        except NoTableError:
+            return float(self._play(policy.actor(seed), seed).mean()), False
+        playing = self._states.indices
+        random = greedy_policy(playable(self.mdp.action_mask[playing]))
+        if np.array_equal(table[playing], random):  # as a table is on a board that it never saw
+            return self.random, True
+        return self.mdp.evaluate(table).value, True

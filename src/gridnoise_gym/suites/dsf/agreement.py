@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
+from gridnoise_gym.agents.asking import Asker
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.dsf.agents import AGENTS, DSFController, play
 from gridnoise_gym.suites.dsf.instances import DSFInstanceLearner
@@ -24,14 +25,13 @@ class _OneByOne:
     """Lets an agent that takes one observation at a time play a batch of one episode."""
 
     def __init__(self, name: str, agent: Any) -> None:
-        self._name, self._agent = name, agent
+        self._name, self._act = name, Asker(agent).through_one_episode()
 
     def predict(self, batch: Array) -> tuple[Array, None]:
-        answer = self._agent.predict(batch[0].astype(np.float32))
-        action = np.asarray(answer[0] if isinstance(answer, tuple) else answer)
+        action = self._act(batch[0].astype(np.float32))
         if action.size != 1 or action.dtype.kind not in "fiu" or not np.isfinite(action).all():
             raise checks.GridnoiseError(
-                f"agents: {self._name} must predict one number, not {checks.shown(answer)}."
+                f"agents: {self._name} must predict one number, not {checks.shown(action)}."
             )
         return action.reshape(1, 1).astype(np.float32), None
 

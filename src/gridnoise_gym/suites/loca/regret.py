@@ -9,7 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.evaluation import Evaluator
+from gridnoise_gym.agents.asking import Asker
+from gridnoise_gym.agents.evaluation import Actor, Evaluator, Turn, envs_of
+from gridnoise_gym.envs.actions import checked_actions
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.tasks.loca import T2_REWARD
 
@@ -64,7 +66,7 @@ def loca_regret(
     Args:
         make_agent: Makes a new agent for an env. Like ours and those of Stable-Baselines3, it has
             `learn(steps)`, `set_env(env)`, and `predict(obs, deterministic=True)`, which returns
-            the action and a state.
+            the action and a state. A state that is not None is carried through each test episode.
         schedule: By default the paper's.
         seed: Seeds the tests. Seed the agent yourself.
         **arguments: Of the envs, such as `obs_type` or `std`.
@@ -74,7 +76,7 @@ def loca_regret(
         raise checks.GridnoiseError(f"schedule must be a LoCASchedule, not {checks.shown(plan)}.")
     if fixed := arguments.keys() & TEST_ARGUMENTS.keys():
         raise checks.GridnoiseError(f"The protocol sets {min(fixed)} itself.")
-    test = Evaluator(ENV_ID, arguments | TEST_ARGUMENTS, [{}], 1)
+    test = Evaluator(envs_of(ENV_ID, arguments | TEST_ARGUMENTS), [{}], 1)
 
     def shares(phases: tuple[int, ...]) -> Array:
         envs = {phase: gym.make(ENV_ID, phase=phase, **arguments) for phase in phases}
@@ -86,16 +88,23 @@ def loca_regret(
             agent.learn((plan.phase1_steps, plan.phase2_steps)[phase - 1], **options)
             agent.set_env(envs[phase + 1])
 
-        def actor(obs: Array, masks: Array | None) -> Array:
-            single = obs[0] if obs.ndim > 1 else obs.item()
-            return np.array([int(agent.predict(single, deterministic=True)[0])])
-
         test.envs.reset(seed=first_seed)
         for _ in range(plan.n_tests):
             agent.learn(plan.test_every, **options)
-            returns = [test.play(actor, None) for _ in range(plan.test_games)]
+            returns = [test.play(_actor(agent), None) for _ in range(plan.test_games)]
             found.append(np.mean(np.equal(returns, T2_REWARD)))
         return np.array(found)
 
     changed, default = shares((1, 2, 3)), shares((3,))
     return LoCAResult(float(plan.regret(changed)), float(plan.regret(default)), changed, default)
+
+
+def _actor(agent: Any) -> Actor:
+    """Return an actor for one episode, which shows the agent single observations and no masks."""
+    act = Asker(agent, deterministic=True).through_one_episode()
+
+    def actor(turn: Turn) -> Array:
+        action = act(turn.obs[0] if turn.obs.ndim > 1 else turn.obs.item())
+        return checked_actions(turn.task, [int(action.item())], 1)
+
+    return actor

@@ -7,7 +7,8 @@ import numpy as np
 
 from gridnoise_gym import checks
 from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.agents.evaluation import Actor, actor_of, random_actor
+from gridnoise_gym.agents.evaluation import Actor
+from gridnoise_gym.agents.policies import AgentPolicy, RandomPolicy
 from gridnoise_gym.agents.tabular import TabularAgent
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.envs.selectors import ContextSet
@@ -57,10 +58,9 @@ def record_agent(
 def _ready_actor(agent: str, world: World, seed: int) -> tuple[Actor, World]:
     """An agent that needs no training, and the world as it sees it."""
     if agent == "random":
-        return random_actor(seed), world
+        return RandomPolicy().actor(seed), world
     if agent == "optimal":
         policy, steps = MDP.from_env(make_env(world.entry)).solve().policy, itertools.count()
-        return lambda obs, masks: policy[next(steps), obs], world.by_index()
+        return lambda turn: policy[next(steps), turn.obs[turn.playing]], world.by_index()
     saved = TabularAgent.load(agent, make_env(world.entry))
-    saved.seed_ties(seed)
-    return actor_of(saved), world
+    return AgentPolicy(saved).actor(seed), world

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.agents.evaluation import (
-    Actor,
-    actor_of,
-    greedy_actor,
-    random_actor,
-    seed_of_test,
+from gridnoise_gym.agents.evaluation import Actor, seed_of_test
+from gridnoise_gym.agents.policies import (
+    AgentPolicy,
+    GreedyPolicy,
+    NoTableError,
+    Policy,
+    RandomPolicy,
+    States,
 )
-from gridnoise_gym.agents.policies import actions_by_state
 from gridnoise_gym.agents.population import Population
 from gridnoise_gym.agents.seeding import agent_seeds
-from gridnoise_gym.agents.tabular import TabularAgent
 from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.experiments.conditions import has_own_noise, make_env, noise_seeds
 from gridnoise_gym.kernels.cuda.driver import Gpu
@@ -105,7 +105,8 @@ class Group:
             world = self._world.by_index()
             for episodes in stages.episodes:
                 stages.look(
-                    greedy_actor(values(self._agents[:1], episodes)[0], int(self.seeds[0])), world
+                    GreedyPolicy(values(self._agents[:1], episodes)[0]).actor(int(self.seeds[0])),
+                    world,
                 )
         # Copying all Q-values from a GPU is slow, so the few agents that need theirs train again.
         keep_q = bool(self._keep) and not self.gpu
@@ -149,7 +150,7 @@ class Group:
     ) -> Trained:
         world = self._world.preferring(learner.obs_type)
         returns = np.empty((len(self.seeds), len(tests), plan.rounds))
-        kept: dict[int, Actor] = {}
+        kept: dict[int, Policy] = {}
         for number, seed in enumerate(self.seeds.tolist()):
             noise_seed = int(self.noise_seeds[number])
             env = world.changed(curriculum.env).training(*curriculum[:2], noise_seed)
@@ -169,7 +170,7 @@ class Group:
                     scores = evaluator.play(agent.actor(test_seed), test_seed, stop)
                     returns[number, :, round_] = scores.mean(axis=1)
             if number < self._keep and not learner.is_tabular:
-                kept[number] = agent.actor(seed)
+                kept[number] = agent.policy
 
         return Trained(returns, functools.partial(_policy, world, curriculum.observe, kept))
 
@@ -190,19 +191,24 @@ class Group:
         result = dqns.train(curriculum.selector, tests, **plan._asdict(), **options)
         for episodes in looks:
             assert stages
-            stages.look(actor_of(dqns.agent(0, episodes)), world)
-        kept = {number: actor_of(dqns.agent(number)) for number in range(self._keep)}
+            stages.look(AgentPolicy(dqns.agent(0, episodes)).actor(0), world)
+        kept: dict[int, Policy] = {
+            number: AgentPolicy(dqns.agent(number)) for number in range(self._keep)
+        }
         return Trained(result.returns, functools.partial(_policy, world, curriculum.observe, kept))
 
 
 def _policy(
-    world: World, observe: tuple[str, ...], actors: dict[int, Actor], number: int, level: Level
+    world: World, observe: tuple[str, ...], actors: dict[int, Policy], number: int, level: Level
 ) -> Array | None:
     if number not in actors:
         return None
     env: Any = make_env(world.entry, **level).unwrapped
     seen = [as_number(name, getattr(env.context, name)) for name in observe]
-    return actions_by_state(actors[number], env, seen)
+    try:
+        return actors[number].table(States.of(env, seen))
+    except NoTableError:
+        return None
 
 
 class AgentInTraining:
@@ -223,10 +229,11 @@ class AgentInTraining:
             self._agent.learn(episodes=episodes - self._episodes)
             self._episodes = episodes
 
+    @property
+    def policy(self) -> Policy:
+        """Its greedy play."""
+        return RandomPolicy() if self._agent is None else AgentPolicy(self._agent)
+
     def actor(self, seed: int) -> Actor:
-        """Its greedy play. `seed` breaks the ties."""
-        if self._agent is None:
-            return random_actor(seed)
-        if isinstance(self._agent, TabularAgent):
-            self._agent.seed_ties(seed)
-        return actor_of(self._agent)
+        """An actor of its policy. `seed` breaks the ties."""
+        return self.policy.actor(seed)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from gridnoise_gym.agents.evaluation import random_actor
+from gridnoise_gym.agents.policies import RandomPolicy
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments.conditions import make_env, read_env
@@ -59,7 +59,7 @@ def _random_returns(world: World, level: Level, seed: int) -> pd.DataFrame:
     levels = [level | {key: value / 10} for key in keys for value in range(11)]
     levels = [dict(each) for each in dict.fromkeys(tuple(each.items()) for each in levels)]
     evaluator = world.evaluator(levels, _RANDOM_EPISODES, False, world.entry["noise_seed"])
-    returns = evaluator.play(random_actor(seed), seed)
+    returns = evaluator.play(RandomPolicy().actor(seed), seed)
     return statistics.summarise(
         returns.T, "return", level_columns(levels), axis("protocol", ["random"])
     )

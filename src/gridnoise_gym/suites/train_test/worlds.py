@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from gridnoise_gym.agents.evaluation import Evaluator
+from gridnoise_gym.agents.evaluation import Evaluator, envs_of
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.envs import NoisyEnv
 from gridnoise_gym.envs.selectors import Selector
@@ -97,7 +97,7 @@ class World:
     ) -> Evaluator:
         """Episodes at each level, in one agent's MDPs."""
         arguments = env_arguments(self.entry) | {"noise_seed": noise_seed} | more
-        return Evaluator(self.entry["id"], arguments, levels, episodes, observe)
+        return Evaluator(envs_of(self.entry["id"], arguments), levels, episodes, observe)
 
 
 @functools.lru_cache(maxsize=4)

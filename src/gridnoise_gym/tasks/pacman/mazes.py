@@ -124,7 +124,7 @@ class Mazes(Task):
 
     def fixed(self, board: int) -> Pacman:
         """The same game on one board, which can be enumerated."""
-        return _fixed(self.layout(board), **self._ghost)
+        return _fixed(self.layout(board), self.max_states, **self._ghost)
 
     def states_on(self, board: int, fixed_states: Array) -> Array:
         """Some states of `fixed(board)` as this task holds them."""
@@ -168,7 +168,11 @@ class Mazes(Task):
         return state
 
 
-_fixed = functools.lru_cache(maxsize=32)(Pacman)
+@functools.lru_cache(maxsize=32)
+def _fixed(layout: str, max_states: int, **ghost: Any) -> Pacman:
+    task = Pacman(layout, **ghost)
+    task.max_states = max_states
+    return task
 
 
 def _cells(height: int, width: int) -> Array:
