@@ -12,7 +12,6 @@ from helpers.corridor import corridor
 
 import gridnoise_gym as gn
 from gridnoise_gym.kernels import interface
-from gridnoise_gym.kernels.cache import compiled_sources
 
 COST = "0)\n    return -1.0"
 SLIP = "choose(dice, (0.9, 1.0))"
@@ -65,12 +64,6 @@ def test_no_kernel_of_a_users_task_is_stored(monkeypatch):
     monkeypatch.setattr("gridnoise_gym.kernels.cache.replacing", written.append)
     first_reward(env_of(corridor()))
     assert written == []
-
-
-def test_the_cache_watches_compiled_code_and_what_it_imports():
-    watched = compiled_sources()
-    assert {".tasks.pacman.rules", ".kernels.sampler", ".noise", ".layouts.grid"} <= watched.keys()
-    assert ".cli" not in watched
 
 
 STREAM = "from gridnoise_gym.kernels.dice import uniform\n"

@@ -3,7 +3,8 @@
 numba's own cache watches only the file that defines a kernel, while ours inline code from many
 files. It also numbers the signatures of a kernel in one shared index, so two processes that
 compile different tasks at once can swap them, and it runs damaged machine code. Here each
-signature has one file, with a checksum, named after a hash of all that could go into it.
+signature has one file, with a checksum, named after a hash of all that could go into it:
+the sources that the kernel's module and the classes in the signature can reach.
 
 Kernels for users' rules are never stored, because no list of files covers all that they can use.
 """
@@ -11,7 +12,6 @@ Kernels for users' rules are never stored, because no list of files covers all t
 import contextlib
 import hashlib
 import pickle
-import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,33 +21,11 @@ from numba import types
 from numba.core import caching, config, serialize
 
 from gridnoise_gym.files import replacing
+from gridnoise_gym.kernels.sources import hash_of_sources
 
-_PACKAGE = Path(__file__).resolve().parent.parent
-_COMPILES = re.compile(
-    rb"^@(inline|_stub|kernel|short_kernel|implements|intrinsic|overload)\b", re.M
-)
-_IMPORTS = re.compile(rb"^from gridnoise_gym([\w.]*) import (\([^)]*|.*)", re.M)
 _CHECKSUM_BYTES = 32
-
-
-def compiled_sources() -> dict[str, bytes]:
-    """The modules that hold compiled code, wherever they lie, and all that those import."""
-    texts = {
-        ".".join(("", *path.relative_to(_PACKAGE).with_suffix("").parts)).removesuffix(
-            ".__init__"
-        ): path.read_bytes()
-        for path in sorted(_PACKAGE.rglob("*.py"))
-    }
-    found = [name for name, text in texts.items() if _COMPILES.search(text)]
-    for name in found:
-        for module, names in _IMPORTS.findall(texts[name]):
-            within = {(module + b"." + each).decode() for each in re.findall(rb"\w+", names)}
-            found += ({module.decode(), *within} & texts.keys()).difference(found)
-    return {name: texts[name] for name in sorted(found)}
-
-
-# Taken at import, so that it describes the code that this process runs even after an edit.
-_PACKAGE_HASH = hashlib.sha256(b"\0".join(compiled_sources().values())).hexdigest()
+# The name of such a type says all that there is to know of it.
+_PLAIN = types.Number, types.Boolean, types.NoneType, types.Array, types.Record
 
 
 def is_built_in(definition: Any) -> bool:
@@ -56,7 +34,10 @@ def is_built_in(definition: Any) -> bool:
 
 
 def _classes_in(kinds: Iterable[Any]) -> Iterator[type]:
-    """The classes of the NamedTuples among some numba types, however they are nested."""
+    """Yield the class of each NamedTuple among some numba types, however they are nested.
+
+    Any other type that is not plain may bring code with it. Its class is numba's, not ours.
+    """
     for kind in kinds:
         if isinstance(kind, types.TypeRef):
             yield from _classes_in([kind.instance_type])
@@ -64,6 +45,8 @@ def _classes_in(kinds: Iterable[Any]) -> Iterator[type]:
             if isinstance(kind, types.BaseNamedTuple):
                 yield kind.instance_class
             yield from _classes_in(kind)
+        elif not isinstance(kind, _PLAIN):
+            yield type(kind)
 
 
 class SourceCache(caching.FunctionCache):  # type: ignore[misc]
@@ -88,12 +71,13 @@ class SourceCache(caching.FunctionCache):  # type: ignore[misc]
                     file.write(_checksum(path, code) + code)
 
     def _path(self, sig: Any, codegen: Any) -> Path | None:
-        """The file of a signature; None if it holds a user's type."""
-        classes = list(_classes_in(sig))
-        if not all(map(is_built_in, classes)):
+        """Return the file of a signature, or None if its machine code must not be stored."""
+        modules = [cls.__module__ for cls in _classes_in(sig)]
+        sources = hash_of_sources([__name__, self._py_func.__module__, *modules])
+        if sources is None:
             return None
         machine = numba.__version__, codegen.magic_tuple(), config.BOUNDSCHECK
-        key = _PACKAGE_HASH, [cls.__module__ for cls in classes], str(sig), machine
+        key = sources, modules, str(sig), machine
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:24]
         return Path(self.cache_path, f"{self._impl.filename_base}.{digest}.nbc")
 

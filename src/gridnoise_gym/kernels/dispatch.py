@@ -13,6 +13,7 @@ from numba.extending import overload
 from gridnoise_gym.checks import GridnoiseError, shown
 from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.jit import CHECKED_OPTIONS, INLINE_OPTIONS, F
+from gridnoise_gym.kernels.sources import note_implementation
 
 # For each stub, and each type of rules or of learner.
 implementations: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
@@ -32,6 +33,7 @@ def implements(stub: Callable[..., Any], rules_type: type) -> Callable[[F], F]:
                 f"The rules of {rules_type.__name__} are fixed. Give yours a type of its own."
             )
         implementations[stub][rules_type] = function
+        note_implementation(rules_type, function)
         return function
 
     return register
