@@ -84,6 +84,7 @@ class Evaluator:
         changes = ContextSet(contexts).contexts
         masks = np.zeros(1, np.int64) if noise_masks is None else noise_masks
         self._shape = len(masks), len(changes), episodes
+        self.n_steps = 0  # of the last `play`
         self.native = make_envs(len(masks) * len(changes) * episodes)
         base = self.native.context[0]
         noises = [base.replace(**each) for each in changes]

@@ -111,6 +111,22 @@ class GreedyPolicy(Policy):
         return greedy_policy(self._q)
 
 
+class SolvedPolicy(Policy):
+    """Takes `actions[step, state]`, as the solver gives them."""
+
+    needs_indices = True
+
+    def __init__(self, actions: Array) -> None:
+        self._actions = actions
+
+    def actor(self, seed: int) -> Actor:
+        by_step = iter(self._actions)
+        return lambda turn: next(by_step)[turn.obs[turn.playing]]
+
+    def table(self, states: States) -> Array:
+        return self._actions
+
+
 class AgentPolicy(Policy):
     """Asks an agent's `predict`, as the agent is at that time. `Asker` describes the arguments."""
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,19 +23,19 @@ from gridnoise_gym.agents.cohort import (
     stop_flag,
 )
 from gridnoise_gym.agents.deep_settings import BatchedDQNSettings
-from gridnoise_gym.agents.evaluation import seed_of_test
+from gridnoise_gym.agents.evaluation import Actor, Evaluator, Turn, seed_of_test
 from gridnoise_gym.deep import dqn
 from gridnoise_gym.deep.inputs import Inputs
 from gridnoise_gym.deep.networks import Networks, parameter_shapes, without_denormals
 from gridnoise_gym.deep.trained import TrainedDQN
 from gridnoise_gym.envs import NoisyVectorEnv
-from gridnoise_gym.envs.selectors import ContextSet, Selector
+from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.envs.wrappers import VectorSelectContext
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.mdp.tables import check_same_states, enumerated
 from gridnoise_gym.mdp.unwrap import unwrap
-from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes, observed_fields
+from gridnoise_gym.noise import ContextLike, Observed, as_changes, observed_fields
 from gridnoise_gym.tasks.outcomes import masked, playable
 
 
@@ -72,7 +73,7 @@ class BatchedDQN(Cohort):
         self._snapshots: dict[int, Networks] = {}
 
     def bytes_per_agent(self, rounds: int = 100) -> int:
-        """The most memory that one agent takes in a training of this many rounds."""
+        """Return the most memory that one agent takes in a training of this many rounds."""
         return dqn.bytes_per_agent(self.settings, self._inputs, self._source.n_actions, rounds)
 
     def train(
@@ -97,17 +98,18 @@ class BatchedDQN(Cohort):
         if keep_q and self._observed:
             raise checks.GridnoiseError("keep_q needs agents that do not observe the context.")
         states = range(self._source.count_states("keep_q") if keep_q else 0)
-        tested = (
-            self._test_envs(test_env or self._env, changes, plan.test_games) if changes else None
-        )
+        evaluator = self._evaluator(test_env or self._env, changes, plan) if changes else None
         ends = [plan.train_games * (k + 1) for k in range(plan.rounds)]
         more = rising("keep_after", keep_after) if len(keep_after) else []
         checks.integer("The last of keep_after", max(more, default=0), 0, ends[-1])
         steps = self._learn(selector, sorted({*ends, *more}), False, stop)
         returns = np.empty((len(self.seeds), len(changes), plan.rounds))
-        for k, episodes in enumerate(ends if tested else ()):
-            scores, played = self._play(tested, self._snapshots[episodes], k, plan.test_games, stop)
-            returns[:, :, k], steps = scores.mean(axis=2), steps + played
+        for k, episodes in enumerate(ends):
+            if evaluator:
+                seeds = [seed_of_test(seed, k) for seed in self.seeds.tolist()]
+                played = evaluator.play(self._actor(self._snapshots[episodes]), seeds, stop)
+                returns[:, :, k] = played.mean(axis=1).reshape(returns.shape[:2])
+                steps += evaluator.n_steps
         q = None
         if keep_q:
             obs, masks = self._env.unwrapped.view_states(states)  # type: ignore[attr-defined]
@@ -127,7 +129,7 @@ class BatchedDQN(Cohort):
         self._learn(selector, sorted(set(rising("steps", steps))), True, stop_flag(stop))
 
     def agent(self, number: int, after: int | None = None) -> TrainedDQN:
-        """One agent of the last training, at its end or `after` some of its episodes or steps."""
+        """Return one agent, as it was at the end of training or `after` some episodes or steps."""
         if not self._snapshots:
             raise checks.GridnoiseError("There is no agent yet. Call train first.")
         if after is not None and after not in self._snapshots:
@@ -189,16 +191,16 @@ class BatchedDQN(Cohort):
         size = list(space.shape or [gym.spaces.flatdim(space)])
         return {"obs_type": obs_type, "shape": size, "actions": self._source.n_actions}
 
-    def _envs(self, env: Any, each: int, **more: Any) -> NoisyVectorEnv:
+    @staticmethod
+    def _envs(env: Any, size: int, **more: Any) -> NoisyVectorEnv:
         task, context, time_limit = unwrap(env, "A population")
         arguments = as_changes(context) | {"obs_type": env.unwrapped.obs_type} | more
-        size = len(self.seeds) * each
         envs = NoisyVectorEnv(size, task, max_episode_steps=time_limit, **arguments)
         envs.workers = 1  # torch has the threads
         return envs
 
-    def _test_envs(self, env: Any, changes: list[dict[str, Any]], episodes: int) -> Any:
-        """By agent, then by test, then by episode."""
+    def _evaluator(self, env: Any, changes: list[dict[str, Any]], plan: Rounds) -> Evaluator:
+        """Return an evaluator that plays one round's tests for all agents."""
         if (env.observation_space.shape, env.action_space) != (
             self._env.observation_space.shape,
             self._env.action_space,
@@ -207,19 +209,25 @@ class BatchedDQN(Cohort):
         if env is not self._env and isinstance(env.observation_space, gym.spaces.Discrete):
             tasks = self._source, unwrap(env, "A population")[0]
             check_same_states(*(enumerated(task, "A population") for task in tasks))
-        envs = self._envs(env, len(changes) * episodes)
-        if envs.max_episode_steps is None:
+        if unwrap(env, "A population")[2] is None:
             raise checks.GridnoiseError("test_env needs max_episode_steps.")
-        noises = [env.unwrapped.context.replace(**each) for each in changes]
-        columns = {
-            name: np.tile(
-                np.repeat([getattr(each, name) for each in noises], episodes), len(self.seeds)
-            )
-            for name in FIELDS
-        }
-        columns["noise_seed"] ^= np.repeat(self.seeds * self.own_noise, len(changes) * episodes)
-        envs.set_context(columns)
-        return VectorSelectContext(envs, ContextSet(), self._observed) if self._observed else envs
+        make, masks = functools.partial(self._envs, env), self.seeds * self.own_noise
+        return Evaluator(make, changes, plan.test_games, self._observed, masks)
+
+    def _actor(self, networks: Networks) -> Actor:
+        """Return an actor for that evaluator. It runs the networks of agents that still play."""
+        n_agents = len(self.seeds)
+        networks_of = functools.lru_cache(maxsize=1)(lambda *live: networks.of(list(live)))
+
+        def act(turn: Turn) -> Array:
+            actions = np.zeros(len(turn.starts), np.int64).reshape(n_agents, -1)
+            live = np.unique(turn.playing // actions.shape[1])
+            seen = self._inputs(turn.obs), np.asarray(turn.masks)
+            inputs, masks = (each.reshape(*actions.shape, -1)[live] for each in seen)
+            actions[live] = networks_of(*live.tolist()).best_actions(inputs, masks)
+            return np.asarray(actions.ravel()[turn.playing])
+
+        return act
 
     def _check_memory(self, snapshots: int) -> None:
         import psutil
@@ -232,7 +240,11 @@ class BatchedDQN(Cohort):
             )
 
     def _learn(self, selector: Selector, counts: list[int], by_step: bool, stop: Array) -> int:
-        """Fill `_snapshots`. An agent that is past the last plays on until all are, unseen."""
+        """Train, and copy each network at each of `counts`. Returns the steps that counted.
+
+        The batch steps together, so an agent that has passed its last count keeps playing, and
+        those steps are ignored.
+        """
         self._snapshots = {}
         self._check_memory(len(counts))
         agents = dqn.DQNs(self.settings, self.seeds, self._inputs, self._source.n_actions)
@@ -249,9 +261,9 @@ class BatchedDQN(Cohort):
         self._snapshots = snapshots
         return steps
 
-    def _steps(self, agents: dqn.DQNs, selector: Selector) -> Any:
-        """Take a step of every agent and learn from it, for ever. Yields whose episodes end."""
-        native = self._envs(self._env, 1, autoreset_mode="SameStep")
+    def _steps(self, agents: dqn.DQNs, selector: Selector) -> Generator[Array]:
+        """Step every agent and learn, for ever. Yields `[agent]`: whether its episode has ended."""
+        native = self._envs(self._env, len(self.seeds), autoreset_mode="SameStep")
         envs = VectorSelectContext(native, selector, self._observed)
         envs.mask_noise_seeds(self.seeds * self.own_noise)
         obs, info = envs.reset(seed=self.seeds.tolist())
@@ -267,28 +279,3 @@ class BatchedDQN(Cohort):
             scaled = rewards * self.settings.reward_scale
             agents.learn(dqn.Steps(before, actions, scaled, terminated, last, last_legal))
             yield terminated | truncated
-
-    def _play(
-        self, envs: Any, networks: Networks, round_: int, episodes: int, stop: Array
-    ) -> tuple[Array, int]:
-        """The greedy returns by `[agent, test, episode]`, and their steps."""
-        shape = len(self.seeds), envs.num_envs // len(self.seeds)
-        firsts = [seed_of_test(seed, round_) for seed in self.seeds.tolist()]
-        seeds = np.add.outer(firsts, np.arange(shape[1]) % episodes)
-        obs, info = envs.reset(seed=seeds.ravel().tolist())
-        returns, playing, actions = np.zeros(shape), np.ones(shape, bool), np.zeros(shape, int)
-        live, some, steps = np.arange(shape[0]), networks, 0
-        while playing.any():
-            check_stop(stop)
-            if not playing[live].any(axis=1).all():
-                live = np.flatnonzero(playing.any(axis=1))
-                some = networks.of(live)
-            inputs, masks = self._inputs(obs), info["action_mask"]
-            actions[live] = some.best_actions(
-                *(x.reshape(*shape, -1)[live] for x in (inputs, masks))
-            )
-            obs, rewards, terminated, truncated, info = envs.step(actions.ravel())
-            returns += rewards.reshape(shape) * playing
-            steps += int(playing.sum())
-            playing &= ~(terminated | truncated).reshape(shape)
-        return returns.reshape(shape[0], -1, episodes), steps

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from gridnoise_gym import checks, registry
+from gridnoise_gym import checks, own_code, registry
 from gridnoise_gym.envs.splits import Split, context_split
-from gridnoise_gym.experiments import config, own_code
-from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.experiments import config
 from gridnoise_gym.layouts import portable_layout
 from gridnoise_gym.levels import CLEAN, Level, completed
 from gridnoise_gym.noise import LEVEL_FIELDS, Noise, checked_field
 from gridnoise_gym.tasks.base import claimed_names
+from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.training.worlds import make_env
 
 CODE_KEYS = ("id", "task")  # the keys of an env that can name a user's module
 
@@ -65,14 +65,9 @@ def read_env(entry: Any, folder: Path, levels: Sequence[Level] = ()) -> dict[str
     return env
 
 
-def make_env(entry: dict[str, Any], **more: Any) -> gym.Env[Any, Any]:
-    """The env of an entry that `read_env` has given."""
-    return registry.make(entry["id"], env_arguments(entry) | more)
-
-
-def env_arguments(entry: dict[str, Any]) -> dict[str, Any]:
-    """The arguments among an env's entry."""
-    return {key: value for key, value in entry.items() if key not in ("id", "name")}
+def read_learner(entry: Any, folder: Path = Path()) -> LearnerEntry:
+    """An entry of `learners`. It is Q-learning unless it names an algorithm."""
+    return LearnerEntry(*config.learner_entry(entry, "q_learning"), folder)
 
 
 def read_noise(entry: Any) -> dict[str, Any]:
@@ -81,16 +76,6 @@ def read_noise(entry: Any) -> dict[str, Any]:
         given = config.table(entry)
         Noise().replace(**given)
     return given
-
-
-def has_own_noise(entry: dict[str, Any]) -> bool:
-    """Whether each agent meets MDPs of its own: it does unless the entry names a `noise_seed`."""
-    return "noise_seed" not in entry
-
-
-def noise_seeds(entry: dict[str, Any], seeds: Array) -> Array:
-    """Each agent's `noise_seed`: its own seed, unless the env's entry names one for all."""
-    return seeds if has_own_noise(entry) else np.full_like(seeds, entry["noise_seed"])
 
 
 def read_levels(entries: Any, name: str = "levels") -> list[Level]:

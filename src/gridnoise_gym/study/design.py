@@ -11,6 +11,7 @@ from gridnoise_gym.study import endings, forms, texts
 from gridnoise_gym.study.game import Game
 from gridnoise_gym.study.screens import BoardScreen, Json, Screen
 from gridnoise_gym.study.texts import words
+from gridnoise_gym.training import worlds
 
 MAX_PACE = 20
 MAX_GAMES = 10**6
@@ -225,7 +226,7 @@ def _read_practice(entry: Any, arguments: Json, folder: Path) -> Json:
 
 def _tried(env: Json) -> Game:
     """A game that has taken a step: its kernels are compiled before anyone waits for them."""
-    game = Game(env["id"], conditions.env_arguments(env))
+    game = Game(env["id"], worlds.env_arguments(env))
     game.start(0)
     game.screen.show(game.now)
     game.step(game.screen.action(0))

@@ -8,10 +8,10 @@ import pandas as pd
 
 from gridnoise_gym import catalogue
 from gridnoise_gym.analysis.players import case_of
-from gridnoise_gym.experiments.conditions import make_env
 from gridnoise_gym.levels import Level, by_level
 from gridnoise_gym.study.records import Records
 from gridnoise_gym.study.screens import Json
+from gridnoise_gym.training.worlds import make_env
 
 
 class Case(NamedTuple):

@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from gridnoise_gym.agents.seeding import agent_seeds
-from gridnoise_gym.experiments.conditions import env_arguments
 from gridnoise_gym.levels import CLEAN
 from gridnoise_gym.study.screens import Json
+from gridnoise_gym.training.worlds import env_arguments
 
 PRACTICE, MAIN = "practice", "main"
 

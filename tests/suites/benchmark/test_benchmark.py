@@ -17,38 +17,52 @@ import gridnoise_gym as gn
 from gridnoise_gym.agents.policies import AgentPolicy
 from gridnoise_gym.analysis import stratified
 from gridnoise_gym.experiments import load_experiment
-from gridnoise_gym.experiments.conditions import make_env
+from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.suites.benchmark import running
 from gridnoise_gym.suites.benchmark.aggregates import aggregates
-from gridnoise_gym.suites.benchmark.budget import Budget, BudgetSpent, budgeted
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
-from gridnoise_gym.suites.train_test.learners import LearnerEntry
+from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints, budgeted
+from gridnoise_gym.training.trainer import Group
+from gridnoise_gym.training.worlds import make_env
 
 MAZES, STOP = "PacmanNoisy-Mazes-v0", np.zeros(1, bool)
 BASELINES = ROOT / "src/gridnoise_gym/suites/benchmark/baselines-1.csv"
-FIRST_CELLS = [next(cell for cell in VERSIONS[1] if cell.track == track) for track in TRACKS]
+V1 = VERSIONS[1]
+FIRST_CELLS = [next(cell for cell in V1.cells if cell.track == track) for track in TRACKS]
+
+
+def run_one(cell, algorithm):
+    learner = algorithm and read_learner(algorithm)
+    return running.run_cell(V1, cell, learner, Group(range(1), 0, STOP))
+
+
+def on_a_budget(cell, look, env=None):
+    """A cell's budget, and an env that spends it."""
+    budget = Budget(Checkpoints(V1.checkpoints(cell), "steps"), look, STOP)
+    schedule = gn.ContextSchedule(cell.stages, "steps")
+    return budget, budgeted(env or gym.make("PacmanNoisy-v3"), schedule, budget)
 
 
 def test_version_1_is_frozen():
-    cells = [(*cell, cell.checkpoints) for cell in VERSIONS[1]]
-    frozen = cells, running.NOISE_SEED, running.TRAINING_BOARDS, running.TEST_BOARDS
+    cells = [(*cell, V1.checkpoints(cell)) for cell in V1.cells]
+    frozen = cells, V1.noise_seed, V1.training_boards, V1.test_boards
+    assert V1.episodes == 2000
     assert hashlib.sha256(repr(frozen).encode()).hexdigest()[:16] == "2454167c9715e202"
 
 
 @pytest.mark.parametrize("cell", FIRST_CELLS, ids=TRACKS)
 def test_random_play_scores_0_and_optimal_play_1(cell):
-    found = running.run_cell(cell, LearnerEntry("helpers.own_agents:AnyLegal"), range(1), 0, STOP)
+    found = run_one(cell, "helpers.own_agents:AnyLegal")
     # A return lies within a span of about 1,100, so its deviation is at most half of that.
-    error = 550 / np.sqrt(running.EPISODES) / np.ptp(found["bounds"])
+    error = 550 / np.sqrt(V1.episodes) / np.ptp(found["bounds"])
     assert np.abs(found["scores"]).max() < SIGMAS * error
     assert not found["exact"].any()
-    assert running.run_cell(cell, None, range(1), 0, STOP)["scores"] == pytest.approx(1)
+    assert run_one(cell, None)["scores"] == pytest.approx(1)
 
 
 def test_no_agent_gets_more_steps_than_its_budget():
     cell, looks = FIRST_CELLS[2]._replace(steps=100, clean_steps=50), []
-    budget = Budget(cell, lambda: looks.append(budget.agent.steps), STOP)
-    env = budgeted(gym.make("PacmanNoisy-v3"), budget)
+    budget, env = on_a_budget(cell, lambda k, agent: looks.append(agent.steps))
     env.reset(seed=0)
     budget.spend(lambda: AnyLegal(env, 0))
     assert (looks, budget.agent.steps) == ([60, 70, 80, 90, 100], 100)
@@ -57,8 +71,7 @@ def test_no_agent_gets_more_steps_than_its_budget():
 
 
 def test_an_agent_cannot_swallow_an_error_in_its_scoring():
-    budget = Budget(FIRST_CELLS[0]._replace(steps=10), lambda: 1 / 0, STOP)
-    env = budgeted(gym.make("PacmanNoisy-v3"), budget)
+    budget, env = on_a_budget(FIRST_CELLS[0]._replace(steps=10), lambda k, agent: 1 / 0)
     env.reset(seed=0)
     with pytest.raises(ZeroDivisionError):
         budget.spend(lambda: AnyLegal(env, 0))
@@ -68,9 +81,8 @@ def test_an_agent_cannot_swallow_an_error_in_its_scoring():
     ("name", "words"), [("Peeking", "predict must not"), ("Eager", "__init__")]
 )
 def test_steps_outside_learn_are_refused(name, words):
-    cell, learner = FIRST_CELLS[1]._replace(steps=10), LearnerEntry(f"helpers.own_agents:{name}")
     with pytest.raises(gn.GridnoiseError, match=words):
-        running.run_cell(cell, learner, range(1), 0, STOP)
+        run_one(FIRST_CELLS[1]._replace(steps=10), f"helpers.own_agents:{name}")
 
 
 def test_a_subclass_is_scored_by_its_own_predict():
@@ -84,13 +96,14 @@ def test_a_subclass_is_scored_by_its_own_predict():
 
 def test_an_object_meets_the_steps_and_the_noise_that_a_population_does():
     cell = FIRST_CELLS[2]._replace(steps=3000, clean_steps=1500)
-    learner, looks = LearnerEntry("q_learning"), []
-    population = running.run_cell(cell, learner, range(1), 0, STOP)
-    world = running.world_of(cell, learner)
-    (scorer,) = running._scorers(cell, world)
-    budget = Budget(cell, lambda: looks.append(scorer.value_of(AgentPolicy(agent), 0)[0]), STOP)
-    env = budgeted(running.make_env(world.entry), budget)
-    agent = gn.QLearning(env, seed=int(population["seeds"][0]))
+    population, world, looks = run_one(cell, "q_learning"), running.world_of(V1, cell, None), []
+    (scorer,) = running.scorers_of(V1, cell, world)
+    budget, env = on_a_budget(
+        cell,
+        lambda k, agent: looks.append(scorer.value_of(AgentPolicy(agent))[0]),
+        make_env(world.entry),
+    )
+    agent = budget.agent = gn.QLearning(env, seed=int(population["seeds"][0]))
     with pytest.raises(BudgetSpent):
         agent.learn(10**9)
     assert looks == pytest.approx(population["returns"][0])
@@ -150,8 +163,7 @@ def test_a_run_gives_its_summary_its_matrix_and_a_report_beside_others(tmp_path,
     cells = tuple(
         cell._replace(steps=500, clean_steps=cell.clean_steps and 250) for cell in FIRST_CELLS
     )
-    monkeypatch.setitem(VERSIONS, 1, cells)
-    monkeypatch.setattr(running, "TEST_BOARDS", range(200, 203))
+    monkeypatch.setitem(VERSIONS, 1, V1._replace(cells=cells, test_boards=range(200, 203)))
     monkeypatch.setattr(
         "gridnoise_gym.suites.benchmark.experiment.Benchmark.needs_process", lambda *_: False
     )
@@ -191,7 +203,7 @@ def test_the_command_runs_a_track_and_shows_the_baselines(tmp_path):
 
 
 def test_the_manual_gives_the_scores_of_the_stored_baselines():
-    table = load_experiment("benchmark").headline(aggregates(pd.read_csv(BASELINES), VERSIONS[1]))
+    table = load_experiment("benchmark").headline(aggregates(pd.read_csv(BASELINES), V1.cells))
     rows = {f"| `{name}` | {' | '.join(map(str, rest))} |" for name, *rest in table.to_numpy()}
     assert len(rows) == 8
     assert rows <= set((ROOT / "docs/benchmark.md").read_text().splitlines())
@@ -199,8 +211,8 @@ def test_the_manual_gives_the_scores_of_the_stored_baselines():
 
 def test_a_borrowed_predict_is_exact_and_a_late_change_of_mind_is_not():
     cell = FIRST_CELLS[0]
-    world = running.world_of(cell, None)
-    (scorer,) = running._scorers(cell, world)
+    world = running.world_of(V1, cell, None)
+    (scorer,) = running.scorers_of(V1, cell, world)
     agent = gn.QLearning(make_env(world.entry), seed=0).learn(episodes=20)
     own, borrowed = AgentPolicy(agent), AgentPolicy(SimpleNamespace(predict=agent.predict))
     assert scorer.value_of(borrowed, 0) == scorer.value_of(own, 0)
@@ -227,7 +239,7 @@ def test_a_mistyped_obs_type_is_refused(monkeypatch):
     ids=["set_context", "reset", "copy", "selector", "population"],
 )
 def test_a_class_cannot_choose_its_noise(way):
-    env = budgeted(gym.make("PacmanNoisy-v3"), Budget(FIRST_CELLS[1], lambda: None, STOP))
+    _, env = on_a_budget(FIRST_CELLS[1], print)
     with pytest.raises(gn.GridnoiseError, match="refused in the benchmark"):
         way(env)
     assert env.unwrapped.context == gn.Noise()

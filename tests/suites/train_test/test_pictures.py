@@ -17,14 +17,14 @@ from gridnoise_gym.levels import level_columns
 from gridnoise_gym.suites.train_test import pictures
 from gridnoise_gym.suites.train_test.films import gif
 from gridnoise_gym.suites.train_test.watch import watch
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.worlds import World
 
 V3, LEVEL = "PacmanNoisy-v3", {"mean": 0.3, "std": 0.0}
 
 
 def record_random(env_id):
     world, camera = World({"id": env_id}), pictures.Camera(LEVEL, 7, 0, np.zeros(1, bool))
-    camera.record(RandomPolicy().actor(0), world)
+    camera.record(world, False, 0, RandomPolicy())
     labels = level_columns([LEVEL]), axis("training_games", [0])
     return world, camera.arrays()["occupancy"][0, 0], pictures.tabulate(camera.arrays(), *labels)
 

@@ -16,9 +16,9 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import as_changes
-from gridnoise_gym.suites.benchmark.scoring import Scorer
 from gridnoise_gym.tasks.outcomes import states_of
 from gridnoise_gym.tasks.pacman.mazes import N_BOARDS, Mazes
+from gridnoise_gym.training.scoring import Scorer
 
 MAZES = "PacmanNoisy-Mazes-v0"
 

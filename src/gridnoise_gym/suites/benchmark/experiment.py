@@ -7,16 +7,18 @@ from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
-from gridnoise_gym import checks
+from gridnoise_gym import checks, own_code
 from gridnoise_gym.analysis import statistics
-from gridnoise_gym.experiments import config, load_results, own_code
+from gridnoise_gym.experiments import config, load_results
 from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
-from gridnoise_gym.experiments.conditions import make_env
+from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL, aggregates, matrices
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS, Cell
 from gridnoise_gym.suites.benchmark.running import run_cell, world_of
-from gridnoise_gym.suites.train_test.learners import LearnerEntry
+from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.training.trainer import Group, trainer_for
+from gridnoise_gym.training.worlds import make_env
 
 _OPTIMAL = "optimal"
 
@@ -37,11 +39,12 @@ class Benchmark(Experiment):
 
     def read(self, folder: Path) -> None:
         def entrant(entry: Any) -> Entrant:
-            learner = None if entry == _OPTIMAL else LearnerEntry(entry, folder)
+            learner = None if entry == _OPTIMAL else read_learner(entry, folder)
             return Entrant(learner.name if learner else _OPTIMAL, learner)
 
         self.version = self.whole("version", 1, max(VERSIONS))
-        self.cells = VERSIONS[self.version]
+        self.rules = VERSIONS[self.version]
+        self.cells = self.rules.cells
         tracks = config.choices("tracks", self.settings["tracks"], TRACKS)
         entrants = config.each("learners", self.settings["learners"], entrant)
         config.distinct("learners", [each.name for each in entrants])
@@ -54,7 +57,7 @@ class Benchmark(Experiment):
         for case, ((name, learner), cell) in enumerate(self.cases):
             if learner:
                 with config.within(f"{name} on the track {cell.track}"):
-                    learner.check(make_env(world_of(cell, learner).entry))
+                    learner.check(make_env(world_of(self.rules, cell, learner).entry))
             self.own_code(case)
 
     def own_code(self, case: int) -> str:
@@ -69,14 +72,14 @@ class Benchmark(Experiment):
         return cell.track == "boards" or bool(learner and not learner.is_tabular)
 
     def agents_per_job(self, case: int) -> int:
-        learner = self.cases[case][0].learner
-        if learner and learner.is_batched:
-            return learner.agents_per_batch
-        return 20 if learner is None or learner.is_tabular else 1
+        (_, learner), cell = self.cases[case]
+        if learner is None or learner.is_tabular:
+            return 20  # these learn in less time than solving their MDPs takes
+        return trainer_for(learner, world_of(self.rules, cell, learner)).agents_per_job
 
     def run(self, job: Job, stop: Array) -> Arrays:
         entrant, cell = self.cases[job.case]
-        return run_cell(cell, entrant.learner, job.agents, self.seed, stop)
+        return run_cell(self.rules, cell, entrant.learner, Group(job.agents, self.seed, stop))
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         entrant, cell = self.cases[case]
@@ -88,7 +91,7 @@ class Benchmark(Experiment):
             "optimal_return": results["bounds"][:, 1],
             "exact": results["exact"],
         }
-        steps = statistics.axis("steps", cell.checkpoints)
+        steps = statistics.axis("steps", self.rules.checkpoints(cell))
         return {
             "agents": statistics.by_agent(results["seeds"], metrics, who),
             "curves": statistics.summarise(results["scores"], "score", who, steps),

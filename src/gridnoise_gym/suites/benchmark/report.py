@@ -9,7 +9,6 @@ from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.benchmark.cells import Cell
 from gridnoise_gym.suites.benchmark.experiment import Benchmark
-from gridnoise_gym.suites.benchmark.running import EPISODES
 
 
 def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
@@ -33,7 +32,8 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
     page.paragraph(wording.about_noise(cell.context for _, cell in experiment.cases))
     if sampled := list(agents.loc[~agents["exact"], "agent"].unique()):
         page.paragraph(
-            f"{', '.join(sampled)} acted by chance, so each return is the mean of {EPISODES:,} "
+            f"{', '.join(sampled)} acted by chance, so each return is the mean of "
+            f"{experiment.rules.episodes:,} "
             "episodes. All other returns are exact."
         )
     page.figure("scores", _scores(summary, style), "Each track's score, with its interval.")

@@ -1,84 +1,66 @@
-"""Some agents of one learner in one cell, by the fastest way that fits."""
+"""Training and scoring some agents of one learner in one cell."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.policies import AgentPolicy, GreedyPolicy, States
-from gridnoise_gym.agents.seeding import agent_seeds
+from gridnoise_gym.agents.evaluation import Actor
+from gridnoise_gym.agents.policies import Policy, SolvedPolicy, States
 from gridnoise_gym.envs.selectors import ContextSchedule
 from gridnoise_gym.experiments.base import Arrays
-from gridnoise_gym.experiments.conditions import make_env
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.suites.benchmark.boards import board_scorers
-from gridnoise_gym.suites.benchmark.budget import Budget, budgeted
-from gridnoise_gym.suites.benchmark.cells import NOISE_SEED, TEST_BOARDS, TRAINING_BOARDS, Cell
-from gridnoise_gym.suites.benchmark.scoring import Scorer
-from gridnoise_gym.suites.train_test.learners import LearnerEntry
-from gridnoise_gym.suites.train_test.populations import batched_dqns, tabular_population
-from gridnoise_gym.suites.train_test.worlds import World
-
-EPISODES = 2000  # for each score of an agent that acts by chance
+from gridnoise_gym.suites.benchmark.cells import Cell, Version
+from gridnoise_gym.training.budget import Checkpoints
+from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.training.scoring import Scorer
+from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
+from gridnoise_gym.training.worlds import World, make_env
 
 
-def world_of(cell: Cell, learner: LearnerEntry | None) -> World:
-    """The clean env of a cell, as a learner wants to see it."""
-    is_boards = cell.track == "boards"
-    world = World(
-        cell.env | {"noise_seed": NOISE_SEED} | ({"boards": TRAINING_BOARDS} if is_boards else {})
-    )
+def world_of(version: Version, cell: Cell, learner: LearnerEntry | None) -> World:
+    """Return the clean env of a cell, as a learner wants to see it."""
+    boards = {"boards": version.training_boards} if cell.track == "boards" else {}
+    world = World(cell.env | {"noise_seed": version.noise_seed} | boards)
     if learner is None:
         return world
-    return world.preferring("grid" if is_boards and learner.is_batched else learner.obs_type)
+    is_dense = boards and learner.algorithm == "batched_dqn"  # which otherwise takes the default
+    return world.preferring("grid" if is_dense else learner.obs_type)
 
 
-def _scorers(cell: Cell, world: World) -> list[Scorer]:
+def scorers_of(version: Version, cell: Cell, world: World) -> list[Scorer]:
+    """Return a scorer for each MDP in which a cell's agents are scored."""
     env: Any = make_env(world.entry, **cell.context)
     if cell.track == "boards":
-        return list(board_scorers(env, TEST_BOARDS, EPISODES // len(TEST_BOARDS)))
+        boards = version.test_boards
+        return list(board_scorers(env, boards, version.episodes // len(boards)))
 
-    def play(actor: Any, seed: int) -> Array:
-        return world.evaluator([cell.context], EPISODES, False, NOISE_SEED).play(actor, seed)
+    def play(actor: Actor, seed: int) -> Array:
+        evaluator = world.evaluator([cell.context], version.episodes, False, version.noise_seed)
+        return evaluator.play(actor, seed)
 
     return [Scorer(MDP.from_env(env), States.of(env.unwrapped), play)]
 
 
-def run_cell(
-    cell: Cell, learner: LearnerEntry | None, agents: range, seed: int, stop: Array
-) -> Arrays:
-    """The results of a job. With no `learner`, each agent plays the solver's policy."""
-    world, seeds = world_of(cell, learner), agent_seeds(seed, agents)
-    scorers = _scorers(cell, world)
-    found = np.full(
-        (len(seeds), len(cell.checkpoints), len(scorers), 2), np.nan
-    )  # return, is exact
+def run_cell(version: Version, cell: Cell, learner: LearnerEntry | None, group: Group) -> Arrays:
+    """Return the results of a job. With no `learner`, each agent plays the solver's policy."""
+    world, seeds, steps = world_of(version, cell, learner), group.seeds, version.checkpoints(cell)
+    scorers = scorers_of(version, cell, world)
+    found = np.full((len(seeds), len(steps), len(scorers), 2), np.nan)  # return, is exact
 
-    def look(number: int, k: int, agent: Any) -> None:
-        check_stop(stop)
+    def look(number: int, k: int, policy: Policy) -> None:
+        check_stop(group.stop)
         test_seed = int(seeds[number]) + ((k + 1) << 48)
-        found[number, k] = [scorer.value_of(AgentPolicy(agent), test_seed) for scorer in scorers]
+        found[number, k] = [scorer.value_of(policy, test_seed) for scorer in scorers]
 
-    schedule = ContextSchedule(cell.stages, "steps")
     if learner is None:
-        found[:] = [(each.mdp.evaluate(each.mdp.solve().policy).value, 1) for each in scorers]
-    elif learner.is_tabular and world.is_enumerable:
-        population = tabular_population(world, learner, agents, seed)
-        q = population.q_after(cell.checkpoints, schedule, stop=stop)
-        for place in np.ndindex(q.shape[:2]):
-            check_stop(stop)
-            found[place] = scorers[0].value_of(GreedyPolicy(q[place]), 0)
-    elif learner.is_batched:
-        dqns = batched_dqns(world, learner, agents, seed)
-        dqns.train_steps(cell.checkpoints, schedule, stop=stop)
-        for number, k in np.ndindex(found.shape[:2]):
-            look(number, k, dqns.agent(number, cell.checkpoints[k]))
+        found[:] = [each.value_of(SolvedPolicy(each.mdp.solve().policy)) for each in scorers]
     else:
-        for number, own_seed in enumerate(seeds.tolist()):
-            _train_object(cell, world, learner, own_seed, functools.partial(look, number), stop)
+        curriculum = Curriculum(ContextSchedule(cell.stages, "steps"))
+        trainer_for(learner, world).train(group, curriculum, Checkpoints(steps, "steps"), look)
     if np.isnan(found).any():
         raise checks.GridnoiseError("The agent cut its own scoring short, so a score is missing.")
     returns, bounds = found[..., 0], [[each.random, each.optimal] for each in scorers]
@@ -90,22 +72,3 @@ def run_cell(
         "exact": found[..., 1].all(axis=(1, 2)),
         "bounds": np.tile(np.mean(bounds, axis=0), (len(seeds), 1)),
     }
-
-
-def _train_object(
-    cell: Cell, world: World, learner: LearnerEntry, seed: int, look: Any, stop: Array
-) -> None:
-    """Call `look(k, agent)` at each checkpoint."""
-    numbers = iter(range(len(cell.checkpoints)))
-
-    def at_checkpoint() -> None:
-        if budget.agent is None:
-            raise checks.GridnoiseError(
-                "The agent reached a checkpoint in __init__. Take those steps in learn."
-            )
-        look(next(numbers), budget.agent)
-
-    budget = Budget(cell, at_checkpoint, stop)
-    env = budgeted(make_env(world.entry), budget)
-    env.reset(seed=seed)  # so that results repeat even if the agent never seeds its env
-    budget.spend(lambda: learner.make(env, seed))

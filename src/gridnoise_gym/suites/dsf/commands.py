@@ -33,7 +33,7 @@ def dsf(
     ] = None,
 ) -> None:
     """People's rewards under the three functions, and how like them each agent plays."""
-    from gridnoise_gym.experiments.own_code import make_importable
+    from gridnoise_gym.own_code import make_importable
     from gridnoise_gym.suites.dsf.analysis import analyze_dsf
     from gridnoise_gym.suites.dsf.report import finding, write_people
 

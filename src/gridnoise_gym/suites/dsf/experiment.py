@@ -16,6 +16,7 @@ from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.dsf.agents import AGENTS, ENV_ID, anytime_score, mean_rewards
 from gridnoise_gym.tasks.dsf import CONDITIONS, REWARD_FUNCTIONS
+from gridnoise_gym.training import worlds
 
 
 class DSFExperiment(Experiment):
@@ -31,7 +32,7 @@ class DSFExperiment(Experiment):
 
     def run(self, job: Job, stop: Array) -> Arrays:
         seeds = agent_seeds(self.seed, job.agents)
-        noise = self.noise | {"noise_seed": conditions.noise_seeds(self.noise, seeds)}
+        noise = self.noise | {"noise_seed": worlds.noise_seeds(self.noise, seeds)}
         play = functools.partial(mean_rewards, AGENTS[job.case], seeds, **noise)
         rewards = [
             [play(condition=c, reward_function=f) for f in REWARD_FUNCTIONS]

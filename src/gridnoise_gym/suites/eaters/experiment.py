@@ -17,6 +17,7 @@ from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.levels import Level, columns_of, level_columns
 from gridnoise_gym.suites.eaters.agents import STRATEGIES, Eater
 from gridnoise_gym.suites.eaters.memory import CUT_OFF, DECAY
+from gridnoise_gym.training import worlds
 
 _EATER_KEYS = ("decay", "cut_off", "shuffle_weights")
 _ACTIONS_PER_POINT = 10  # of the curve of accuracy
@@ -56,14 +57,14 @@ class EpisodicMemoryExperiment(Experiment):
         settings.update(env=self.env, levels=self.levels, strategies=self.cases)
 
     def _eater(self, strategy: str, level: Level, seed: int, noise_seed: int) -> Eater:
-        env = conditions.make_env(
+        env = worlds.make_env(
             self.env, max_episode_steps=self.actions, noise_seed=noise_seed, **level
         )
         return Eater(env, strategy, seed=seed, **{key: self.settings[key] for key in _EATER_KEYS})
 
     def run(self, job: Job, stop: Array) -> Arrays:
         seeds = agent_seeds(self.seed, job.agents)
-        noise_seeds = conditions.noise_seeds(self.env, seeds)
+        noise_seeds = worlds.noise_seeds(self.env, seeds)
         shape = len(seeds), self.iterations, len(self.levels)
         score = np.empty(shape)
         evaluations, correct = np.zeros((2, *shape, self.actions), np.int8)

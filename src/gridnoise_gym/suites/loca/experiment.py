@@ -16,6 +16,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.suites.loca.agents import LEARNERS, LoCALearner
 from gridnoise_gym.suites.loca.regret import LoCASchedule
+from gridnoise_gym.training import worlds
 
 _SCHEDULE = dataclasses.asdict(LoCASchedule())
 _PHASES = {"loca": (1, 2, 3), "default": (3,)}
@@ -40,8 +41,7 @@ class LoCAExperiment(Experiment):
     def run(self, job: Job, stop: Array) -> Arrays:
         seeds, learner = agent_seeds(self.seed, job.agents), self.cases[job.case][1]
         noises = [
-            Noise(**self.noise | {"noise_seed": s})
-            for s in conditions.noise_seeds(self.noise, seeds)
+            Noise(**self.noise | {"noise_seed": s}) for s in worlds.noise_seeds(self.noise, seeds)
         ]
         shares = [
             [

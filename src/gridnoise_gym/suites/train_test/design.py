@@ -9,29 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from gridnoise_gym.agents.cohort import Rounds
+from gridnoise_gym.agents.policies import States
+from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments.base import Arrays
-from gridnoise_gym.kernels.cuda.driver import Gpu
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
 from gridnoise_gym.levels import CLEAN, Level, is_noisy
 from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.mdp.transfer import transfer_regret
-from gridnoise_gym.suites.train_test.learners import LearnerEntry
+from gridnoise_gym.noise import as_number
 from gridnoise_gym.suites.train_test.pictures import Camera, Pictures
-from gridnoise_gym.suites.train_test.populations import batched_dqns
 from gridnoise_gym.suites.train_test.protocols import PAIR, Protocol
-from gridnoise_gym.suites.train_test.training import (
-    RANDOM,
-    AgentInTraining,
-    Curriculum,
-    Group,
-    Stages,
-    Trained,
-)
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.training.scoring import Scorer
+from gridnoise_gym.training.trainer import Curriculum, Group, Stages, Trained, Trainer, trainer_for
+from gridnoise_gym.training.worlds import World, make_env, noise_seeds
 
-_TIMING_SECONDS = 2.0
+_TIMING_SECONDS = 1.0
 _GPU_STREAMS = 8
+_RANDOM = LearnerEntry("random", "random", {})
 
 
 class Design(NamedTuple):
@@ -65,10 +61,15 @@ class _Trainings:
     """A group's training runs and their pictures. Runs that levels can share happen once."""
 
     def __init__(
-        self, design: Design, group: Group, learner: LearnerEntry, stop: Array, filmed: bool
+        self, design: Design, world: World, learner: LearnerEntry, group: Group, keep: int
     ) -> None:
-        self._design, self._group, self._learner, self._stop = design, group, learner, stop
-        self._pictures = design.pictures if filmed and design.learning else None
+        self._design, self._group, self._keep = design, group, keep
+        trainer = functools.cache(lambda who, observe: trainer_for(who, world, observe))
+        self.trainers: dict[str, Trainer] = {
+            each.name: trainer(learner if each.trains else _RANDOM, each.observe)
+            for each in design.protocols
+        }
+        self._pictures = design.pictures if group.agents.start == 0 and design.learning else None
         self._cameras: dict[str, Camera] = {}
         self._playing = [protocol for protocol in design.protocols if not protocol.is_solved]
         self._shared = [protocol for protocol in self._playing if not protocol.depends_on_level]
@@ -86,7 +87,9 @@ class _Trainings:
         done: Iterator[Trained] = itertools.starmap(self._train, trainings)
         if self._group.gpu:
             done = iter(
-                map_on_threads(lambda each: self._train(*each), trainings, _GPU_STREAMS, self._stop)
+                map_on_threads(
+                    lambda each: self._train(*each), trainings, _GPU_STREAMS, self._group.stop
+                )
             )
         shared = {protocol.name: next(done) for protocol in self._shared}
         for i, level in enumerate(levels):
@@ -113,16 +116,17 @@ class _Trainings:
         return name if any(shared.name == name for shared in self._shared) else None
 
     def _train(self, protocol: Protocol, tests: list[Level]) -> Trained:
-        group, pictures, stages = self._group, self._pictures, None
+        group, pictures, stages = self._group, self._pictures, Stages()
+        trainer = self.trainers[protocol.name]
         if pictures and protocol.trains and pictures.level in tests:
-            camera = self._cameras[protocol.name] = Camera(
-                pictures.level, int(group.noise_seeds[0]), int(group.seeds[0]), self._stop
-            )
-            look = functools.partial(camera.record, observe=protocol.observe)
-            stages = Stages(pictures.stages, look)
+            seed, noise_seed = group.seeds[0], noise_seeds(trainer.world.entry, group.seeds)[0]
+            camera = Camera(pictures.level, int(noise_seed), int(seed), group.stop)
+            look = functools.partial(camera.record, trainer.world, protocol.observe, int(seed))
+            self._cameras[protocol.name], stages = camera, Stages(pictures.stages, look)
         curriculum = Curriculum(protocol.selector(tests[0]), protocol.observe, protocol.env)
-        who = self._learner if protocol.trains else RANDOM
-        return group.train(who, curriculum, tests, self._design.plan, self._stop, stages)
+        # A tabular agent that observes its context has no table over the task's states alone.
+        keep = 0 if trainer.learner.is_tabular and protocol.observe else self._keep
+        return trainer.train_and_test(group, curriculum, tests, self._design.plan, stages, keep)
 
 
 def _explored_by_one(trained: dict[str, Trained]) -> Array | float:
@@ -135,26 +139,24 @@ def _explored_by_one(trained: dict[str, Trained]) -> Array | float:
     return share
 
 
-def run_agents(
-    design: Design, world: World, learner: LearnerEntry, agents: range, stop: Array, gpu: Gpu | None
-) -> Arrays:
+def run_agents(design: Design, world: World, learner: LearnerEntry, group: Group) -> Arrays:
     """Take some agents through every protocol and level."""
-    names, levels = design.names, design.levels
+    names, levels, agents, seeds = design.names, design.levels, group.agents, group.seeds
     n_exact = max(0, min(agents.stop, design.exact_agents) - agents.start) * world.is_enumerable
-    group = Group(world, agents, design.seed, n_exact, gpu)
     shape = len(agents), len(levels), len(names)
     returns, exact = np.full((*shape, design.plan.rounds), np.nan), np.full(shape, np.nan)
     optimal, explored = np.full((2, *shape[:2]), np.nan)
-    trainings = _Trainings(design, group, learner, stop, filmed=agents.start == 0)
+    trainings = _Trainings(design, world, learner, group, n_exact)
     mdp = MDP.from_env(world.on_tables()) if n_exact else None
+    seen_in = functools.cache(lambda name: make_env(trainings.trainers[name].world.entry).unwrapped)
     for i, trained in enumerate(trainings.by_level()):
         explored[:, i] = _explored_by_one(trained)
         for name, training in trained.items():
             returns[:, i, names.index(name)] = training.returns[:, 0]
         for agent in range(n_exact):
             assert mdp
-            mdp.stop = stop
-            noisy = mdp.with_context(levels[i], noise_seed=group.noise_seeds[agent])
+            mdp.stop = group.stop
+            noisy = mdp.with_context(levels[i], noise_seed=noise_seeds(world.entry, seeds)[agent])
             optimal[agent, i] = noisy.solve().value
             for k, name in enumerate(names):
                 if name == "optimal":
@@ -162,10 +164,13 @@ def run_agents(
                 elif design.protocols[k].is_solved:
                     value = transfer_regret(mdp.with_context(CLEAN), noisy).value
                     exact[agent, i, k] = returns[agent, i, k] = value
-                elif (policy := trained[name].policy(agent, levels[i])) is not None:
-                    exact[agent, i, k] = noisy.evaluate(policy).value
+                elif policies := trained[name].policies:
+                    fields = design.protocols[k].observe
+                    shown = [as_number(field, getattr(noisy.context, field)) for field in fields]
+                    scorer = Scorer(noisy, States.of(seen_in(name), shown))
+                    exact[agent, i, k] = scorer.value_of(policies[agent])[0]
     return {
-        "seeds": group.seeds,
+        "seeds": seeds,
         "returns": returns,
         "exact_return": exact,
         "optimal_return": optimal,
@@ -174,39 +179,24 @@ def run_agents(
     }
 
 
-def seconds_of_object(design: Design, world: World, learner: LearnerEntry) -> float:
-    """Roughly the time of one agent that plays as an object, from a few episodes of a new one."""
-    observe, stop = max(protocol.observe for protocol in design.protocols), np.zeros(1, bool)
-    world = world.preferring(learner.obs_type)
-    env = world.training(Protocol(PAIR[0]).selector(CLEAN), observe, 0)
-    changes = {"learning_starts": 0} if learner.algorithm == "dqn" else {}
-    agent = AgentInTraining(learner, env, 0, stop, **changes)
-    agent.learn_until(1)
-    start, episodes = time.perf_counter(), 0
-    while time.perf_counter() - start < _TIMING_SECONDS and episodes < 1000:
-        episodes += 1
-        agent.learn_until(1 + episodes)
-    per_episode = (time.perf_counter() - start) / episodes
+def seconds_per_agent(design: Design, world: World, learner: LearnerEntry, size: int) -> float:
+    """Roughly the time of one agent in a group of this `size`, from the group's first episodes."""
+    if "learning_starts" in learner.settings and not learner.is_own:
+        learner = LearnerEntry("", learner.algorithm, learner.settings | {"learning_starts": 0})
+    observe = max(protocol.observe for protocol in design.protocols)
+    trainer, curriculum = trainer_for(learner, world, observe), Curriculum(ContextSet(), observe)
+    group, test_games = Group(range(size), 0, np.zeros(1, bool)), min(design.plan.test_games, 100)
 
-    test_games = min(design.plan.test_games, 100)
-    evaluator = world.evaluator(design.levels[:1], test_games, observe, 0)
-    evaluator.envs.reset()
-    start = time.perf_counter()
-    evaluator.play(agent.actor(0), 0)
-    per_test = (time.perf_counter() - start) * design.plan.test_games / test_games
+    def seconds(episodes: int, tests: list[Level]) -> float:
+        start = time.perf_counter()
+        trainer.train_and_test(group, curriculum, tests, Rounds(1, episodes, test_games), Stages())
+        return time.perf_counter() - start
 
-    tests = len(design.levels) * len(design.learning)
-    return design.plan.rounds * (
-        design.n_trainings * design.plan.train_games * per_episode + tests * per_test
-    )
-
-
-def seconds_of_batched(design: Design, world: World, learner: LearnerEntry, agents: int) -> float:
-    """Roughly the time of one DQN among this many, from their first episodes."""
-    eager, episodes = LearnerEntry(learner.entry | {"learning_starts": 0}), 20
-    dqns = batched_dqns(world, eager, range(agents), 0)
-    dqns.train(tests=[], rounds=1, train_games=1)
-    start = time.perf_counter()
-    dqns.train(tests=[], rounds=1, train_games=episodes)
-    per_episode = (time.perf_counter() - start) / (episodes * agents)
-    return per_episode * design.n_trainings * design.plan.rounds * design.plan.train_games
+    seconds(1, design.levels[:1])  # this loads the kernels and the libraries
+    start_up, episodes = seconds(0, []), 4
+    while (taken := seconds(episodes, [])) < start_up + _TIMING_SECONDS and episodes < 1000:
+        episodes *= 4
+    training = max(taken - start_up, 0) * design.plan.train_games / episodes
+    test = max(seconds(0, design.levels[:1]) - start_up, 0) * design.plan.test_games / test_games
+    n_tests = len(design.levels) * len(design.learning)
+    return design.plan.rounds * (design.n_trainings * training + n_tests * test) / size

@@ -7,30 +7,23 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from gridnoise_gym import checks
+from gridnoise_gym import checks, own_code
 from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.agents.population import gpu_obstacle
 from gridnoise_gym.envs.selectors import ContextSet
-from gridnoise_gym.experiments import config, own_code
+from gridnoise_gym.envs.wrappers import SelectContext
+from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
-from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_levels
+from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner, read_levels
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.train_test import comparison
-from gridnoise_gym.suites.train_test.design import (
-    Design,
-    run_agents,
-    seconds_of_batched,
-    seconds_of_object,
-)
-from gridnoise_gym.suites.train_test.learners import LearnerEntry
+from gridnoise_gym.suites.train_test.design import Design, run_agents, seconds_per_agent
 from gridnoise_gym.suites.train_test.pictures import read_pictures
 from gridnoise_gym.suites.train_test.protocols import PAIR, Protocol
-from gridnoise_gym.suites.train_test.training import in_population
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.training.trainer import Group, Trainer, trainer_for
+from gridnoise_gym.training.worlds import World, make_env
 
 MANY_CASES = 6  # with more, a run ends in one table of verdicts, and draws no case by itself
-_AGENTS_PER_JOB = 50  # enough to fill the stages of a team
-_VALUES_PER_JOB = 5 * 10**6  # the Q-values that a job may hold at once
 _BYTES_PER_GPU_JOB = 6 * 10**9
 
 
@@ -64,7 +57,7 @@ class TrainTest(Experiment):
         )
         protocols = config.each("protocols", settings["protocols"], lambda e: Protocol(e, folder))
         levels = read_levels(settings["levels"])
-        learners = config.each("learners", settings["learners"], lambda e: LearnerEntry(e, folder))
+        learners = config.each("learners", settings["learners"], lambda e: read_learner(e, folder))
         worlds = config.each("envs", settings["envs"], lambda e: World(read_env(e, folder, levels)))
         has_bound = any(protocol.is_solved for protocol in protocols)
         config.distinct("protocols", [protocol.name for protocol in protocols])
@@ -74,6 +67,7 @@ class TrainTest(Experiment):
             raise checks.GridnoiseError(f"learners: the name {min(taken)!r} is taken.")
         self.cases = list(itertools.product(worlds, learners))
         self._own_code: dict[int, str] = {}
+        self._trainers: dict[int, Trainer] = {}
 
         for key, default in (
             ("final_rounds", min(10, plan.rounds)),
@@ -133,7 +127,7 @@ class TrainTest(Experiment):
                     config.each("protocols", self.design.protocols, Protocol.check_tabular)
                 seen = world.preferring(learner.obs_type)
                 for observe in {protocol.observe for protocol in self.design.protocols}:
-                    learner.check(seen.training(ContextSet(), observe, 0))
+                    learner.check(SelectContext(make_env(seen.entry), ContextSet(), observe))
                 for protocol in filter(lambda each: each.env, self.design.protocols):
                     with config.within(protocol.name):
                         seen.check_transfer(
@@ -154,36 +148,36 @@ class TrainTest(Experiment):
         """Whether there are too many cases to show each."""
         return self.n_cases > MANY_CASES
 
-    def _is_population(self, case: int) -> bool:
-        return all(in_population(*self.cases[case], p.observe) for p in self.design.protocols)
+    def _trainer(self, case: int) -> Trainer:
+        """Return the slowest trainer that a case needs, which decides how its jobs run."""
+        if case not in self._trainers:
+            (world, learner), protocols = self.cases[case], self.design.protocols
+            self._trainers[case] = trainer_for(learner, world, max(p.observe for p in protocols))
+        return self._trainers[case]
 
     def needs_process(self, case: int) -> bool:
-        return not self._is_population(case) and self.cases[case][0].is_portable
+        return not self._trainer(case).is_compiled and self.cases[case][0].is_portable
 
     def runs_on_gpu(self, case: int) -> bool:
-        return self._is_population(case) and not gpu_obstacle(self.cases[case][1].algorithm)
+        return self._trainer(case).runs_on_gpu
 
     def agents_per_job(self, case: int) -> int:
-        if self.cases[case][1].is_batched:
-            return self.cases[case][1].agents_per_batch
-        if not self._is_population(case):
-            return 5 if self.cases[case][1].is_tabular else 1
-        task = self.cases[case][0].task
-        pairs, design = task.count_states("") * task.n_actions, self.design
-        if self.gpu:  # the host holds what each training tried, and the returns
-            each = len(design.levels) * len(design.protocols) * (pairs + 16 * design.plan.rounds)
-            return min(max(_BYTES_PER_GPU_JOB // each, 1), math.ceil(self.agents / self.n_shards))
-        return min(max(_VALUES_PER_JOB // pairs, 1), _AGENTS_PER_JOB)
+        if not self.gpu:
+            return self._trainer(case).agents_per_job
+        # The host holds what each training tried, and the returns.
+        task, design = self.cases[case][0].task, self.design
+        pairs = task.count_states("") * task.n_actions
+        each = len(design.levels) * len(design.protocols) * (pairs + 16 * design.plan.rounds)
+        return min(max(_BYTES_PER_GPU_JOB // each, 1), math.ceil(self.agents / self.n_shards))
 
     def run(self, job: Job, stop: Array) -> Arrays:
-        return run_agents(self.design, *self.cases[job.case], job.agents, stop, self.gpu)
+        group = Group(job.agents, self.seed, stop, self.gpu)
+        return run_agents(self.design, *self.cases[job.case], group)
 
     def estimate(self, case: int) -> float:
-        if self.cases[case][1].is_batched:
+        if not self._trainer(case).is_compiled:
             size = min(self.agents, self.agents_per_job(case))
-            return self.agents * seconds_of_batched(self.design, *self.cases[case], size)
-        if not self._is_population(case):
-            return self.agents * seconds_of_object(self.design, *self.cases[case])
+            return self.agents * seconds_per_agent(self.design, *self.cases[case], size)
         # Only the first agents have exact figures, and only the very first has pictures.
         exact = self.design.exact_agents
         few = range(exact + 1, exact + 1 + min(self.agents_per_job(case), 10))

@@ -12,14 +12,13 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.experiments.conditions import make_env
 from gridnoise_gym.levels import level_name, level_of
 from gridnoise_gym.report import plots
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.train_test import pictures
-from gridnoise_gym.suites.train_test.worlds import World
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.drawing import BACKGROUND, WHITE, YELLOW
+from gridnoise_gym.training.worlds import World, make_env
 
 _WIDTH, _PANEL, _BAND, _GAP = 960, 320, 46, 8  # pixels: a GIF, one episode in it, its caption
 _JUMP = (255, 70, 200)

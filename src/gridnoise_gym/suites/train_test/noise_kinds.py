@@ -13,7 +13,6 @@ from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Job, Tables
-from gridnoise_gym.experiments.conditions import has_own_noise, noise_seeds
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import Level, completed
 from gridnoise_gym.mdp.distances import distance, find_level
@@ -22,7 +21,7 @@ from gridnoise_gym.mdp.transfer import transfer_regret
 from gridnoise_gym.noise import LEVEL_FIELDS, Noise, checked_field
 from gridnoise_gym.suites.train_test.paired import NO_NOISE, PairedTraining
 from gridnoise_gym.suites.train_test.protocols import PAIR
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.worlds import World, has_own_noise, noise_seeds
 
 _EXACT = ("total_variation", "optimal", "clean_optimal", "random", "transfer_regret", "share_lost")
 

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym import checks, own_code
 from gridnoise_gym.agents.cohort import PopulationResult
 from gridnoise_gym.agents.settings import ALGORITHMS, TabularSettings
-from gridnoise_gym.experiments import config, own_code
+from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Experiment
-from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env
+from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import CLEAN, Level
 from gridnoise_gym.mdp.model import MDP
-from gridnoise_gym.suites.train_test.learners import LearnerEntry
-from gridnoise_gym.suites.train_test.populations import tabular_population
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.training.tabular import TabularTrainer
+from gridnoise_gym.training.trainer import Group
+from gridnoise_gym.training.worlds import World
 
 NO_NOISE = CLEAN | {"slip": 0.0}
 
@@ -29,7 +30,7 @@ class PairedTraining(Experiment):
         settings = self.settings
 
         def learner(entry: Any) -> LearnerEntry:
-            found = LearnerEntry(entry, folder)
+            found = read_learner(entry, folder)
             if not found.is_own:
                 checks.choice(
                     "algorithm", found.algorithm, [a for a in ALGORITHMS if a != "random"]
@@ -78,7 +79,7 @@ class PairedTraining(Experiment):
         return self._own_code[world]
 
     def mdp(self, world: World, stop: Array) -> MDP:
-        """That of the env's entry."""
+        """Return the MDP of a world."""
         mdp = MDP.from_env(world.on_tables())
         mdp.stop = stop
         return mdp
@@ -86,8 +87,9 @@ class PairedTraining(Experiment):
     def train(
         self, world: World, learner: LearnerEntry, agents: range, level: Level, **plan: Any
     ) -> dict[tuple[int, int], PopulationResult]:
-        """By the place of the budget, and then 0 for training clean or 1 for at `level`."""
-        population = tabular_population(world, learner, agents, self.seed)
+        """Return the results by the budget's position, and 0 for clean or 1 for noisy training."""
+        group = Group(agents, self.seed, plan["stop"])
+        population = TabularTrainer(learner, world).population(group, world)
         return {
             (b, noisy): population.train(
                 level if noisy else NO_NOISE, rounds=1, train_games=self.budgets[b], **plan

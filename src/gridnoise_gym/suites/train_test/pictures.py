@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.evaluation import Actor
+from gridnoise_gym.agents.policies import Policy
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Tables
@@ -14,7 +14,7 @@ from gridnoise_gym.experiments.conditions import read_levels
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import Level, completed, is_noisy
 from gridnoise_gym.noise import Observed
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.worlds import World
 
 EPISODES = 100  # behind a heatmap
 # A GIF shows the first episodes, none of them picked for its looks.
@@ -59,8 +59,12 @@ class Camera:
         self._films: list[Array] = []
         self._occupancies: list[Array] = []
 
-    def record(self, actor: Actor, world: World, observe: Observed = False) -> None:
-        """Keep the first episodes' actions, and the share of all steps that end on each cell."""
+    def record(self, world: World, observe: Observed, seed: int, policy: Policy) -> None:
+        """Keep the first episodes' actions, and the share of all steps that end on each cell.
+
+        `seed` breaks the policy's ties.
+        """
+        world, actor = world.by_index() if policy.needs_indices else world, policy.actor(seed)
         # With a render mode the states stay the task's own, and do not become indices of a table.
         evaluator = world.evaluator(
             [self._level], EPISODES, observe, self._noise_seed, render_mode="rgb_array"

@@ -1,25 +1,23 @@
 """Recording one agent outside an experiment, as it trains or as it is."""
 
-import itertools
+import functools
 from pathlib import Path
 
 import numpy as np
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.agents.evaluation import Actor
-from gridnoise_gym.agents.policies import AgentPolicy, RandomPolicy
+from gridnoise_gym.agents.policies import AgentPolicy, Policy, RandomPolicy, SolvedPolicy
 from gridnoise_gym.agents.tabular import TabularAgent
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.experiments.conditions import make_env
+from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.levels import Level, completed, level_columns
 from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.suites.train_test import pictures
-from gridnoise_gym.suites.train_test.learners import LearnerEntry
-from gridnoise_gym.suites.train_test.training import Curriculum, Group, Stages
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.budget import Checkpoints
+from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
+from gridnoise_gym.training.worlds import World, make_env
 
 STAGES = (10, 100, 1000)
 
@@ -39,15 +37,14 @@ def record_agent(
                 f"{agent} does not train: leave out --stage and --train-clean."
             )
         stages = [pictures.NO_STAGE]
-        camera.record(*_ready_actor(agent, world, seed))
+        camera.record(world, False, seed, _ready_policy(agent, world))
     else:
-        stages, learner = pictures.read_stages(stages or list(STAGES), 10**9), LearnerEntry(agent)
+        stages, learner = pictures.read_stages(stages or list(STAGES), 10**9), read_learner(agent)
         curriculum = Curriculum(ContextSet([completed({}, level) if train_clean else level]))
-        learner.check(
-            world.preferring(learner.obs_type).training(curriculum.selector, curriculum.observe, 0)
-        )
-        plan, looks = Rounds(1, stages[-1], 1), Stages(stages, camera.record)
-        Group(world, range(1), seed).train(learner, curriculum, [], plan, stop, looks)
+        learner.check(make_env(world.preferring(learner.obs_type).entry))
+        trainer, group = trainer_for(learner, world), Group(range(1), seed, stop)
+        record = functools.partial(camera.record, trainer.world, False, int(group.seeds[0]))
+        trainer.train(group, curriculum, Checkpoints(stages), lambda _, k, policy: record(policy))
 
     who = axis("protocol", [f"{agent}, trained clean" if train_clean else agent])
     return pictures.tabulate(
@@ -55,12 +52,10 @@ def record_agent(
     )
 
 
-def _ready_actor(agent: str, world: World, seed: int) -> tuple[Actor, World]:
-    """An agent that needs no training, and the world as it sees it."""
+def _ready_policy(agent: str, world: World) -> Policy:
+    """Return the policy of an agent that needs no training."""
     if agent == "random":
-        return RandomPolicy().actor(seed), world
+        return RandomPolicy()
     if agent == "optimal":
-        policy, steps = MDP.from_env(make_env(world.entry)).solve().policy, itertools.count()
-        return lambda turn: policy[next(steps), turn.obs[turn.playing]], world.by_index()
-    saved = TabularAgent.load(agent, make_env(world.entry))
-    return AgentPolicy(saved).actor(seed), world
+        return SolvedPolicy(MDP.from_env(make_env(world.entry)).solve().policy)
+    return AgentPolicy(TabularAgent.load(agent, make_env(world.entry)))

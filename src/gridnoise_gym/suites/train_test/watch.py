@@ -8,7 +8,7 @@ import pandas as pd
 from gridnoise_gym.agents.policies import RandomPolicy
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
-from gridnoise_gym.experiments.conditions import make_env, read_env
+from gridnoise_gym.experiments.conditions import read_env
 from gridnoise_gym.files import new_folder
 from gridnoise_gym.levels import CLEAN, Level, completed, level_columns, level_name
 from gridnoise_gym.mdp.unwrap import unwrap
@@ -16,7 +16,7 @@ from gridnoise_gym.report import plots
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.train_test import films
 from gridnoise_gym.suites.train_test.recording import record_agent
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.worlds import World, make_env
 
 _RANDOM_EPISODES = 1000
 

@@ -13,7 +13,6 @@ from gridnoise_gym.agents.settings import TabularSettings
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments.base import Arrays, Job, Tables
-from gridnoise_gym.experiments.conditions import noise_seeds
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.evaluating import greedy_policy
 from gridnoise_gym.mdp.model import MDP
@@ -21,7 +20,7 @@ from gridnoise_gym.mdp.solving import best_actions
 from gridnoise_gym.mdp.transfer import transfer_regret
 from gridnoise_gym.suites.train_test.paired import NO_NOISE, PairedTraining
 from gridnoise_gym.suites.train_test.protocols import PAIR
-from gridnoise_gym.suites.train_test.worlds import World
+from gridnoise_gym.training.worlds import World, noise_seeds
 
 CAUSES = ("burnt", "outbid", "untried")
 _METRICS = (

@@ -6,25 +6,45 @@ from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
+from gridnoise_gym import own_code, registry
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.envs import NoisyEnv
 from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.envs.wrappers import SelectContext
-from gridnoise_gym.experiments import own_code
-from gridnoise_gym.experiments.conditions import env_arguments, make_env
+from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import Level
 from gridnoise_gym.mdp.tables import check_same_states, enumerated
 from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import Observed, as_changes
-from gridnoise_gym.registry import ENVS
 
 _ENUMERATING = threading.Lock()
 
 
+def make_env(entry: dict[str, Any], **more: Any) -> gym.Env[Any, Any]:
+    """Make the env of an entry: a dict of its `id`, its `name` and its arguments."""
+    return registry.make(entry["id"], env_arguments(entry) | more)
+
+
+def env_arguments(entry: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments among an env's entry."""
+    return {key: value for key, value in entry.items() if key not in ("id", "name")}
+
+
+def has_own_noise(entry: dict[str, Any]) -> bool:
+    """Whether each agent meets MDPs of its own: it does unless the entry names a `noise_seed`."""
+    return "noise_seed" not in entry
+
+
+def noise_seeds(entry: dict[str, Any], seeds: Array) -> Array:
+    """Return each agent's `noise_seed`: its own seed, unless the entry names one for all."""
+    return seeds if has_own_noise(entry) else np.full_like(seeds, entry["noise_seed"])
+
+
 class World:
-    """The env of an entry that `read_env` has given.
+    """The env of an experiment's entry.
 
     Attributes:
         task: Its task.
@@ -41,7 +61,9 @@ class World:
     def is_portable(self) -> bool:
         """Whether another process could make it: the id is ours, or names its module."""
         env_id = self.entry["id"]
-        return own_code.is_portable(env_id) or env_id in [built_in for built_in, _, _ in ENVS]
+        return own_code.is_portable(env_id) or env_id in [
+            built_in for built_in, _, _ in registry.ENVS
+        ]
 
     def check(self, selectors: Sequence[Selector]) -> None:
         """Raise if the env cannot take a context of these selectors."""
@@ -50,7 +72,7 @@ class World:
             SelectContext(env, selector)
 
     def changed(self, arguments: dict[str, Any]) -> "World":
-        """With other arguments of the task."""
+        """Return this world with other arguments of the task."""
         if arguments and repr(arguments) not in self._changed:
             self._changed[repr(arguments)] = World(self.entry | arguments)
         return self._changed.get(repr(arguments), self)
@@ -68,24 +90,20 @@ class World:
             raise GridnoiseError("training and tests must have the same actions and observations.")
 
     def preferring(self, obs_type: str | None) -> "World":
-        """With these observations, if the task offers them and the entry names none."""
+        """Return this world with these observations, if it has them and names none."""
         offered = obs_type in self.task.obs_types or (
             obs_type == "index" and self.task.is_enumerable
         )
         return World({"obs_type": obs_type} | self.entry) if offered else self
 
     def by_index(self) -> "World":
-        """With state indices as observations, whatever the entry names."""
+        """Return this world with state indices as observations, whatever the entry names."""
         return World(self.entry | {"obs_type": "index"})
 
     def on_tables(self) -> gym.Env[Any, Any]:
-        """The env with its task enumerated. Jobs that follow each other share the tables."""
+        """Return the env with its task enumerated. Consecutive jobs share the tables."""
         with _ENUMERATING:
             return _on_tables(self)
-
-    def training(self, selector: Selector, observe: Observed, noise_seed: int) -> gym.Env[Any, Any]:
-        """An env for one agent to learn in."""
-        return SelectContext(make_env(self.entry, noise_seed=noise_seed), selector, observe)
 
     def evaluator(
         self,
@@ -95,7 +113,7 @@ class World:
         noise_seed: int,
         **more: Any,
     ) -> Evaluator:
-        """Episodes at each level, in one agent's MDPs."""
+        """Return an evaluator of episodes at each level, in one agent's MDPs."""
         arguments = env_arguments(self.entry) | {"noise_seed": noise_seed} | more
         return Evaluator(envs_of(self.entry["id"], arguments), levels, episodes, observe)
 

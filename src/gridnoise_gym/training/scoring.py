@@ -1,5 +1,6 @@
 """A policy's return and score in one MDP: exact if a table can hold it, or else sampled."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -22,26 +23,39 @@ class Scorer:
     Args:
         mdp: It has a time limit.
         states: Its states, as the agent sees them.
-        play: `play(actor, seed)` gives the returns of some episodes there.
+        play: `play(actor, seed)` gives the returns of some episodes there. Without it, a return
+            that cannot be exact is NaN.
     """
 
-    def __init__(self, mdp: MDP, states: States, play: Callable[[Actor, int], Array]) -> None:
+    def __init__(
+        self, mdp: MDP, states: States, play: Callable[[Actor, int], Array] | None = None
+    ) -> None:
         self.mdp, self._play = mdp, play
         self._states = states._replace(indices=np.flatnonzero(~mdp.terminal))
-        self.optimal, self.random = mdp.solve().value, mdp.evaluate(None).value
+
+    @functools.cached_property
+    def optimal(self) -> float:
+        """The optimal return."""
+        return self.mdp.solve().value
+
+    @functools.cached_property
+    def random(self) -> float:
+        """The return of the policy that takes any legal action."""
+        return self.mdp.evaluate(None).value
 
     def score(self, value: Returns) -> Returns:
         """Scale a return to 0 for random play and 1 for optimal play; NaN if those are equal."""
         return (value - self.random) / lead_over_random(self.optimal, self.random)
 
-    def value_of(self, policy: Policy, seed: int) -> tuple[float, bool]:
+    def value_of(self, policy: Policy, seed: int = 0) -> tuple[float, bool]:
         """Return a policy's return, and whether it is exact. `seed` seeds any episodes."""
         try:
             table = policy.table(self._states)
         except NoTableError:
-            return float(self._play(policy.actor(seed), seed).mean()), False
+            played = self._play(policy.actor(seed), seed) if self._play else np.array(np.nan)
+            return float(played.mean()), False
         playing = self._states.indices
         random = greedy_policy(playable(self.mdp.action_mask[playing]))
-        if np.array_equal(table[playing], random):  # as a table is on a board that it never saw
-            return self.random, True
+        if table.shape == self.mdp.action_mask.shape and np.array_equal(table[playing], random):
+            return self.random, True  # as a tabular agent plays a board that it never saw
         return self.mdp.evaluate(table).value, True
