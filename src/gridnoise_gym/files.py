@@ -1,6 +1,7 @@
 """Reading files as people save them, and writing files so that a failure loses nothing."""
 
 import contextlib
+import csv
 import io
 import itertools
 import os
@@ -74,14 +75,22 @@ def new_folder(out: Path | None, name: str) -> Path:
 
 def write_csv(path: Path, frame: Any) -> None:
     """Write a data frame. Text that a spreadsheet would run as a formula gets a `'` before it."""
-    safe = frame.copy()
+    safe, texts = frame.copy(), list(frame.columns)
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        formulas = [value for value in frame[name].unique() if _looks_like_formula(value)]
-        if formulas:
-            safe[name] = frame[name].replace({value: f"'{value}" for value in formulas})
+        texts += (values := list(frame[name].unique()))
+        if formulas := {value: text for value in values if (text := _as_text(value)) is not value}:
+            safe[name] = frame[name].astype(object).replace(formulas)
+    # Before Python 3.13 a lone "\r" gets no quotes, and what follows it would begin a new row.
+    has_return = any(isinstance(text, str) and "\r" in text for text in texts)
     with replacing(path) as file:
-        safe.to_csv(file, index=False, lineterminator="\n")
+        safe.rename(columns=_as_text).to_csv(
+            file,
+            index=False,
+            lineterminator="\n",
+            quoting=csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL,
+        )
 
 
-def _looks_like_formula(value: object) -> bool:
-    return isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+def _as_text(value: object) -> object:
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
