@@ -5,6 +5,7 @@ import sys
 import pytest
 from matplotlib.figure import Figure
 
+from gridnoise_gym.report import plots
 from gridnoise_gym.report.page import Page
 
 
@@ -27,3 +28,21 @@ def test_an_error_in_the_background_reaches_the_caller(tmp_path):
     with pytest.raises(ZeroDivisionError), Page(tmp_path, "Broken", 2) as page:
         page.image("broken.png", lambda: 1 / 0, "")
     assert not page.path.exists()
+
+
+@pytest.mark.parametrize(
+    "names", [["plain", "_mine"], [f"q_learning (run {k})" for k in range(14)], ["W" * 30]]
+)
+def test_a_legend_names_every_line_of_every_panel_within_the_picture(names):
+    figure, (first, second) = plots.panels(2, 2, (2.5, 2.5))
+    for name, style in plots.styles(names).items():
+        second.plot([0, 1], label=name, **style)
+    first.axhline(0)
+    first.bar([0], [1], yerr=[1])
+    plots.legend(figure)
+    figure.draw_without_rendering()
+    (legend,) = figure.legends
+    assert [text.get_text() for text in legend.get_texts()] == names
+    assert len({str(style) for style in plots.styles(names).values()}) == len(names)
+    assert all(figure.bbox.contains(*corner) for corner in legend.get_window_extent().corners())
+    assert second.get_window_extent().height > 2 * figure.dpi

@@ -1,6 +1,8 @@
 """The parts that figures share."""
 
 import math
+import re
+import textwrap
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -27,7 +29,9 @@ STYLE: dict[Any, Any] = {
 # Okabe and Ito's colours, which readers with any colour vision tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 GREY = "#7a8190"
+_DASHES = ("-", "-.", (0, (5, 2)), (0, (1, 1)))  # for each lap through the colours
 MAX_PANELS = 20
+_UNNAMED = re.compile(r"_nolegend_|_(child|container)\d+|")  # as Matplotlib labels them
 T = TypeVar("T")
 
 
@@ -44,7 +48,7 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
             result[name] = {"color": COLOURS[2], "linestyle": (0, (1, 1.5))}
         else:
             lap, colour = divmod(coloured, len(COLOURS))
-            result[name] = {"color": COLOURS[colour], "linestyle": ("-", "-.")[lap % 2]}
+            result[name] = {"color": COLOURS[colour], "linestyle": _DASHES[lap % len(_DASHES)]}
             coloured += 1
     return result
 
@@ -78,10 +82,27 @@ def band(axes: Axes, frame: pd.DataFrame, x: str, label: str, **style: Any) -> N
     )
 
 
-def legend(figure: Figure, axes: Axes) -> None:
-    """One legend above all panels, for what is drawn on `axes`."""
-    handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 5))
+def legend(figure: Figure) -> None:
+    """Add one legend above all panels, for all that has a label, in as many columns as fit."""
+    # Matplotlib's own search leaves out every label that starts with "_", as a user's name may.
+    named: dict[str, Any] = {}
+    for axes in figure.axes:
+        artists: list[Any] = [*axes.lines, *axes.patches, *axes.containers]
+        for artist in artists:
+            if not _UNNAMED.fullmatch(name := artist.get_label() or ""):
+                named.setdefault(name, artist)
+    for columns in range(min(len(named), 5), 0, -1):
+        figure.legends.clear()
+        box = figure.legend(
+            named.values(), ["-"] * len(named), loc="outside upper center", ncols=columns
+        )
+        for text, name in zip(box.get_texts(), named, strict=True):
+            text.set_text(textwrap.fill(name, 32))
+        width, height = (side / figure.dpi for side in box.get_window_extent().size)
+        if width < figure.get_figwidth() - 0.2 or columns == 1:
+            # `panels` leaves room for one row of the legend.
+            figure.set_figheight(figure.get_figheight() + max(height - 0.3, 0))
+            return
 
 
 def sweeps(frame: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame]]:
@@ -128,7 +149,7 @@ def against_noise(frame: pd.DataFrame, series: str, y_label: str) -> tuple[Figur
         _spread_decades(axes, rows[x])
     all_axes[0].set_ylabel(y_label)
     if len(style) > 1:
-        legend(figure, all_axes[0])
+        legend(figure)
     return figure, all_axes
 
 
@@ -187,12 +208,12 @@ def lines_by_level(frame: pd.DataFrame, x: str, series: str, y_label: str) -> Fi
     for axes, rows in parts:
         for name, line in rows.groupby(series, sort=False):
             band(axes, line, x, name, **style[name])
-    label(figure, parts[0][0], x.replace("_", " "), y_label)
+    label(figure, x.replace("_", " "), y_label)
     return figure
 
 
-def label(figure: Figure, axes: Axes, x_label: str, y_label: str) -> None:
-    """Labels for all panels, and the legend of `axes`."""
+def label(figure: Figure, x_label: str, y_label: str) -> None:
+    """Label the axes of all panels at once, and add the legend."""
     figure.supxlabel(x_label, fontsize=10)
     figure.supylabel(y_label, fontsize=10)
-    legend(figure, axes)
+    legend(figure)

@@ -1,6 +1,5 @@
 """People's returns by env and noise level, as tables and figures."""
 
-import textwrap
 from pathlib import Path
 
 import pandas as pd
@@ -46,13 +45,9 @@ def add_returns(page: Page, summary: pd.DataFrame) -> None:
         return
     for number, (env, rows) in enumerate(summary.groupby("env", sort=False), 1):
         page.heading(env)
-        labels = rows["player"].map(lambda name: textwrap.fill(name, 32))
-        figure, all_axes = plots.against_noise(rows.assign(player=labels), "player", "mean return")
-        # The first panel may lack some players, and even one alone is named: it may be a script.
-        figure.legends.clear()
-        lines = {line.get_label(): line for axes in all_axes for line in axes.get_lines()}
-        names = list(labels.unique())
-        figure.legend([lines[name] for name in names], names, loc="outside upper center", ncols=3)
+        figure, all_axes = plots.against_noise(rows, "player", "mean return")
+        if not figure.legends:  # even one player alone is named: it may be a script
+            plots.legend(figure)
         # The interval of two or three people is so wide that it would flatten every curve.
         low, high = rows["value"].min(), rows["value"].max()
         if margin := (high - low) / 2:

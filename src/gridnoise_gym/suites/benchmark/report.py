@@ -116,5 +116,5 @@ def _lines(
         for name, line in rows.groupby("agent", sort=False):
             plots.band(axes, line, x, name, **style[name])
         axes.set_title(": ".join(names))
-    plots.label(figure, all_axes[0], x, y_label)
+    plots.label(figure, x, y_label)
     return figure

@@ -56,7 +56,7 @@ def _by_condition(
             axes.plot(places, values, _MARKERS.get(agent, "D"), **style)
         axes.set_xticks(places, rows["condition"], rotation=60)
         axes.set(title=function, ylim=(-1.08, 1.08))
-    plots.label(figure, all_axes[0], "condition", "mean reward")
+    plots.label(figure, "condition", "mean reward")
     return figure
 
 
@@ -127,7 +127,7 @@ def _distances(analysis: DSFAnalysis, who: str) -> Figure:
         axes.yaxis.set_major_formatter("{x:g}")
         axes.set_title(condition)
     all_axes[0].set_ylim(bottom=0)
-    plots.label(figure, all_axes[0], "step", "median distance from the goal")
+    plots.label(figure, "step", "median distance from the goal")
     return figure
 
 

@@ -34,7 +34,7 @@ def report(page: Page, records: Records) -> None:
     figure, (axes,) = plots.panels(1, 1, (7.5, 3.1))
     bars = rows.assign(ci_high=rows["value"], condition=rows["condition"].str.wrap(14))
     plots.bars(axes, bars, "condition", "variable", plots.styles(rows["variable"]))
-    plots.label(figure, axes, "condition", "weighted reward")
+    plots.label(figure, "condition", "weighted reward")
     page.figure("dsf-rewards", figure, "The weighted reward, under which doing nothing earns 0.")
     page.table(summary.round(3))
 

@@ -31,7 +31,7 @@ def write(page: Page, experiment: EpisodicMemoryExperiment, tables: Tables) -> N
         for name, line in rows[rows["agent"].isin(_BASELINES)].groupby("agent", sort=False):
             plots.band(axes, line.assign(place=line["iteration"] - 1), "place", name, **style[name])
         plots.bars(axes, rows[~rows["agent"].isin(_BASELINES)], "iteration", "agent", style)
-    plots.label(figure, parts[0][0], "iteration", y_label)
+    plots.label(figure, "iteration", y_label)
     page.figure("score", figure, "The eaters with a memory, between the random and the greedy one.")
     page.table(experiment.headline(tables))
 

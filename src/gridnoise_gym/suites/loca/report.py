@@ -29,8 +29,6 @@ def write(page: Page, experiment: Experiment, tables: Tables) -> None:
         for agent, line in rows.groupby("agent", sort=False):
             plots.band(axes, line, "thousands", agent, **style[agent])
         axes.set_title(_TITLES[protocol])
-    plots.label(
-        figure, all_axes[0], "steps of phase 3, in thousands", "share of tests that reach T2"
-    )
+    plots.label(figure, "steps of phase 3, in thousands", "share of tests that reach T2")
     page.figure("loca", figure, "Greedy episodes from the middle of the grid, during phase 3.")
     page.table(experiment.headline(tables))

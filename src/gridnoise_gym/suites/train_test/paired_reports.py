@@ -51,7 +51,7 @@ def write_kinds(page: Page, experiment: NoiseKinds, tables: Tables) -> None:
             plots.bars(axes, rows, "training_games", "kind", style)
             axes.axhline(0, color=plots.GREY, linewidth=1)
             axes.set_title(env)
-        plots.label(figure, all_axes[0], "training episodes", "gap in return")
+        plots.label(figure, "training episodes", "gap in return")
         page.figure(f"gap{number}", figure, f"{agent}: above 0, training clean is better.")
     page.table(experiment.headline(tables))
 
@@ -67,7 +67,7 @@ def _transfer(transfer: pd.DataFrame) -> Figure:
             axes.scatter(own[x], own[y], 9, style[kind]["color"])
         axes.set_title(env)
     all_axes[0].set_xlim(left=0)
-    plots.label(figure, all_axes[0], "total variation from the clean game", "share lost")
+    plots.label(figure, "total variation from the clean game", "share lost")
     return figure
 
 
@@ -102,7 +102,7 @@ def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
     for axes, (_, rows) in zip(figure.axes, panels, strict=True):
         label, value = "transfer regret of generalization", rows["value"].iloc[0]
         axes.axhline(value, color=plots.GREY, linestyle="--", label=label)
-    plots.legend(figure, figure.axes[0])
+    plots.legend(figure)
     page.figure("regret", figure, "Learning error against the budget, with the transfer regret.")
 
     page.heading("The hot stove")
@@ -116,7 +116,7 @@ def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
         "left when both agents are given the optimal action in their burnt states."
     )
     figure = _by_budget(summary.query("metric == 'burnt'"), "burnt states")
-    plots.legend(figure, figure.axes[0])
+    plots.legend(figure)
     page.figure("burnt", figure, "States in which an agent has come to avoid the optimal action.")
     page.table(experiment.headline(tables))
     page.heading("States with no optimal action still tried")

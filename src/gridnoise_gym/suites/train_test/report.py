@@ -115,7 +115,7 @@ def _write_verdicts(page: Page, tables: Tables) -> None:
         axes.axvline(0, color=plots.GREY, linewidth=1)
         axes.set_yticks(range(len(names)), names)
         axes.set(title=level_name(level), ylim=(len(names) - 0.5, -0.5))
-    plots.label(figure, all_axes[0], "generalization minus learnability", "")
+    plots.label(figure, "generalization minus learnability", "")
     page.figure("gaps", figure, "The gap in final return. Right of 0, training clean is better.")
     page.table(comparison.verdict_table(tables))
 

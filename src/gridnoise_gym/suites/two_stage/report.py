@@ -73,7 +73,7 @@ def _add_visits(page: Page, summary: pd.DataFrame, series: str, prefix: str = ""
             for agent, line in own.groupby(series, sort=False):
                 plots.band(axes, line, "visit", agent, **style[agent])
             axes.set_title(f"phase {phase}")
-        plots.label(figure, all_axes[0], "visit to a second stage", _LABELS[metric])
+        plots.label(figure, "visit to a second stage", _LABELS[metric])
         caption = f"The {_LABELS[metric]} at each visit."
         page.figure(prefix + metric.replace("_", "-"), figure, caption)
 
@@ -114,7 +114,7 @@ def write_sweeps(page: Page, experiment: Experiment, tables: Tables) -> None:
                 title="values bootstrapped across trials" if bootstrap else "each trial ends",
                 ylim=(0, 1),
             )
-        plots.label(figure, all_axes[0], ", ".join(varied).replace("_", " "), _LABELS["p_better"])
+        plots.label(figure, ", ".join(varied).replace("_", " "), _LABELS["p_better"])
         page.figure(f"sweep{number}", figure, "At the first visit of phase 3.")
 
 
@@ -127,7 +127,7 @@ def stay_panels(
     for axes, (name, rows) in zip(all_axes, groups, strict=True):
         plots.bars(axes, rows, "reward", "transition", _TRANSITIONS)
         axes.set(title=str(name)[:30], ylim=(0, 1))
-    plots.label(figure, all_axes[0], "the trial before", "stay probability")
+    plots.label(figure, "the trial before", "stay probability")
     return figure, all_axes
 
 
