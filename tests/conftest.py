@@ -23,6 +23,16 @@ for profile, examples in {"quick": 40, "long": 1000}.items():
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from helpers.study import CHROMIUM, chromium
+
+    if not CHROMIUM:
+        pytest.skip("there is no chromium on PATH")
+    with chromium() as browser:
+        yield browser
+
+
 @pytest.fixture
 def data_folder():
     """Public data files, which are not part of the project."""

@@ -2,6 +2,7 @@
 
 import sys
 
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -46,3 +47,21 @@ def test_a_legend_names_every_line_of_every_panel_within_the_picture(names):
     assert len({str(style) for style in plots.styles(names).values()}) == len(names)
     assert all(figure.bbox.contains(*corner) for corner in legend.get_window_extent().corners())
     assert second.get_window_extent().height > 2 * figure.dpi
+
+
+def test_a_table_fits_a_laptop_and_keeps_its_labels_on_a_phone(browser, tmp_path):
+    labels = {"env": ["<b>Pacman", "<b>Pacman"], "agent": ["sarsa", "q_learning"]}
+    chances = {f"over agent {k}": "0.50 [0.25, 0.75]" for k in range(10)}
+    with Page(tmp_path, "Wide") as report:
+        report.table(pd.DataFrame(labels | chances))
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page.goto(report.path.as_uri())
+    table, cells = page.locator(".table"), page.locator("tbody tr:last-child td:visible")
+    assert table.evaluate("table => table.scrollWidth - table.clientWidth") == 0
+    assert cells.all_inner_texts() == ["<b>Pacman", "q_learning", *chances.values()]
+
+    page.set_viewport_size({"width": 390, "height": 720})
+    assert table.evaluate("table => (table.scrollLeft = 9999, table.scrollLeft)") > 0
+    assert cells.all_inner_texts() == ["<b>Pacman\xa0· q_learning", *chances.values()]
+    label, last = cells.first.bounding_box(), cells.last.bounding_box()
+    assert 0 <= label["x"] < label["x"] + label["width"] <= last["x"] <= 390 - last["width"]

@@ -3,20 +3,11 @@
 from urllib.parse import urlsplit
 
 import pytest
-from helpers.study import CHROMIUM, chromium
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "study.db"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("there is no chromium on PATH")
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import io
 import json
+import re
 import warnings
 from collections.abc import Callable
 from html import escape
@@ -22,7 +23,8 @@ from gridnoise_gym.version import __version__
 
 _CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2330; background: #fff;
-       max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }
+       max-width: 78rem; margin: 2rem auto; padding: 0 1rem; }
+body > :not(.table) { max-width: 64rem; }
 h1 { line-height: 1.2; } h2 { margin-top: 2.5rem; }
 .finding { font-size: 1.15rem; font-weight: 600; padding-left: 1rem;
            border-left: 4px solid #0072b2; }
@@ -40,11 +42,32 @@ figcaption, footer { color: #555e70; font-size: 0.9rem; }
 ::-webkit-scrollbar { height: 8px; width: 10px; background: #e3e6ec; }
 ::-webkit-scrollbar-thumb { background: #7a8190; border-radius: 4px; }
 table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums; }
-th, td { padding: 0.2rem 0.8rem; text-align: right; white-space: nowrap;
-         border-bottom: 1px solid #e3e6ec; }
-th { border-bottom: 2px solid #1d2330; white-space: normal; }
+th, td { padding: 0.2rem 0.6rem; text-align: right; border-bottom: 1px solid #e3e6ec; }
+th { border-bottom: 2px solid #1d2330; } td span { white-space: nowrap; }
+/* The labels of the rows stay in view. On a narrow screen, several are joined into one. */
+.key { position: sticky; left: 0; background: #f4f5f8; max-width: 40vw; overflow-wrap: break-word; }
+@media (max-width: 60rem) { .joined { display: table-cell; } .part { display: none; } }
 details, footer { margin-top: 2rem; }
 """
+
+
+def _as_cell(value: Any) -> str:
+    """Return a value as HTML. If room is short, no line breaks in a number or interval."""
+    text = "" if pd.isna(value) else f"{value:zg}" if isinstance(value, float) else str(value)
+    return re.sub(r"± \S+|\[\S+, \S+\]|[\d.]+e[-+]\d+", r"<span>\g<0></span>", escape(text))
+
+
+def _row(tag: str, cells: list[str], keys: int) -> str:
+    """Return a row of a table, whose first `keys` cells are its labels."""
+    marked = [(' class="key"', cells[0])]
+    if keys > 1:
+        marked = [
+            (' class="key joined" hidden', "&nbsp;· ".join(cells[:keys])),
+            (' class="key part"', cells[0]),
+            *((' class="part"', cell) for cell in cells[1:keys]),
+        ]
+    marked += [("", cell) for cell in cells[keys:]]
+    return f"<tr>{''.join(f'<{tag}{marks}>{cell}</{tag}>' for marks, cell in marked)}</tr>"
 
 
 class Page:
@@ -72,11 +95,16 @@ class Page:
             self._parts.append(f"<p>{escape(text)}</p>")
 
     def table(self, frame: pd.DataFrame) -> None:
-        """Add a table."""
-        html = frame.to_html(
-            index=False, border=0, escape=True, na_rep="", float_format="{:zg}".format
+        """Add a table. The first columns that tell its rows apart stay in view as it scrolls."""
+        cells = frame.astype(object).map(_as_cell)
+        counts = range(1, frame.shape[1])
+        keys = next((n for n in counts if not cells.iloc[:, :n].duplicated().any()), 1)
+        head = _row("th", [escape(str(name)) for name in frame], keys)
+        body = "\n".join(_row("td", row, keys) for row in cells.to_numpy().tolist())
+        self._parts.append(
+            f'<div class="table" tabindex="0"><table><thead>{head}</thead><tbody>\n{body}\n'
+            "</tbody></table></div>"
         )
-        self._parts.append(f'<div class="table" tabindex="0">{html}</div>')
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
         """Add a figure, and save it as `figures/NAME.png` and, for papers, `.pdf`."""
