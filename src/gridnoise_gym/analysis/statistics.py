@@ -106,6 +106,15 @@ def _holm(p: Array) -> Array:
     return adjusted
 
 
+def leaders(summary: pd.DataFrame) -> pd.DataFrame:
+    """Return the row with the highest value, and then all that the intervals do not put below it.
+
+    A row without an interval is not told apart from any other.
+    """
+    rows = summary.sort_values("value", ascending=False, kind="stable")
+    return rows[~(rows["ci_high"] < rows["ci_low"].iloc[0])]
+
+
 def by_agent(seeds: Array, metrics: Mapping[str, Array], *axes: Axis) -> pd.DataFrame:
     """A row for each combination of labels and each agent, with a column for each metric."""
     names = labels(axes)

@@ -127,9 +127,13 @@ def report(
 
     experiment, tables = load_results(folder)
     RunFolder(folder).save_tables(tables)
-    tables = experiment.beside(tables, beside) if beside else tables
+    if beside:
+        tables = experiment.beside(tables, beside)
+        RunFolder(folder).save_tables({f"beside-{name}": tables[name] for name in tables})
     page = write_report(experiment, tables, folder, workers=None)
     print_table(experiment.headline(tables))
+    if beside:
+        print(f"\nOnly this run's tracks are shown. The tables are in {folder / 'beside-*.csv'}.")
     print(f"\nReport: {page}")
 
 

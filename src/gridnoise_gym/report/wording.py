@@ -39,8 +39,13 @@ def about_noise(levels: Iterable[Mapping[str, Any]]) -> str:
 def ranking(rows: pd.DataFrame, name: str, digits: int = 1) -> str:
     """Rows of a summary from the highest down: "9.1 ± 0.2 for greedy and 3.0 ± 0.1 for null"."""
     rows = rows.sort_values("value", ascending=False, kind="stable")
-    parts = list(statistics.with_interval(rows, digits) + " for " + rows[name].astype(str))
-    return ", ".join([*parts[:-2], " and ".join(parts[-2:])])
+    return listed(statistics.with_interval(rows, digits) + " for " + rows[name].astype(str))
+
+
+def listed(parts: Iterable[str]) -> str:
+    """Join some words as in "a, b and c"."""
+    words = list(parts)
+    return ", ".join([*words[:-2], " and ".join(words[-2:])])
 
 
 def verdicts(found: pd.Series) -> str:

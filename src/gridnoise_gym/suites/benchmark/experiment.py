@@ -98,12 +98,19 @@ class Benchmark(Experiment):
         return aggregates(tables["agents"], self.cells) | tables if tables else tables
 
     def beside(self, tables: Tables, runs: Sequence[str | Path]) -> Tables:
-        agents = tables["agents"]
+        agents = tables["agents"].assign(run="")
         for run in runs:
             others, label = self._agents_of(run), Path(run).resolve().name
-            while (taken := others["agent"].isin(agents["agent"])).any():
-                others["agent"] = others["agent"].mask(taken, others["agent"] + f" ({label})")
-            others = others[others["track"].isin(self.settings["tracks"])]
+            others = others[others["track"].isin(self.settings["tracks"])].assign(run=str(run))
+            if others.empty:
+                raise checks.GridnoiseError(
+                    f"{run} has none of this run's tracks: {', '.join(self.settings['tracks'])}."
+                )
+            for name in sorted(set(others["agent"]) & set(agents["agent"])):
+                free, taken = name, {*agents["agent"], *others["agent"]}
+                while free in taken:
+                    free += f" ({label})"
+                others["agent"] = others["agent"].replace(name, free)
             agents = pd.concat([agents, others], ignore_index=True)
         return self.across_cases({"agents": agents, "curves": tables["curves"]})
 

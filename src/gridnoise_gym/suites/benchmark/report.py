@@ -1,5 +1,7 @@
 """The benchmark's report."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -7,29 +9,75 @@ from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
+from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.cells import Cell
 from gridnoise_gym.suites.benchmark.experiment import Benchmark
 from gridnoise_gym.suites.benchmark.running import EPISODES
+
+_ENOUGH_RUNS = 10  # for the bootstrap's intervals to be about as wide as they should
+
+
+def findings(summary: pd.DataFrame, own: Sequence[str]) -> list[str]:
+    """Say who is ahead among all learners, and among the run's `own`, as far as intervals show."""
+    found = []
+    for track in _main_tracks(summary):
+        rows = summary[summary["track"] == track]
+        ours = rows[rows["agent"].isin(own)]
+        text = f"{_where(track)}, {_ahead(rows)}."
+        if len(ours) < len(rows) and set(statistics.leaders(rows)["agent"]) != set(own):
+            text += f" In this run, {_ahead(ours)}."
+        if absent := [name for name in summary["agent"].unique() if name not in set(rows["agent"])]:
+            text += f" Not ranked, for want of a score there: {wording.listed(absent)}."
+        found.append(text)
+    few = summary[summary["n"].between(2, _ENOUGH_RUNS - 1)].drop_duplicates("agent")
+    counts = [
+        f"{n} runs are too few for {wording.listed(rows['agent'])}" for n, rows in few.groupby("n")
+    ]
+    if counts:
+        found.append(f"{'; '.join(counts)}: below {_ENOUGH_RUNS}, the intervals are too narrow.")
+    return found
+
+
+def _main_tracks(summary: pd.DataFrame) -> list[str]:
+    """Return the overall track if the run has it, and otherwise each of its tracks."""
+    tracks = list(summary["track"].unique())
+    return [OVERALL] if OVERALL in tracks else tracks
+
+
+def _where(track: str) -> str:
+    return "Overall" if track == OVERALL else f"On the track {track}"
+
+
+def _ahead(rows: pd.DataFrame) -> str:
+    """Name the highest of some rows of the summary, or all that are too close to it to call."""
+    top = statistics.leaders(rows)
+    scores = statistics.with_bounds(top, 2)
+    if len(top) == 1:
+        return f"{top['agent'].item()} scores{' highest:' * (len(rows) > 1)} {scores.item()}"
+    why = ", as one run gives no interval" * bool((top["n"] == 1).any())
+    lead = " lead, and" * (len(top) < len(rows))
+    return f"{wording.listed(top['agent'] + ' at ' + scores)}{lead} are too close to call{why}"
 
 
 def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
     """Fill the page."""
     summary, agents = tables["summary"], tables["agents"]
-    track, style = summary["track"].unique()[-1], plots.styles(summary["agent"])
-    own = [entrant.name for entrant, _ in experiment.cases]  # and not those set beside them
-    last = summary[(summary["track"] == track) & summary["agent"].isin(own)]
-    best = last.nlargest(1, "value")
-    where = "overall" if track == "overall" else f"on the track {track}"
-    who = f"{best['agent'].item()} scores" + (" highest" if len(last) > 1 else "")
-    page.finding(
-        f"{who} {where}: {statistics.with_bounds(best, 2).item()}. "
-        "Random play scores 0, and optimal play 1."
-    )
+    style, own = plots.styles(summary["agent"]), [entrant.name for entrant, _ in experiment.cases]
+    for finding in findings(summary, own):
+        page.finding(finding)
     page.paragraph(
         f"This is version {experiment.version} of the benchmark. A score is (return - random) / "
         "(optimal - random), with exact bounds. A track's score is the interquartile mean over its "
-        "cells and runs, with a 95% bootstrap interval that is stratified by cell."
+        "cells and runs, with a 95% bootstrap interval that is stratified by cell. Random play "
+        "scores 0, and optimal play 1. Scores whose intervals overlap are too close to call."
     )
+    if "run" in agents:
+        others = agents[~agents["agent"].isin(own)].groupby("run", sort=False)["agent"].unique()
+        runs = (f"{run}, with {wording.listed(names)}" for run, names in others.items())
+        page.paragraph(
+            f"Set beside this run: {'; '.join(runs)}. Their scores on tracks that this run lacks "
+            "are left out. The files beside-*.csv hold the tables of this page."
+        )
     page.paragraph(wording.about_noise(cell.context for _, cell in experiment.cases))
     if sampled := list(agents.loc[~agents["exact"], "agent"].unique()):
         page.paragraph(
@@ -49,21 +97,24 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
     if "improvement" in tables:
         page.heading("Probability of improvement")
         page.paragraph(
-            "The chance that a run of the row's agent beats one of the column's in a cell, "
-            f"{where}. A tie counts half."
+            "The chance that a run of the row's agent beats one of the column's in a cell. "
+            "A tie counts half."
         )
-        chances = tables["improvement"].query("track == @track")
+        chances = tables["improvement"]
         chances = chances.assign(
             cell=statistics.with_bounds(chances, 2), other="over " + chances["other"]
         )
-        page.table(statistics.spread(chances, ["agent"], "other"))
+        for track in _main_tracks(summary):
+            if len(rows := chances[chances["track"] == track]):
+                page.paragraph(f"{_where(track)}:")
+                table = statistics.spread(rows, ["agent"], "other")
+                page.table(table[["agent", *"over " + table["agent"]]])
 
     page.heading("Every cell")
     page.paragraph("Mean scores, with 95% intervals over runs.")
-    cells = tables["cells"].rename(columns={"cell": "name"})
-    page.table(
-        statistics.spread(cells.assign(agent=cells["agent"] + " "), ["track", "name"], "agent", 2)
-    )
+    cells = tables["cells"]
+    cells = cells.assign(name=cells["track"] + ": " + cells["cell"], agent=cells["agent"] + " ")
+    page.table(statistics.spread(cells.drop(columns="cell"), ["name"], "agent", 2))
     curves = tables["curves"].groupby(["agent", "track", "cell"]).filter(lambda rows: len(rows) > 1)
     if len(curves):
         figure = _lines(curves, ["track", "cell"], "steps", "score", style)
