@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.reading import players_word
 from gridnoise_gym.experiments.base import Experiment, Tables
-from gridnoise_gym.report import plots
+from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.report.people import add_cautions, add_reading, add_table
 from gridnoise_gym.suites.dsf.agents import AGENTS, COMPLEXITY
@@ -60,6 +60,19 @@ def _by_condition(
     return figure
 
 
+def _balance(random: pd.DataFrame) -> str:
+    """Say under which reward function a random agent earns nearest to 0, if intervals show it."""
+    size, margin = random["value"].abs(), random["ci_high"] - random["value"]
+    nearness = random.assign(value=-size, ci_low=-size - margin, ci_high=-size + margin)
+    names = statistics.leaders(nearness)["reward_function"]
+    verdict = (
+        f"The {names.item()} reward function is the closest to balanced"
+        if len(names) == 1
+        else f"Which of {wording.listed(names)} is the closest to balanced is too close to call"
+    )
+    return f"{verdict}: a random agent earns {wording.ranking(random, 'reward_function', 3)}."
+
+
 def write(page: Page, experiment: Experiment, tables: Tables) -> None:
     """The page of `dsf`."""
     summary = tables["summary"]
@@ -72,11 +85,7 @@ def write(page: Page, experiment: Experiment, tables: Tables) -> None:
     page.heading("How balanced each function is")
     page.paragraph("What the random agent earns, over the conditions. A balanced function gives 0.")
     random = summary.query("agent == 'random'").groupby("reward_function", sort=False)["value"]
-    nearest = random.mean().abs().idxmin()
-    page.finding(
-        f"The {nearest} reward function is the closest to balanced: a random agent earns "
-        f"{random.mean()[nearest]:z.2f} a step under it."
-    )
+    page.finding(_balance(tables["overall"].query("agent == 'random' and metric == 'mean_reward'")))
     page.table(random.agg(mean="mean", lowest="min", highest="max").round(3).reset_index())
 
     page.heading("Over all conditions")
@@ -102,11 +111,15 @@ def finding(analysis: DSFAnalysis) -> str:
     errors = analysis.agreement.pivot(index="condition", columns="agent", values="rmse")
     if errors.empty:
         return text
-    means = errors.drop(columns=HALVES, errors="ignore").mean()
-    text += f" The agent most like them is {means.idxmin()}, with a mean RMSE of {means.min():.2f}"
+    means = errors.drop(columns=HALVES, errors="ignore").mean().nsmallest(2)
+    text += (
+        f" In the {len(errors)} condition{'s' * (len(errors) > 1)} compared, the agents' lowest "
+        "mean RMSEs from their curve are "
+        + wording.listed(f"{error:.2f} for {name}" for name, error in means.items())
+    )
     if HALVES in errors and errors[HALVES].notna().all():
         text += f", against {errors[HALVES].mean():.2f} between two halves of them"
-    return f"{text}."
+    return f"{text}. These have no interval, so they name no winner."
 
 
 def _models(analysis: DSFAnalysis) -> list[str]:

@@ -18,16 +18,28 @@ _PROTOCOLS = (
 )
 
 
+def _lost(transfer: pd.DataFrame, distance: float) -> str:
+    """Say what each kind of noise costs. Each env counts once, however many seeds it has."""
+    by_env = transfer.groupby(["kind", "env"], sort=False)["share_lost"]
+    lost = by_env.mean().groupby("kind", sort=False).mean().dropna().sort_values()
+    if lost.empty:
+        return "Random play is optimal in these envs, so the optimum has no lead to lose."
+    text = (
+        f"At a total variation of {distance:g}, the clean game's best policy loses "
+        f"{wording.listed(f'{share:z.0%} under {kind}' for kind, share in lost.items())}, as a "
+        "share of the optimum's lead over random play and on average over the envs."
+    )
+    if (spread := (by_env.max() - by_env.min()).max()) > 0:
+        text += (
+            f" Between the noise seeds of one env, it varies by up to {100 * spread:.0f} points."
+        )
+    return text
+
+
 def write_kinds(page: Page, experiment: NoiseKinds, tables: Tables) -> None:
     """The page of `noise-kinds`."""
     transfer = tables["transfer"]
-    lost = transfer[transfer["matched"]].groupby("kind")["share_lost"].mean()
-    least, most = (f"{lost[kind]:z.0%} under {kind}" for kind in (lost.idxmin(), lost.idxmax()))
-    page.finding(
-        f"At a total variation of {experiment.matched:g}, the clean game's best policy loses "
-        f"{most if least == most else f'from {least} to {most}'}, as a share of the optimum's "
-        "lead over random play and on average over the envs."
-    )
+    page.finding(_lost(transfer[transfer["matched"]], experiment.matched))
     page.paragraph(wording.about_noise([dict.fromkeys([*transfer["field"], "mean"], -1)]))
     page.heading("What the clean game's best policy loses")
     page.paragraph(
@@ -73,19 +85,16 @@ def _transfer(transfer: pd.DataFrame) -> Figure:
 
 def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
     """The page of `indoor-training-why`."""
-    summary = tables["summary"]
-    noisy, clean = (
-        summary[
-            (summary["protocol"] == name) & (summary["training_games"] == experiment.budgets[-1])
-        ]
-        .groupby("metric")["value"]
-        .mean()
-        for name in PAIR[::-1]
+    summary, agents = tables["summary"], tables["agents"]
+    last = agents[agents["training_games"] == experiment.budgets[-1]]
+    means = last.groupby(["protocol", "agent_number"])[["transfer_regret", "learning_error"]].mean()
+    clean, noisy = (
+        statistics.with_interval(statistics.mean_with_interval(means.loc[name]), 0) for name in PAIR
     )
     page.finding(
         f"After {experiment.budgets[-1]:,} episodes, training clean costs "
-        f"{clean['transfer_regret']:z.0f} in transfer regret and {clean['learning_error']:z.0f} in "
-        f"learning error, and training in the noise {noisy['learning_error']:z.0f} in learning "
+        f"{clean['transfer_regret']} in transfer regret and {clean['learning_error']} in "
+        f"learning error, and training in the noise {noisy['learning_error']} in learning "
         "error, on average over the envs and learners."
     )
     page.paragraph(wording.about_noise(world.entry for (world,) in experiment.cases))

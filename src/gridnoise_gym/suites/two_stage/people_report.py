@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.reading import players_word
-from gridnoise_gym.report import plots
+from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.report.people import add_cautions, add_reading, add_table
 from gridnoise_gym.suites.two_stage.analysis import TwoStageAnalysis
@@ -23,6 +23,7 @@ _METHODS = {
     "hierarchical": "hierarchically",
 }
 _MOST_PANELS, _MOST_DOTS = 60, 300  # people
+_CLEAR_MARGIN = 6  # in BIC: a Bayes factor of about 20
 _BAR_CENTRES = [-0.2, 0.2, 0.8, 1.2]
 _EXPLANATIONS = {
     "summary": "The model-based index is the reward x transition interaction of a person's four "
@@ -50,21 +51,52 @@ def finding(found: TwoStageAnalysis) -> str:
         if mean["ci_low"] > 0 or mean["ci_high"] < 0:
             verdict = "show the" if mean["value"] > 0 else "show the reverse of the"
         text = (
-            f"These {len(index):,} {who} {verdict} sign of model-based choice: their mean index is "
-            f"{mean['value']:z.2f} (95% interval {mean['ci_low']:z.2f} to {mean['ci_high']:z.2f})."
+            f"As a group, these {len(index):,} {who} {verdict} sign of model-based choice: their "
+            f"mean index is {mean['value']:z.2f} "
+            f"(95% interval {mean['ci_low']:z.2f} to {mean['ci_high']:z.2f})."
         )
     elif len(index):
         text = f"The model-based index of this one player is {index.iloc[0, 0]:z.2f}."
     else:
         text = "No one has had all four kinds of trial, so there is no model-based index."
+    model = _first_model(found)
     if found.comparison is not None:
-        name = "integrated_bic" if found.comparison["integrated_bic"].notna().all() else "bic"
-        best, second = found.comparison.nsmallest(2, name).to_dict("records")
-        text += (
-            f" The model {best['model']} fits best, by {second[name] - best[name]:,.1f} in "
-            f"{name.replace('_bic', ' bic').replace('bic', 'BIC')} over {second['model']}."
-        )
+        model, words = _compared(found.comparison, who)
+        text += f" {words}"
+    if found.predictive is not None:
+        rows = found.predictive[found.predictive["model"] == model].dropna()
+        if misses := (~rows["observed"].between(rows["low"], rows["high"])).sum():
+            text += (
+                f" The model {model} misses {misses} of the {len(rows)} observed means, which lie "
+                "outside the 95% range that it predicts."
+            )
     return text
+
+
+def _compared(comparison: pd.DataFrame, who: str) -> tuple[str, str]:
+    """Return the model with the lowest criterion, and how far the comparison supports it."""
+    name = "integrated_bic" if comparison["integrated_bic"].notna().all() else "bic"
+    best, second = comparison.nsmallest(2, name).to_dict("records")
+    margin, criterion = second[name] - best[name], name.replace("_", " ").replace("bic", "BIC")
+    if margin < _CLEAR_MARGIN:
+        text = (
+            f"The models {best['model']} and {second['model']} are too close to call, "
+            f"{margin:.1f} apart in {criterion}."
+        )
+    else:
+        text = (
+            f"The model {best['model']} has the lowest {criterion}, {margin:,.1f} below that of "
+            f"{second['model']}."
+        )
+    people = comparison.set_index("model")["best_for"].sort_values(ascending=False, kind="stable")
+    if people.sum() > 1:
+        disagree = margin >= _CLEAR_MARGIN and 2 * best["best_for"] <= people.sum()
+        votes = wording.listed(
+            f"{n:,} prefer{'s' * (n == 1)} {model}" for model, n in people.items()
+        )
+        text += f" {'But of' if disagree else 'Of'} the {people.sum():,} {who}, by their own BIC, "
+        text += f"{votes}."
+    return best["model"], text
 
 
 def tables(found: TwoStageAnalysis) -> dict[str, tuple[str, pd.DataFrame]]:

@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.players import PlayersAnalysis, case_of
 from gridnoise_gym.analysis.reading import describe_rows
 from gridnoise_gym.experiments.base import Experiment, Tables
@@ -81,9 +82,15 @@ def _add_visits(page: Page, summary: pd.DataFrame, series: str, prefix: str = ""
 def write_sweeps(page: Page, experiment: Experiment, tables: Tables) -> None:
     """The page of `two-stage-loca-sensitivity`."""
     counts = experiment.headline(tables).sum()
+    # Each run gives one choice, and a few that agree by chance leave a t-test with no variance.
+    is_enough = counts["cells"] * 0.5 ** (experiment.agents - 1) < 0.05
     page.finding(
         f"After the local change, the model-based learner chooses better in "
-        f"{counts['model_based wins']} of {counts['cells']} cells, and worse in {counts['loses']}."
+        f"{counts['model_based wins']} of {counts['cells']} cells, and worse in {counts['loses']}. "
+        f"Too close to call: {counts['too close']}."
+        if is_enough
+        else f"The runs are too few to say which learner chooses better: {experiment.agents} can "
+        "all agree by chance in some cell, so do not rely on the table's wins and losses."
     )
     page.paragraph(wording.about_noise(level for level, _ in by_level(tables["summary"])))
     _introduce(page, experiment)
@@ -133,10 +140,13 @@ def stay_panels(
 
 def write_stay(page: Page, experiment: Experiment, tables: Tables) -> None:
     """The page of `stay-probability`."""
-    stays = tables["summary"].pivot_table("value", "agent", ["reward", "transition"], sort=False)
-    gains = stays["rewarded"] - stays["unrewarded"]
+    runs = tables["agents"].set_index(["reward", "agent", "transition", "agent_number"])["p_stay"]
+    gains = runs.xs("rewarded") - runs.xs("unrewarded")
+    means = statistics.mean_with_interval(gains.groupby(["agent", "transition"], sort=False))
+    cells = statistics.with_interval(means, 2).where(means["n"] > 0, "an unknown amount")
     parts = (
-        f"{name} by {row['common']:+z.2f} and {row['rare']:+z.2f}" for name, row in gains.iterrows()
+        f"{name} by {cells[name, 'common']} and {cells[name, 'rare']}"
+        for name in tables["agents"]["agent"].unique()
     )
     page.finding(
         "A reward changes the chance of repeating the first choice, after a common and after a "
