@@ -1,7 +1,12 @@
 """Pacman, Breakout and Pong in the browser."""
 
-from gridnoise_gym.study.screens import DOWN, LEFT, RIGHT, STAY, UP, WALK, BoardScreen
+from gridnoise_gym.study.scenes import Scene
+from gridnoise_gym.study.screens import DOWN, LEFT, RIGHT, STAY, UP, WALK, BoardScreen, Moment
 
+_PACMAN = (
+    "Steer the yellow Pacman. Eat all the dots (10 points each) to win "
+    "500 points. If a ghost catches you, you lose 500. Each step costs 1 point."
+)
 _BALL = "The small white arrow shows where the ball is heading. Each step costs 1 point."
 _BALL_RESULTS = BoardScreen.results | {"ended": "You lost: you missed the ball."}
 
@@ -10,13 +15,22 @@ class PacmanScreen(BoardScreen):
     """The instructions and the keys of Pacman."""
 
     instructions = (
-        "Steer the yellow Pacman. Eat all the dots (10 points each) to win "
-        "500 points. If a ghost catches you, you lose 500. Each step costs 1 point.\n\n"
+        f"{_PACMAN}\n\n"
         "On some boards a large dot turns the ghosts blue for a while. Catching a blue ghost "
         "earns 200."
     )
     results = BoardScreen.results | {"ended": "You lost: a ghost caught you."}
     controls = WALK
+
+
+class MazesScreen(PacmanScreen):
+    """Shows a generated board as Pacman's screen shows a fixed one."""
+
+    instructions = f"{_PACMAN}\n\nThe board can change from one game to the next."
+
+    def scene(self, now: Moment) -> Scene:
+        fixed, state = self.task.fixed(now.state[-1]), now.state[: self.task.rules.first_home]
+        return PacmanScreen(fixed).scene(now._replace(state=state))
 
 
 class BreakoutScreen(BoardScreen):

@@ -52,6 +52,7 @@ class Mazes(Task):
     """
 
     rules: Maze
+    browser_screen = "gridnoise_gym.suites.train_test.screen:MazesScreen"
     obs_types = ("vector", "grid", "rgb")
     info_fields = MappingProxyType({"board": (-1, int)})
 
