@@ -53,7 +53,7 @@ def play_through_faults(page, command, process, port):
     process.kill()
     process.wait()
     page.keyboard.press("ArrowUp")
-    page.wait_for_selector("#offline")
+    assert "Your game is saved" in page.wait_for_selector("#offline").inner_text()
     return server(*command, port)
 
 
@@ -167,6 +167,20 @@ def test_play_opens_on_the_game(page):
         page.click("#controls button:has-text('←')")
         assert awaiting(page, "1:0") in ("1:1", "1:over")
         assert page.inner_text("#score") != "0"
+
+
+def test_generated_boards_take_the_arrow_keys_and_stopped_play_promises_nothing(page):
+    with server("play", "PacmanNoisy-Mazes-v0", "--seed", 0, "--no-browser") as (process, url):
+        page.goto(url)
+        assert awaiting(page) == "1:0"
+        assert "Pacman" in page.inner_text("#instructions")
+        assert press(page, "ArrowLeft") == "1:1"
+        process.terminate()
+        process.wait()
+        page.keyboard.press("ArrowUp")
+        words = page.wait_for_selector("#offline").inner_text()
+        assert "stores nothing" in words
+        assert "saved" not in words
 
 
 OWN_SCREEN = """

@@ -40,6 +40,7 @@ def welcome(store: Database) -> Json:
     code = endings.fixed_code(study, endings.DECLINED)
     return {key: study[key] for key in (*shown, *settings)} | {
         "key": store.key,
+        "is_stored": bool(store.rows("PRAGMA database_list")[0]["file"]),  # free play is in memory
         "html": {key: texts.html(study[key] or "", study["text_format"]) for key in shown},
         "declined": endings.describe(study, endings.DECLINED, code),
     }

@@ -4,6 +4,9 @@ async function main() {
   const study = await call("study");
   document.title = study.title;
   say("title", study.title);
+  say("offline", study.is_stored
+    ? "The connection is lost. Your game is saved, and goes on when it is back."
+    : "The connection is lost. Free play stores nothing, so it ends with the server.");
   sayHtml("contact", study.html.contact);
 
   const link = readLink(study);
