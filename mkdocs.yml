@@ -1,6 +1,5 @@
 site_name: gridnoise-gym
 strict: true
-use_directory_urls: false # so that the site opens from a folder
 exclude_docs: |
   images/*.py
   site.py
@@ -14,11 +13,13 @@ theme:
 markdown_extensions: [tables, pymdownx.superfences, toc: { permalink: true, toc_depth: 3 }]
 plugins:
   - search
+  - offline # so that the site opens from a folder
   - mkdocstrings:
       handlers:
         python:
           paths: [src]
           options:
+            extensions: [docs/site.py:PlainDefaults]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
