@@ -1,10 +1,13 @@
 """Layout files as people save them, and broken ones."""
 
+import re
+
 import gymnasium as gym
 import pytest
-from helpers import assert_same, rollout
+from helpers import ROOT, assert_same, rollout
 
 from gridnoise_gym import LayoutError, LayoutWarning
+from gridnoise_gym.tasks.pacman import Pacman
 
 CLEAN = "%%%%%%%\n% P o %\n% %%% %\n%.  G.%\n%%%%%%%\n"
 SAVED = {
@@ -119,3 +122,19 @@ def test_every_public_layout_plays(data_folder):
 @pytest.mark.parametrize("name", ["v2", "v3", "v4", "smallClassic"])
 def test_the_shipped_boards_are_the_published_ones(name, data_folder):
     assert_same(trace(name), trace(data_folder / "layouts" / f"{name}.lay"))
+
+
+def test_the_manual_gives_the_most_free_cells_for_each_number_of_ghosts():
+    def make(ghosts, free):
+        cells = ("P" + "G" * ghosts + ".").ljust(free).ljust(254**2, "%")
+        rows = [f"%{cells[at : at + 254]}%" for at in range(0, 254**2, 254)]
+        return Pacman("\n".join(["%" * 256, *rows, "%" * 256]))
+
+    row = re.search(r"Free cells, at most.*", (ROOT / "docs/pacman.md").read_text())[0]
+    most = [int(cell.replace(",", "")) for cell in re.findall(r"\d[\d,]*", row)]
+    for ghosts, free in zip(range(2, 9), [254**2, *most], strict=True):
+        assert make(ghosts, free).n_poses == free ** (ghosts + 1)
+        with pytest.raises(LayoutError, match=r"2\*\*63 poses"):
+            make(ghosts, free + 1) if ghosts > 2 else make(3, free)  # no board is larger
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    assert f"256 x 256 cells takes 2 ghosts, and 8 ghosts take {most[-1]} free cells" in readme
