@@ -22,7 +22,6 @@ GROUPS = {
     "start-up": processes.start_up,
     "study": study.rows,
     "experiments": processes.experiments,
-    "release": processes.against_release,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

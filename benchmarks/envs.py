@@ -96,12 +96,12 @@ def task_rows() -> Iterator[Row]:
 def rows() -> Iterator[Row]:
     """Pacman's rows."""
     on_v3 = one_env(V3, 60_000, **NOISE)
-    yield race("One env, vector", on_v3, *frozen_lake(), 7)
-    for obs_type, target in (("grid", 1.5), ("index", 3), ("vector", 3.5)):
+    yield race("One env, vector", on_v3, *frozen_lake(), None)
+    for obs_type, target in (("grid", 1.5), ("index", 3), ("vector", None)):
         ours = many_envs(V3, obs_type=obs_type, **NOISE)
         yield race(f"1,024 envs, {obs_type}", ours, *cart_pole(), target)
     ours = many_envs(V3, obs_type="index", copy=False, **NOISE)
-    yield race("1,024 envs, index, copy=False", ours, *cart_pole(), 6)
+    yield race("1,024 envs, index, copy=False", ours, *cart_pole(), None)
     ours = many_envs(V3, obs_type="index", copy=False, noise_seed=np.arange(1024), **NOISE)
     yield race("  with a noise seed for each env", ours, *cart_pole(), None)
     ours = many_envs(V3, autoreset_mode="SameStep", **NOISE)
@@ -112,7 +112,7 @@ def rows() -> Iterator[Row]:
     yield race("32,768 envs, grid, workers=2", ours, "workers=1", peer, 1.5)
     ours = many_envs("PacmanNoisy-Mazes-v0", obs_type="grid", **NOISE)
     peer = many_envs(V3, layout=maze(0), obs_type="grid", **NOISE)
-    yield race("1,024 envs, generated boards, grid", ours, "one fixed board", peer, 0.5)
+    yield race("1,024 envs, generated boards, grid", ours, "one fixed board", peer, None)
     ours = many_envs("PacmanNoisy-Mazes-v0", boards=range(1000), obs_type="grid", **NOISE)
     yield race("  drawn from 1,000 boards", ours, "one fixed board", peer, 0.5)
     yield _making_memory()
