@@ -25,7 +25,7 @@ def greedy_policy(q: Array) -> Array:
     return np.asarray(best / best.sum(axis=-1, keepdims=True))
 
 
-class Policy:
+class PolicyTable:
     """A checked policy, in any of its four forms: actions or probabilities, by step or not."""
 
     def __init__(self, given: Any, clean: CleanPart, horizon: int | None, masked: bool) -> None:
@@ -94,7 +94,7 @@ class Evaluation:
     """
 
     def __init__(
-        self, dynamics: Dynamics, policy: Policy, horizon: int | None, discount: float
+        self, dynamics: Dynamics, policy: PolicyTable, horizon: int | None, discount: float
     ) -> None:
         self._dynamics, self._policy, self._horizon = dynamics, policy, horizon
         self.values = self._expected_sum(dynamics.rewards, discount)

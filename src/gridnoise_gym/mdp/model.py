@@ -13,7 +13,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp import export
 from gridnoise_gym.mdp.clean import CleanPart, read_only
 from gridnoise_gym.mdp.dynamics import Dynamics
-from gridnoise_gym.mdp.evaluating import Evaluation, Policy
+from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
 from gridnoise_gym.mdp.solving import RobustSolution, Solution
 from gridnoise_gym.mdp.tables import check_same_states, enumerated
 from gridnoise_gym.mdp.unwrap import unwrap
@@ -208,7 +208,7 @@ class MDP:
             masked: Whether the random policy keeps to legal actions. Any other is taken as given.
         """
         steps, discount, masked = self.checked(horizon, discount, masked)
-        checked = Policy(policy, self._clean, steps, masked)
+        checked = PolicyTable(policy, self._clean, steps, masked)
         return Evaluation(self.dynamics(checked.keeps_legal), checked, steps, discount)
 
     def checked(

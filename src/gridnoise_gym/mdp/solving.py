@@ -8,7 +8,7 @@ import numpy as np
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.dynamics import Dynamics
-from gridnoise_gym.mdp.evaluating import Evaluation, Policy
+from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
 from gridnoise_gym.mdp.sweeps import settle
 
 TIE = 1e-9  # of a state's value: actions that are closer than this to the best are as good
@@ -43,7 +43,7 @@ class Solution:
 
         That happens if a zero-reward cycle lets the agent postpone a penalty for ever.
         """
-        policy = Policy(self.policy, self._worlds[0].clean, None, True)
+        policy = PolicyTable(self.policy, self._worlds[0].clean, None, True)
         attained = np.array([Evaluation(each, policy, None, 1.0).values for each in self._worlds])
         if (attained < self.values - 1e-6 * (1 + np.abs(self.values))).any():
             raise GridnoiseError(
@@ -107,7 +107,7 @@ class RobustSolution(Solution):
     @functools.cached_property
     def returns(self) -> Array:
         """The exact return of `policy` in each of the contexts."""
-        policy = Policy(self.policy, self._worlds[0].clean, self.horizon, True)
+        policy = PolicyTable(self.policy, self._worlds[0].clean, self.horizon, True)
         evaluations = (
             Evaluation(each, policy, self.horizon, self.discount) for each in self._worlds
         )
