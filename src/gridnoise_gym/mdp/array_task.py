@@ -1,4 +1,4 @@
-"""A task made from someone else's tables."""
+"""A task made from a user's transition tables, for `add_noise` and `from_arrays`."""
 
 import copy
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from gridnoise_gym.tasks.drawing import Canvas, Colour
 
 
 def _interval_ends(probabilities: Array, firsts: Array) -> Array:
-    """Each row's cumulative probabilities, as whole numbers of rolls that end at `ROLLS`."""
+    """Return each row's cumulative probabilities, scaled to integers that end at `ROLLS`."""
     ends = np.empty(len(probabilities), np.int64)
     counts = np.diff(firsts)
     for count in np.unique(counts):
@@ -30,8 +30,8 @@ def _interval_ends(probabilities: Array, firsts: Array) -> Array:
     return ends
 
 
-def _jump_rewards(given: Any, n_states: int, replaced: Array) -> Array:
-    """By state. An added terminal state pays the most of the states that it replaces."""
+def _jump_rewards(given: object, n_states: int, replaced: Array) -> Array:
+    """Return a jump's reward by `[state]`. An added state pays the highest among `replaced`."""
     rewards = np.broadcast_to(transitions.numbers("jump_rewards", given, (), (n_states,)), n_states)
     if not np.isfinite(rewards).all():
         raise GridnoiseError(
@@ -81,7 +81,7 @@ class ArrayTask(TableTask):
         entry_rewards[~entered] = entry_rewards[entered].min()
         if goals is None:
             won, is_mixed = guess_goals(played, ends & entered, entry_rewards, by_action)
-            if is_mixed:  # the losses get a state of their own, which is no target
+            if is_mixed:  # unpaid steps into a goal are losses: add a state that no jump reaches
                 lost = is_played & won[outcomes.successors] & (outcomes.rewards <= 0)
                 won, ends = np.append(won, False), np.append(ends, True)
                 successors = np.where(lost, outcomes.n_states, outcomes.successors)
@@ -128,7 +128,7 @@ class ArrayTask(TableTask):
         return f"state {state[0]}\n"
 
     def picture(self, state: Array) -> Array:
-        """The states as dots in a square, in reading order."""
+        """Draw the states as dots in a square, in reading order."""
         side = int(np.ceil(np.sqrt(self.n_poses)))
         canvas = Canvas.of_walls(np.zeros((side, side), bool), drawing.picture_tile((side, side)))
         for status, colour in _COLOURS.items():
@@ -143,7 +143,7 @@ _COLOURS: Mapping[int, Colour] = {PLAYING: drawing.WALL_EDGE, WON: drawing.GREEN
 
 
 def from_record(record: list[Any]) -> ArrayTask:
-    """The task that a spec records: the arguments of `ArrayTask`, as lists.
+    """Rebuild a task from an env's spec, which holds the arguments of `ArrayTask` as lists.
 
     Stored specs name this function, so it keeps its path.
     """

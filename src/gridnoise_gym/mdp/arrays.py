@@ -24,7 +24,7 @@ ORDERS = ("state_first", "action_first")
 def read_arrays(
     transitions: Any, rewards: Any, terminal: Any, masks: Any, order: Any, pairs: tuple[Any, Any]
 ) -> tuple[Transitions, Array, bool]:
-    """The outcomes, the legal actions, and whether the rewards are averages over next states.
+    """Return the outcomes, the legal `[state, action]`, and whether rewards are per action.
 
     `pairs` are QuantEcon's `s_indices` and `a_indices`. See `from_arrays` for the rest.
     """
@@ -54,7 +54,7 @@ def _is_matrix_list(value: Any) -> bool:
 
 
 def _joined(name: str, matrices: Any) -> sparse.csr_array:
-    """One matrix for each action, as one with the rows `state * n_actions + action`."""
+    """Interleave one matrix per action into one with the rows `state * n_actions + action`."""
     parts = [sparse.csr_array(each, dtype=float) for each in matrices]
     if any(part.shape != (parts[0].shape[0],) * 2 for part in parts):
         raise GridnoiseError(f"The matrices of {name} must all have the shape (states, states).")
@@ -63,13 +63,13 @@ def _joined(name: str, matrices: Any) -> sparse.csr_array:
 
 
 def _dense(name: str, value: Any) -> Array:
-    """`numbers`, also for an array of objects that holds one matrix for each action."""
+    """Convert `value` to floats, even if it is an object array with one matrix per action."""
     is_nested = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
     return numbers(name, list(value) if is_nested else value)
 
 
 def _read_transitions(value: Any, order: str | None) -> tuple[sparse.csr_array, bool]:
-    """With the rows `state * n_actions + action`; and whether the action came first."""
+    """Return the matrix `[state * n_actions + action, next state]`, and if actions came first."""
     if _is_matrix_list(value):
         if order == "state_first":
             raise GridnoiseError("A list of sparse matrices has the order 'action_first'.")
@@ -102,7 +102,7 @@ def _read_transitions(value: Any, order: str | None) -> tuple[sparse.csr_array, 
 
 
 def _read_rewards(value: Any, shape: tuple[int, int], action_first: bool) -> Array:
-    """By row, and by next state or with one column."""
+    """Return rewards by `[row, next state]`, or `[row, 1]` if the next state does not matter."""
     n_states, n_actions = shape[1], shape[0] // shape[1]
     if _is_matrix_list(value):
         return numbers("rewards", _joined("rewards", value).toarray(), shape)
@@ -115,9 +115,9 @@ def _read_rewards(value: Any, shape: tuple[int, int], action_first: bool) -> Arr
 
 
 def _read_pairs(
-    transitions: Any, rewards: Any, s_indices: Any, a_indices: Any
+    transitions: Any, rewards: Any, s_indices: object, a_indices: object
 ) -> tuple[sparse.csr_array, Array]:
-    """From a row and a reward for each legal pair of a state and an action."""
+    """Return the matrix and the rewards `[row, 1]`, given those of the legal state-action pairs."""
     given = transitions if sparse.issparse(transitions) else numbers("transitions", transitions)
     if given.ndim != 2 or not all(given.shape):
         raise GridnoiseError(

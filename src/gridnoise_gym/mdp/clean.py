@@ -13,7 +13,7 @@ from gridnoise_gym.tasks.outcomes import playable
 
 
 def read_only(array: Array) -> Array:
-    """A view for users: writing into it must not change later answers."""
+    """Return a read-only view, so that a user cannot change later answers by writing to it."""
     view = array.view()
     view.flags.writeable = False
     return view
@@ -22,8 +22,8 @@ def read_only(array: Array) -> Array:
 class CleanPart:
     """A task's clean outcomes as matrices.
 
-    Arrays here are `[action, state]`, which makes a maximum over actions quick, and the rows of
-    `transitions` are in that order.
+    `legal` and `rewards` are `[action, state]`, which makes a maximum over actions quick, and
+    `transitions` is `[action * n_states + state, next state]`. `start` and the flags are `[state]`.
     """
 
     def __init__(self, task: TableTask) -> None:
@@ -36,7 +36,7 @@ class CleanPart:
 
         shares = np.diff(table.ends, prepend=0)
         shares[table.firsts[:-1]] = table.ends[table.firsts[:-1]]
-        self.probabilities = shares / ROLLS
+        self.probabilities = shares / ROLLS  # [outcome], in the table's order
         rows = sparse.csr_array(
             (self.probabilities, table.successors, table.firsts),
             shape=(n_states * n_actions + 1, n_states),
@@ -49,7 +49,7 @@ class CleanPart:
 
     @functools.cached_property
     def possible(self) -> Array:
-        """Which states some actions and jumps can reach, under any context."""
+        """Whether any actions and jumps, under any context, can reach each `[state]`."""
         landings, _ = self.task.landings("all")
         seen = np.zeros(self.n_states, bool)
         frontier = np.flatnonzero(self.start)

@@ -1,4 +1,4 @@
-"""Checking that the tables of a user's task say what its rules do, by playing both alike."""
+"""Checking a user's task: its rules and its tables must agree when given the same random draws."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from gridnoise_gym.kernels.table import Table
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import Task
 
-# Short walks from every state try each rule. Long ones show what builds up outside the index.
+# Short walks from every state try each rule. Long ones expose state that the index leaves out.
 _SHORT_WALK, _LONG_WALK, _LONG_WALKS = 8, 2000, 50
 
 _AGREES, _NO_NOISE, _POSE, _START, _STEP, _JUMP = range(6)
@@ -30,7 +30,7 @@ _FAULTS = {
 
 
 def compare_with_rules(source: Task, table: Table, support: str, purpose: str) -> None:
-    """Raise if the rules of `source` depart from `table`, in clean steps or in jumps."""
+    """Raise if the rules of `source` disagree with `table`, in clean steps or in jumps."""
     everywhere, starts = np.arange(len(table.statuses)), np.full(_LONG_WALKS, START)
     clean, noisy = Noise(support=support), Noise(mean=0.5, std=0.5, support=support)
     state, index, streams = source.blank_state(), np.zeros(1, np.int64), seeded_streams([0, 0, 1])
@@ -59,9 +59,9 @@ def _walk(
     firsts: Array,
     steps: int,
 ) -> tuple[int, int]:
-    """Take random actions from each of `firsts`. Returns the first fault, and where it is.
+    """Take random actions from each of `firsts`. Return the first fault and its state index.
 
-    `streams` are two equal streams, for the rules and for the table, and one for the actions.
+    `streams` holds two equal random streams, for the rules and the table, and one to draw actions.
     """
     for first in firsts:
         if first == START:
@@ -73,7 +73,7 @@ def _walk(
             index[0] = first
             task.decode(rules, first, state)
             if task.status(rules, state) != task.PLAYING or task.encode(rules, state) != first:
-                continue  # an index may stand for no state
+                continue  # a terminal state, or an index that stands for no state
         for _ in range(steps):
             where = index[0]
             if task.status(table, index) != task.PLAYING:

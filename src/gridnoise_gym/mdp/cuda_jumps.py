@@ -7,13 +7,13 @@ import numpy as np
 from gridnoise_gym.kernels.cuda.driver import DeviceArray, Gpu
 from gridnoise_gym.kernels.cuda.rows import rows_on_gpu
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.jumps import Jumps
+from gridnoise_gym.mdp.jumps import Jumps, Matrix
 
 
 class CudaJumps(Jumps):
-    """The clean part of a step is sparse and small, and stays on the CPU."""
+    """Jumps on a GPU. The clean part of a step is sparse and small, so it stays on the CPU."""
 
-    _block_bytes = 2**30  # summing the weights takes a thread for each row, so it wants many rows
+    _block_bytes = 2**30  # large, because the GPU sums the weights with one thread for each row
 
     def __init__(self, gpu: Gpu, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -37,7 +37,7 @@ class CudaJumps(Jumps):
         with self._gpu.use():
             return rows_on_gpu(self._gpu, *pairs, normalised=normalised, playing=playing)
 
-    def _product(self, left: Any, right: Any) -> Array:
+    def _product(self, left: Matrix, right: Matrix) -> Array:
         gpu = self._gpu
         with gpu.use():
             left, right = (
@@ -47,4 +47,4 @@ class CudaJumps(Jumps):
             return gpu.download(left @ right)
 
     def _for_keeping(self, block: DeviceArray) -> DeviceArray:
-        return block  # cuBLAS takes either order
+        return block  # cuBLAS takes row-major and column-major blocks

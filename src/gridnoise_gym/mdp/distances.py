@@ -12,7 +12,7 @@ from gridnoise_gym import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.weights import Z
 from gridnoise_gym.mdp.export import in_chunks
-from gridnoise_gym.mdp.model import as_mdp
+from gridnoise_gym.mdp.model import EnvOrMDP, Variant, as_mdp
 from gridnoise_gym.noise import FIELDS, LEVEL_FIELDS, ContextLike, Noise, as_changes
 
 
@@ -22,11 +22,11 @@ class Distance:
 
     Attributes:
         mean_tv: The mean total variation, from 0 to 1.
-        max_tv: The largest.
+        max_tv: The largest total variation.
         mean_kl: The mean of KL(first || second) in nats; infinite if it is in any row.
-        max_kl: The largest.
+        max_kl: The largest KL divergence.
         tv: The total variation by `[state, action]`; NaN in rows that do not count.
-        kl: The same for KL.
+        kl: The KL divergence, in the same form.
     """
 
     mean_tv: float
@@ -37,14 +37,16 @@ class Distance:
     kl: Array = field(repr=False)
 
 
-def distance(env: Any, first: Any, second: Any = None, *, masked: bool = True) -> Distance:
-    """The distance between two contexts of one task, or between two envs on the same states.
+def distance(
+    env: EnvOrMDP, first: Variant | None, second: Variant | None = None, *, masked: bool = True
+) -> Distance:
+    """Return the distance between two contexts of one task, or two envs with the same states.
 
     Args:
         env: An env or an `MDP`.
         first: A `Noise`, or changes to the context of `env`; None for that context itself. Or
             another env: `distance(a, b)` is from `a` to `b`.
-        second: The same.
+        second: The other side, in any of the forms of `first`.
         masked: Whether only legal actions count.
     """
     mdp, masked = as_mdp(env), checks.flag("masked", masked)
@@ -57,7 +59,7 @@ def distance(env: Any, first: Any, second: Any = None, *, masked: bool = True) -
     tv, kl = np.full(live.shape, np.nan), np.full(live.shape, np.nan)
     for chunk in in_chunks(len(states), ours.n_targets + theirs.n_targets):
         pairs = states[chunk], actions[chunk]
-        # As one complex matrix, both rows have an entry wherever either has.
+        # Adding the two as real and imaginary parts aligns their sparse entries.
         both = ours.rows(*pairs) + 1j * theirs.rows(*pairs)
         both.sort_indices()  # so that the sums do not depend on which comes first
         p, q, starts = both.data.real, both.data.imag, both.indptr[:-1]
@@ -68,7 +70,7 @@ def distance(env: Any, first: Any, second: Any = None, *, masked: bool = True) -
 
 
 def nominal_jump_probability(context: ContextLike) -> float:
-    """`density * m / (1 + m)` for the mean weight `m`: the jump probability with many branches."""
+    """Return the jump probability for many targets: `density * m / (1 + m)` for mean weight `m`."""
     noise = Noise(**as_changes(context))
     mean_weight = np.abs(noise.mean + noise.std * Z.astype(float)).mean()
     return float(noise.density * mean_weight / (1 + mean_weight))
@@ -77,20 +79,20 @@ def nominal_jump_probability(context: ContextLike) -> float:
 def find_level(
     jump_probability: float | None = None,
     vary: str = "mean",
-    env: Any = None,
+    env: EnvOrMDP | None = None,
     *,
     total_variation: float | None = None,
     **fixed: Any,
 ) -> Noise:
-    """The context that has a wanted jump probability, or a wanted distance from the clean task.
+    """Find the context with a given jump probability, or a given distance from the clean task.
 
     Args:
-        jump_probability: The one wanted. Slips are no jumps, and do not count.
+        jump_probability: The probability to match. Slips do not count as jumps.
         vary: The field to find: `"mean"`, `"std"`, `"slip"` or `"density"`.
         env: An env or an `MDP`, to match its `mean_jump_probability` rather than the nominal one.
         total_variation: In place of a jump probability: the `mean_tv` of `distance` from the clean
             task. It needs an `env`.
-        **fixed: The other fields, where they are not to be the env's or the defaults.
+        **fixed: Values for other fields of the context, in place of the env's or the defaults.
     """
     by_distance = total_variation is not None
     if by_distance == (jump_probability is not None) or (by_distance and env is None):
@@ -110,13 +112,11 @@ def find_level(
     @functools.cache
     def measure(level: float) -> float:
         noise = base.replace(**{vary: level})
-        if mdp and by_distance:
+        if not mdp:
+            return nominal_jump_probability(noise)
+        if by_distance:
             return distance(mdp, Noise(), noise).mean_tv
-        return (
-            mdp.with_context(noise).mean_jump_probability
-            if mdp
-            else nominal_jump_probability(noise)
-        )
+        return mdp.with_context(noise).mean_jump_probability
 
     low, high = measure(0), measure(most)
     if not low <= wanted <= high:

@@ -1,7 +1,6 @@
-"""One noisy step of a whole MDP, backwards on values or forwards on probabilities."""
+"""One noisy step of a whole MDP, which backs up values or pushes probabilities forward."""
 
 import functools
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,17 +10,16 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.mdp.cuda_jumps import CudaJumps
-from gridnoise_gym.mdp.jumps import EqualJumps, Jumps, SparseJumps
+from gridnoise_gym.mdp.jumps import EqualJumps, Jumps, Matrix, SparseJumps
 from gridnoise_gym.noise import Noise
 
 
 class Dynamics:
     """The transitions of a task under one context. Arrays are `[action, state]`.
 
-    A step is a slip or none, and then a jump or the clean step. The arguments are those of `Jumps`.
-
-    Attributes:
-        dense: The jumps of the action that takes effect, on the device, for whole rows.
+    In a step, a slip may replace the chosen action. The executed action then either jumps or takes
+    the clean step. The arguments are those of `Jumps`. `dense` gives the executed action's jumps as
+    whole rows on the device, even where sweeps use a cheaper form.
     """
 
     def __init__(
@@ -45,18 +43,18 @@ class Dynamics:
 
     @functools.cached_property
     def jump(self) -> Array:
-        """The probability of a jump; 0 in an episode that has ended."""
+        """The probability of a jump by `[chosen action, state]`; 0 in terminal states."""
         return self._with_slips(self._jump_without_slips.copy())
 
     @functools.cached_property
     def rewards(self) -> Array:
-        """The expected reward."""
+        """The expected reward, by `[chosen action, state]`."""
         jumps = self._jumps.expect(self.landing_rewards)
         return self._with_slips(self.stay * self.clean.rewards + jumps)
 
     @functools.cached_property
     def stay(self) -> Array:
-        """The probability of the clean step, for the action that takes effect."""
+        """The probability that no jump happens, by `[executed action, state]`."""
         return 1 - self._jump_without_slips
 
     @functools.cached_property
@@ -65,11 +63,11 @@ class Dynamics:
 
     @functools.cached_property
     def _slips_to(self) -> Array:
-        """The probability of a slip to each action."""
+        """The probability of a slip to each action, by `[executed action, state]`."""
         return np.asarray(self._slip * self.clean.legal / self.clean.legal.sum(axis=0))
 
     def _with_slips(self, by_action: Array) -> Array:
-        """From the action that takes effect to the one that is chosen, in place."""
+        """Turn executed actions' values into chosen actions', by mixing in slips, in place."""
         if self._slip:
             slipped = np.einsum("as,as->s", self._slips_to, by_action)
             by_action *= 1 - self._slip
@@ -77,12 +75,12 @@ class Dynamics:
         return by_action
 
     def shares(self, states: Array, actions: Array) -> Array:
-        """By `[action, pair]`: how often it takes effect when `actions` are chosen in `states`."""
+        """Return the chance of executing each action, by `[action, i]`, if pair `i` is chosen."""
         is_chosen = np.arange(self.clean.n_actions)[:, None] == actions
         return np.asarray(self._slips_to[:, states] + (1 - self._slip) * is_chosen)
 
     def expect(self, values: Array) -> Array:
-        """The expected value of the next state, for each action and state."""
+        """Return the expectation of `values[next state]`, by `[action, state]`."""
         check_stop(self._stop)
         result: Array = (self.clean.transitions @ values).reshape(self.clean.legal.shape)
         if self.is_noisy:
@@ -91,7 +89,7 @@ class Dynamics:
         return self._with_slips(result)
 
     def best_backup(self, values: Array, discount: float) -> Array:
-        """The reward plus the next state's discounted value; minus infinity if it is ruled out."""
+        """Return Q-values `[action, state]` for these next values; -inf for a masked action."""
         q = self.expect(discount * values)
         q += self._rewards_if_allowed
         return q
@@ -101,7 +99,7 @@ class Dynamics:
         return np.where(self.clean.legal | (not self.legal_only), self.rewards, -np.inf)
 
     def advance(self, flow: Array) -> Array:
-        """The probability of each next state, given that of each action and state."""
+        """Return the probability of each `[next state]`, given `flow[action, state]`."""
         if self._slip:
             flow = (1 - self._slip) * flow + self._slips_to * flow.sum(axis=0)
         result: Array = (flow * self.stay).ravel() @ self.clean.transitions
@@ -110,14 +108,14 @@ class Dynamics:
             result += np.bincount(self.landings.ravel(), arriving, self.clean.n_states)
         return result
 
-    def jump_rows(self, states: Array, actions: Array) -> Any:
-        """The probability of a jump by `[pair, target]`, in an array of the device."""
+    def jump_rows(self, states: Array, actions: Array) -> Matrix:
+        """Return the jump probabilities by `[pair, target]`, slips included, on the device."""
         if self._slip:
             return self.dense.mixed_rows(states, self.shares(states, actions))
         return self.dense.rows(states, actions)
 
     def rows(self, states: Array, actions: Array) -> sparse.csr_array:
-        """The row of each `(states[i], actions[i])` over states. Its entries are not sorted."""
+        """Return the probabilities by `[pair, next state]`, with unsorted column indices."""
         if not self._slip:
             return self._rows_without_slips(states, actions)
         return sum(

@@ -1,4 +1,4 @@
-"""Tables that keep what an index forgets when an episode ends.
+"""Tables that tell apart terminal states which share a state index.
 
 In Breakout, all losses with one pose share an index, whatever bricks were left, but their last
 observations show those bricks. An env that looks up observations by state needs them apart.
@@ -17,7 +17,7 @@ from gridnoise_gym.tasks.outcomes import states_of
 
 
 class Endings:
-    """Numbers, after the indices, for the ended states that decoding an index does not give back.
+    """Extra state numbers, after the indices, for terminal states that `decode` cannot restore.
 
     A number never changes. No step starts from such a state, so it has no outcomes in the table.
     """
@@ -29,9 +29,9 @@ class Endings:
         self._indices: list[int] = []
 
     def table(self) -> Table:
-        """The task's present table, in which each way to end leads to a number of its own."""
+        """Return the task's current table, with a number for each distinct terminal state."""
         table = self._enumerated.rules
-        if isinstance(self._source, TableTask):  # its index is all of its state
+        if isinstance(self._source, TableTask):  # its index is its whole state, so nothing is lost
             return table
         successors, jump_successors = self._successors(table), self._jump_successors(table)
         indices = np.concatenate([np.arange(self._n_indices), np.array(self._indices, np.int64)])
@@ -43,7 +43,7 @@ class Endings:
         )
 
     def states(self, numbers: Array) -> Array:
-        """The source's state for each index or number."""
+        """Return the full states `[i, slot]` that these indices or extra numbers stand for."""
         is_ending = numbers >= self._n_indices
         states = states_of(self._source, np.where(is_ending, 0, numbers))
         if is_ending.any():
@@ -76,7 +76,7 @@ class Endings:
         return successors
 
     def _numbered(self, states: Array, indices: Array) -> Array:
-        """The number of each state, given its index."""
+        """Return each state's index, or an extra number if that index decodes to another state."""
         numbers = indices.astype(np.int64)
         for i in np.flatnonzero((states != self.states(numbers)).any(axis=1)).tolist():
             key = states[i].tobytes()

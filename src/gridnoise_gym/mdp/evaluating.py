@@ -17,7 +17,7 @@ _NO_DISCOUNT = "This figure is undiscounted: give a horizon."
 
 
 def greedy_policy(q: Array) -> Array:
-    """Probabilities `[state, action]` that spread evenly over the best actions of `q`."""
+    """Return probabilities `[state, action]` that are uniform over the best actions of `q`."""
     q = numbers("q", q)
     if not q.ndim or not q.shape[-1] or np.isnan(q).any():
         raise checks.GridnoiseError("q must hold a value for each action, and none of them NaN.")
@@ -26,7 +26,7 @@ def greedy_policy(q: Array) -> Array:
 
 
 class PolicyTable:
-    """A checked policy, in any of its four forms: actions or probabilities, by step or not."""
+    """A validated policy, given as actions or probabilities, with or without an axis of steps."""
 
     def __init__(self, given: Any, clean: CleanPart, horizon: int | None, masked: bool) -> None:
         self._n_actions = clean.n_actions
@@ -37,10 +37,8 @@ class PolicyTable:
             array = np.array(given)
         except ValueError:
             array = np.empty(0, object)
-        self._is_actions = array.dtype.kind in "iu" and array.shape in [
-            (n_states,),
-            (horizon, n_states),
-        ]
+        action_shapes = (n_states,), (horizon, n_states)
+        self._is_actions = array.dtype.kind in "iu" and array.shape in action_shapes
         one_step = (n_states,) if self._is_actions else (n_states, clean.n_actions)
         if array.dtype.kind not in "iufb" or array.shape not in [one_step, (horizon, *one_step)]:
             by_step = f", or either with a first axis of {horizon} steps" if horizon else ""
@@ -57,7 +55,7 @@ class PolicyTable:
         self.keeps_legal = not any(self.at(step)[illegal].any() for step in range(len(self._steps)))
 
     def at(self, step: int) -> Array:
-        """The probabilities `[action, state]` at a step."""
+        """Return the probabilities `[action, state]` at a step."""
         return self._first if self.is_stationary else self._probabilities(step)
 
     def _probabilities(self, step: int) -> Array:
@@ -68,7 +66,7 @@ class PolicyTable:
 
     def _check_values(self, playing: Array) -> None:
         steps = self._steps
-        # What a policy holds for an episode that has ended does not matter.
+        # A policy may hold anything for terminal states, so give those action 0.
         steps[:, ~playing] = 0 if self._is_actions else np.arange(self._n_actions) == 0
         if self._is_actions:
             bad = (steps < 0) | (steps >= self._n_actions)
@@ -86,11 +84,11 @@ class PolicyTable:
 
 
 class Evaluation:
-    """How a policy does. What is a property is computed when it is first asked for.
+    """The exact performance of a policy. Properties are computed when first read.
 
     Attributes:
         value: The expected return from the start.
-        values: The expected return from each state, with all the time left.
+        values: The expected return by `[state]`, with the whole horizon ahead.
     """
 
     def __init__(
@@ -123,7 +121,7 @@ class Evaluation:
             flow = self._policy.at(step) * (present * clean.playing)
             counts[:] += flow
             present, step = self._dynamics.advance(flow), step + 1
-            # The change in this total is the share of episodes that are still going.
+            # This total grows by the share of unfinished episodes, so it settles as they end.
             return np.full(len(visits), visits[0] + flow.sum())
 
         settle(sweep, np.zeros(clean.n_states), self._horizon, 1.0, _NO_DISCOUNT)
@@ -160,7 +158,7 @@ class Evaluation:
 
 
 def _closure(states: Array, neighbours: Callable[[Array], Array]) -> Array:
-    """`states` and all that repeated steps add. `neighbours` is positive one step away."""
+    """Return the mask `states`, grown until `neighbours` is positive at no further state."""
     while (added := (neighbours(states.astype(float)) > 0) & ~states).any():
         states = states | added
     return states

@@ -12,20 +12,19 @@ from gridnoise_gym.mdp.dynamics import Dynamics
 ToyText = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
 
 _CHUNK_ENTRIES = 2**19
-# At the peak, for each entry: a sparse matrix in pieces and joined; a tuple and its numbers.
+# Peak bytes for each entry: a sparse matrix both in chunks and joined, or a tuple with its numbers.
 _SPARSE_BYTES, _TUPLE_BYTES = 32, 170
 
 
 def in_chunks(n_rows: int, row_length: int) -> Iterator[slice]:
-    """Runs of rows that are small enough to hold whole."""
+    """Yield slices of rows that are small enough to hold in memory at once."""
     size = max(1, _CHUNK_ENTRIES // row_length)
     return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
 
 def _row_chunks(dynamics: Dynamics) -> Iterator[tuple[slice, sparse.csr_array]]:
-    for chunk in in_chunks(
-        dynamics.clean.legal.size, dynamics.n_targets if dynamics.is_noisy else 1
-    ):
+    row_length = dynamics.n_targets if dynamics.is_noisy else 1
+    for chunk in in_chunks(dynamics.clean.legal.size, row_length):
         pairs = np.divmod(np.arange(chunk.start, chunk.stop), dynamics.clean.n_actions)
         yield chunk, dynamics.rows(*pairs)
 
@@ -43,7 +42,7 @@ def _check_size(dynamics: Dynamics, entry_bytes: int, budget: int) -> None:
 
 
 def to_sparse(dynamics: Dynamics, budget: int) -> sparse.csr_array:
-    """See `MDP.to_sparse`."""
+    """Return the matrix of `MDP.to_sparse`, if it fits into `budget` bytes."""
     _check_size(dynamics, _SPARSE_BYTES, budget)
     matrix = sparse.vstack([rows for _, rows in _row_chunks(dynamics)], format="csr")
     matrix.sum_duplicates()
@@ -51,7 +50,7 @@ def to_sparse(dynamics: Dynamics, budget: int) -> sparse.csr_array:
 
 
 def to_dense(dynamics: Dynamics) -> Array:
-    """See `MDP.to_dense`."""
+    """Return the probabilities by `[state, action, next state]`."""
     n_actions, n_states = dynamics.clean.legal.shape
     dense = np.zeros((n_states * n_actions, n_states))
     for chunk, rows in _row_chunks(dynamics):
@@ -60,7 +59,7 @@ def to_dense(dynamics: Dynamics) -> Array:
 
 
 def to_toy_text(dynamics: Dynamics, budget: int, slips: bool) -> ToyText:
-    """See `MDP.to_toy_text`."""
+    """Return the table of `MDP.to_toy_text`, if it fits into `budget` bytes."""
     _check_size(dynamics, _TUPLE_BYTES * (dynamics.clean.n_actions if slips else 1), budget)
     clean, table = dynamics.clean, dynamics.clean.task.rules
 

@@ -1,4 +1,4 @@
-"""Which endings of someone else's MDP are wins, where the user has not said."""
+"""Guessing which terminal states of a user's MDP are wins, when `goals` is not given."""
 
 import warnings
 
@@ -11,14 +11,14 @@ from gridnoise_gym.mdp.transitions import Transitions
 def guess_goals(
     played: Transitions, ends: Array, entry_rewards: Array, by_action: bool
 ) -> tuple[Array, bool]:
-    """The terminal states that pay most, if they pay; or the one exit where every step costs.
+    """Mark as wins the best-paid terminal states, or the only one if every step has a cost.
 
-    Also returns whether some steps enter such a state without being paid. Those are no wins.
+    Return that mask `[state]`, and whether some steps enter a win unpaid. Those steps are losses.
 
     Args:
         played: The outcomes that an episode can have.
-        ends: The terminal states that it can enter.
-        entry_rewards: The highest reward for entering each state.
+        ends: A mask `[state]` of the terminal states that an episode can enter.
+        entry_rewards: The highest reward for entering each `[state]`.
         by_action: Whether each reward is an average over the outcomes of its action.
     """
     best = entry_rewards[ends].max(initial=-np.inf)

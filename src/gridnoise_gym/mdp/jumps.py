@@ -1,4 +1,4 @@
-"""The jumps of a whole MDP, as products with their probabilities.
+"""The jumps of a whole MDP, computed as matrix products.
 
 Where a jump lands depends only on the items, and its probability only on the pose. With states
 numbered `items * n_poses + pose`, the jumps of a step are then one matrix product, which needs
@@ -8,16 +8,19 @@ far fewer.
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from gridnoise_gym.kernels import rows, weights
+from gridnoise_gym.kernels.cuda.driver import DeviceArray
 from gridnoise_gym.kernels.jit import Array, kernel
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.noise import Noise
+
+Matrix: TypeAlias = DeviceArray  # NumPy's, SciPy's sparse or CuPy's, by the subclass of `Jumps`
 
 
 @kernel
@@ -30,7 +33,7 @@ def _scatter(
     playing: Array,
     out: Array,
 ) -> None:
-    """Put `product[items, column]` at its action and state, where the episode has not ended."""
+    """Copy `product[items, column]` into `out[action, state]`, with 0 for terminal states."""
     for items in range(len(product)):
         for column in range(len(poses)):
             state = np.uint64(first + items * n_poses + poses[column])
@@ -38,10 +41,10 @@ def _scatter(
 
 
 class Jumps:
-    """Any context's jumps, from dense blocks of probabilities.
+    """The jumps under any context, computed from dense blocks of their probabilities.
 
     It keeps as many blocks as fit in `memory_budget` bytes, and computes the others anew each time
-    that it needs them. With `legal_only` it skips illegal actions, whose figures then mean nothing.
+    that it needs them. With `legal_only` it skips illegal actions, whose results then mean nothing.
     On most boards that halves the work.
     """
 
@@ -63,7 +66,7 @@ class Jumps:
         self._kept: list[Array] = []
 
     def expect(self, landed: Array) -> Array:
-        """By `[action, state]`: the sum of `landed[items, target]`, each times its probability."""
+        """Return the sum of `landed[items, target]` times its probability, by `[action, state]`."""
         sums = np.zeros(self.clean.legal.shape)
         for items, actions, poses, block in self._blocks():
             product = np.ascontiguousarray(self._product(landed[items], block))
@@ -72,31 +75,31 @@ class Jumps:
         return sums
 
     def advance(self, flow: Array) -> Array:
-        """The probability of a jump by `[items, target]`, given that of each `[action, state]`."""
+        """Return the probability of landing by `[items, target]`, given `flow[action, state]`."""
         leaving = (flow * self.clean.playing).reshape(self._shape)
         arriving = np.zeros((self._shape[1], self.n_targets))
         for items, actions, poses, block in self._blocks():
             arriving[items] += self._product(block, leaving[actions, items, poses]).T
         return arriving
 
-    def rows(self, states: Array, actions: Array, normalised: bool = True) -> Any:
-        """The probabilities, or else the weights, by `[pair, target]`, on the device."""
+    def rows(self, states: Array, actions: Array, normalised: bool = True) -> Matrix:
+        """Return the jump probabilities, or raw weights, by `[pair, target]`, on the device."""
         sources = states if self._by_state else states % self._shape[2]
         return self._compute(sources, actions, normalised, self.clean.playing[states])
 
-    def mixed_rows(self, states: Array, shares: Array) -> Any:
-        """`rows` where each of `states` takes each action with its `shares[action, pair]`."""
+    def mixed_rows(self, states: Array, shares: Array) -> Matrix:
+        """Return the mean of `rows` over actions, weighted by `shares[action, pair]`."""
         total = None
         for action, share in enumerate(shares):
             part = self.rows(states, np.full_like(states, action)) * self._on_device(share[:, None])
             total = part if total is None else total + part
         return total
 
-    def on_host(self, array: Any) -> Array:
-        """An array of the device, as NumPy's."""
+    def on_host(self, array: Matrix) -> Array:
+        """Return an array from the device as a NumPy array."""
         return np.asarray(array)
 
-    def _on_device(self, array: Array) -> Any:
+    def _on_device(self, array: Array) -> Matrix:
         return array
 
     def _row_bytes(self) -> int:
@@ -104,7 +107,7 @@ class Jumps:
 
     def _compute(
         self, sources: Array, actions: Array, normalised: bool = True, playing: Array | bool = True
-    ) -> Any:
+    ) -> Matrix:
         sources, actions = (np.array(array, np.int64) for array in (sources, actions))
         out = np.empty((len(sources), self.n_targets))
         if normalised:
@@ -114,16 +117,16 @@ class Jumps:
         out[np.logical_not(playing)] = 0.0
         return out
 
-    def _product(self, left: Any, right: Any) -> Array:
-        """Of a block and a NumPy array, in either order."""
+    def _product(self, left: Matrix, right: Matrix) -> Array:
+        """Multiply a block and a NumPy array, in either order."""
         return np.asarray(left @ right)
 
-    def _for_keeping(self, block: Any) -> Any:
-        return np.ascontiguousarray(block)  # products are three times as fast
+    def _for_keeping(self, block: Matrix) -> Matrix:
+        return np.ascontiguousarray(block)  # which makes its products three times as fast
 
     @functools.cached_property
     def _parts(self) -> list[tuple[slice, Array, Array]]:
-        """For each block: the items that it serves, and the action and pose of each column."""
+        """Each block's slice of items, and the action and the pose of each of its columns."""
         n_items, size = self._shape[1], self._rows_per_block
         groups = (
             [slice(i, i + 1) for i in range(n_items)] if self._by_state else [slice(0, n_items)]
@@ -136,7 +139,7 @@ class Jumps:
         return parts
 
     def _blocks(self) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """Each of `_parts` with its jump probabilities, `[target, column]`."""
+        """Yield each of `_parts` with its jump probabilities `[target, column]`."""
         for number, (items, actions, poses) in enumerate(self._parts):
             check_stop(self._stop)
             if number < len(self._kept):
@@ -152,7 +155,7 @@ class Jumps:
 
 
 class SparseJumps(Jumps):
-    """With a small `branching`, the blocks are sparse."""
+    """The jumps under a small `branching`, whose blocks are sparse matrices."""
 
     def _row_bytes(self) -> int:
         return 12 * int(self._context["branching"][0])
@@ -169,12 +172,12 @@ class SparseJumps(Jumps):
         entries = out.ravel(), targets.ravel(), starts
         return sparse.csr_array(entries, shape=(len(sources), self.n_targets))
 
-    def _for_keeping(self, block: Any) -> Any:
+    def _for_keeping(self, block: Matrix) -> Matrix:
         return block
 
 
 class EqualJumps(Jumps):
-    """With Gaussian `std=0` all weights are equal, so a jump averages over the targets."""
+    """The jumps under Gaussian `std=0`: all weights are equal, so no blocks are needed."""
 
     @functools.cached_property
     def _each_target(self) -> Array:

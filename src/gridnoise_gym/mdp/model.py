@@ -1,13 +1,14 @@
-"""The MDP that a noisy env is."""
+"""The explicit MDP of a noisy env."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
+import gymnasium as gym
 import numpy as np
 from scipy import sparse
 
 from gridnoise_gym import checks
-from gridnoise_gym.kernels.cuda.driver import Gpu, on_host
+from gridnoise_gym.kernels.cuda.driver import DeviceArray, Gpu, on_host
 from gridnoise_gym.kernels.devices import resolve_device
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp import export
@@ -34,12 +35,12 @@ class MDP:
         horizon: The env's time limit, or None.
         n_states: The number of state indices.
         n_actions: The number of actions.
-        start: The probability of starting in each state.
-        terminal: Whether the episode has ended in each state.
-        won: Whether it has been won.
-        action_mask: `[state, action]`, as the env gives it.
+        start: The probability of starting in each `[state]`.
+        terminal: Whether the episode has ended in each `[state]`.
+        won: Whether the episode has been won in each `[state]`.
+        action_mask: The legal actions by `[state, action]`, as the env gives them.
         device: `"cpu"` or `"cuda"`.
-        stop: One boolean. If another thread sets it, long work ends with `Stopped`.
+        stop: An array of one boolean. If another thread sets it, long work ends with `Stopped`.
     """
 
     def __init__(
@@ -63,9 +64,9 @@ class MDP:
 
     @classmethod
     def from_env(
-        cls, env: Any, memory_budget: int = MEMORY_BUDGET, *, device: str = "cpu"
+        cls, env: gym.Env[Any, Any], memory_budget: int = MEMORY_BUDGET, *, device: str = "cpu"
     ) -> "MDP":
-        """The MDP of an env under its context now. Later changes to the env do not affect it.
+        """Return the MDP of an env in its current context. Later changes to the env are ignored.
 
         Args:
             env: An env from `gym.make` or `add_noise`, with any `obs_type`.
@@ -79,14 +80,14 @@ class MDP:
         return cls(CleanPart(enumerated(task, "MDP.from_env")), context, time_limit, budget, gpu)
 
     def with_context(self, context: ContextLike | None = None, /, **changes: Any) -> "MDP":
-        """The same task under another context, without enumerating it again. Other fields stay."""
+        """Return this MDP with some fields of its context changed, without enumerating again."""
         noise = self.context.replace(**(as_changes(context) | changes))
         other = MDP(self._clean, noise, self.horizon, self._budget, self._gpu)
         other.stop = self.stop
         return other
 
     def dynamics(self, legal_only: bool = False) -> Dynamics:
-        """The factored transitions, for this package. To hold the budget it keeps only one."""
+        """Return the factored transitions (internal). To save memory only the last is cached."""
         if self._last is None or self._last.legal_only != legal_only:
             self._last = self._new_dynamics(legal_only, self._budget)
         return self._last
@@ -94,8 +95,8 @@ class MDP:
     def _new_dynamics(self, legal_only: bool, budget: int) -> Dynamics:
         return Dynamics(self._clean, self.context, budget, legal_only, self.stop, self._gpu)
 
-    def beside(self, other: Any) -> "MDP":
-        """For this package: an env or an MDP on the same states, or this one under a context."""
+    def beside(self, other: "Variant | None") -> "MDP":
+        """Return the MDP for another context, or of an env with the same states (internal)."""
         if other is None or isinstance(other, Noise | Mapping):
             return self.with_context(other)
         mdp = as_mdp(other)
@@ -123,47 +124,47 @@ class MDP:
         return float(self.jump_probabilities[self.live_rows()].mean())
 
     def live_rows(self, masked: bool = True) -> Array:
-        """Which `[state, action]` some context lets an episode take. The same for all contexts."""
+        """Return which `[state, action]` an episode can take under at least one context."""
         clean = self._clean
         return np.asarray((clean.possible & clean.playing & (clean.legal | (not masked))).T)
 
     def row(self, state: int, action: int) -> Array:
-        """The probability of each next state."""
+        """Return the probability of each next state."""
         return np.asarray(self.dynamics().rows(*self._pair(state, action)).toarray()[0])
 
     def clean_row(self, state: int, action: int) -> Array:
-        """The same without noise."""
+        """Return the probability of each next state without noise."""
         return self.with_context(mean=0, std=0, slip=0).row(state, action)
 
     def target_probabilities(self, state: int, action: int) -> Array:
-        """The probability of a jump to each target. Without slips it is `w_j / (N + sum(w))`."""
+        """Return the probability of a jump to each target: `w_j / (N + sum(w))` without slips."""
         dynamics = self.dynamics()
         return np.asarray(dynamics.dense.on_host(dynamics.jump_rows(*self._pair(state, action)))[0])
 
-    def jump_rows(self, states: Any, actions: Any) -> Any:
-        """`target_probabilities` for each `(states[i], actions[i])`, in an array of `device`."""
+    def jump_rows(self, states: Any, actions: Any) -> DeviceArray:
+        """Return `target_probabilities` by `[pair, target]`, in an array on `device`."""
         return self.dynamics().jump_rows(*self._pairs(states, actions))
 
-    def weight_rows(self, states: Any, actions: Any) -> Any:
-        """As `jump_rows`, but the weights `w_j`. Both are zeros where the episode has ended."""
+    def weight_rows(self, states: Any, actions: Any) -> DeviceArray:
+        """Return the weights `w_j`, shaped like `jump_rows`. Both are 0 in terminal states."""
         return self.dynamics().dense.rows(*self._pairs(states, actions), normalised=False)
 
     def to_sparse(self) -> sparse.csr_array:
-        """All rows as a SciPy matrix, with row `state * n_actions + action`."""
+        """Return all rows as a SciPy matrix `[state * n_actions + action, next state]`."""
         return export.to_sparse(self.dynamics(), self._budget)
 
     def to_dense(self) -> Array:
-        """All rows as `[state, action, next state]`, whatever memory that takes."""
+        """Return all rows as `[state, action, next state]`, whatever memory that takes."""
         return export.to_dense(self.dynamics())
 
     def to_toy_text(self) -> export.ToyText:
-        """`P[state][action]`, a list of `(probability, next state, reward, terminated)`."""
+        """Return `P[state][action]`, lists of `(probability, next state, reward, terminated)`."""
         return export.to_toy_text(self.dynamics(), self._budget, self.context.slip > 0)
 
     def solve(
         self, *, horizon: Horizon = "env", discount: float = 1.0, masked: bool = True
     ) -> Solution:
-        """The optimal value and policy.
+        """Return the optimal value and policy.
 
         Args:
             horizon: The number of steps; None for no limit. By default the env's time limit.
@@ -175,17 +176,17 @@ class MDP:
 
     def solve_robust(
         self,
-        contexts: Sequence[Any],
+        contexts: "Sequence[Variant]",
         *,
         horizon: Horizon = "env",
         discount: float = 1.0,
         masked: bool = True,
     ) -> RobustSolution:
-        """The policy that is best against the worst of some contexts, and its return in each.
+        """Return the policy that is best against the worst of some contexts, with its returns.
 
         Args:
             contexts: Each is a `Noise`, changes to this context, or an env on the same states.
-            horizon: As for `solve`, like `discount` and `masked`.
+            horizon: As for `solve`. So are `discount` and `masked`.
         """
         steps, discount, masked = self.checked(horizon, discount, masked)
         if not isinstance(contexts, list | tuple) or not contexts:
@@ -199,12 +200,12 @@ class MDP:
     def evaluate(
         self, policy: Any, *, horizon: Horizon = "env", discount: float = 1.0, masked: bool = True
     ) -> Evaluation:
-        """The exact return, win probability and occupancy of a policy.
+        """Compute the exact return, win probability and occupancy of a policy.
 
         Args:
             policy: Actions `[state]` or probabilities `[state, action]`, either of them with or
                 without a first axis of steps; or None for the uniform random policy.
-            horizon: As for `solve`, like `discount`.
+            horizon: As for `solve`. So is `discount`.
             masked: Whether the random policy keeps to legal actions. Any other is taken as given.
         """
         steps, discount, masked = self.checked(horizon, discount, masked)
@@ -214,7 +215,7 @@ class MDP:
     def checked(
         self, horizon: Horizon, discount: float, masked: bool
     ) -> tuple[int | None, float, bool]:
-        """For this package: the arguments of `solve`, with the horizon as a number or None."""
+        """Validate the options of `solve`, and resolve the horizon `"env"` (internal)."""
         steps = self.horizon if isinstance(horizon, str) and horizon == "env" else horizon
         return (
             None if steps is None else checks.integer("horizon", steps, 1),
@@ -241,6 +242,10 @@ class MDP:
         return f"MDP({self.n_states} states, {self.n_actions} actions, {self.context})"
 
 
-def as_mdp(env: Any) -> MDP:
-    """An MDP as it is, or that of an env."""
+EnvOrMDP: TypeAlias = gym.Env[Any, Any] | MDP
+Variant: TypeAlias = EnvOrMDP | ContextLike  # names an MDP with the same states as another
+
+
+def as_mdp(env: EnvOrMDP) -> MDP:
+    """Return the MDP of an env. An MDP is returned unchanged."""
     return env if isinstance(env, MDP) else MDP.from_env(env)

@@ -11,22 +11,22 @@ from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
 from gridnoise_gym.mdp.sweeps import settle
 
-TIE = 1e-9  # of a state's value: actions that are closer than this to the best are as good
+TIE = 1e-9  # actions within this share of a state's best value count as tied with the best
 
 
 class Solution:
-    """The best that any agent can do.
+    """The optimal values and policy of an MDP.
 
     Attributes:
         value: The expected return from the start.
-        values: The expected return from each state, with all the time left.
-        q: The same after each first action, `[state, action]`; minus infinity for a masked one.
+        values: The expected return by `[state]`, with the whole horizon ahead.
+        q: The first step's Q-values `[state, action]`; minus infinity for a masked action.
         horizon: The number of steps, or None.
         discount: The discount.
     """
 
     def __init__(self, worlds: Sequence[Dynamics], horizon: int | None, discount: float) -> None:
-        """With several `worlds`, each state and action meets the one that is worst for it."""
+        """Solve. With several `worlds`, each Q-value is the lowest that any of them gives."""
         self._worlds, self.horizon, self.discount = worlds, horizon, discount
         self.q: Array
         self.values = self._iterate(lambda q: setattr(self, "q", q.T))
@@ -39,7 +39,7 @@ class Solution:
         return f"{type(self).__name__}({shown})"
 
     def _check_attained(self) -> None:
-        """Undiscounted value iteration can converge to values that no policy attains.
+        """Raise if undiscounted value iteration has converged to values that no policy attains.
 
         That happens if a zero-reward cycle lets the agent postpone a penalty for ever.
         """
@@ -66,13 +66,13 @@ class Solution:
             policy[step] = q.argmax(axis=0)
 
         self._iterate(record)
-        policy[:step] = policy[step]  # the values had settled
+        policy[:step] = policy[step]  # the sweeps converged early, so earlier steps are alike
         return policy
 
     def _stationary_policy(self) -> Array:
-        """Each state keeps the action that first reached its optimal value.
+        """Return, for each state, the action that first reached its optimal value in the sweeps.
 
-        Without a discount, a cycle can tie with the path to the goal. The path gets there first.
+        Without a discount, a cycle can tie with the path to the goal, but only in a later sweep.
         """
         states = np.arange(len(self.values))
         policy = self._backup(np.zeros(len(states))).argmax(axis=0)
@@ -115,7 +115,7 @@ class RobustSolution(Solution):
 
 
 def best_actions(q: Array) -> Array:
-    """Probabilities like `q[action, state]`, spread evenly over the actions that tie for best."""
+    """Return probabilities `[action, state]` that are uniform over the best actions of `q`."""
     best = q.max(axis=0)
     ties = q >= best - TIE * np.maximum(np.abs(best), 1)
     return np.asarray(ties / ties.sum(axis=0))

@@ -1,4 +1,4 @@
-"""Repeating a sweep for a horizon, or until more sweeps could change nothing that matters."""
+"""Repeating a sweep over all states, for a horizon or until the values converge."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 
-TOLERANCE = 1e-9  # of the largest value, or of `LARGEST_SCALE` if that is less
+TOLERANCE = 1e-9  # relative to the largest value, or to `LARGEST_SCALE` if that is less
 LARGEST_SCALE = 1e3  # so that one huge penalty does not loosen the tolerance of all values
 _ROUNDING = 4e-15
 _MAX_SWEEPS = 2_000_000
@@ -20,11 +20,9 @@ ADVICE = "Give a horizon, or a lower discount."
 
 
 def _counting(horizon: int | None) -> Iterator[int]:
-    """Count sweeps from 1. If they take long, a terminal or a notebook shows a bar meanwhile."""
-    numbers, deadline = (
-        iter(range(1, (horizon or _MAX_SWEEPS) + 1)),
-        time.monotonic() + QUIET_SECONDS,
-    )
+    """Count sweeps from 1, and show a progress bar in a terminal or notebook if they are slow."""
+    numbers = iter(range(1, (horizon or _MAX_SWEEPS) + 1))
+    deadline = time.monotonic() + QUIET_SECONDS
     may_show = threading.current_thread() is threading.main_thread()
     for done in numbers:
         yield done
@@ -49,7 +47,7 @@ def settle(
     discount: float,
     advice: str = ADVICE,
 ) -> Array:
-    """`values` after `horizon` sweeps, or after as many as they need to settle.
+    """Return `values` after `horizon` sweeps, or earlier once they have converged.
 
     No sweep changes the values by more than the one before. So the last change bounds what the
     remaining sweeps could do, and once that is within `TOLERANCE` they are left out.

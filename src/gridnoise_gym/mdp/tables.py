@@ -17,7 +17,7 @@ from gridnoise_gym.noise import SUPPORTS
 from gridnoise_gym.tasks import outcomes
 from gridnoise_gym.tasks.base import MAX_STATES, Task
 
-# The clean outcomes, and the landings of each support, that a table may hold for each of the
+# A table may hold this many clean outcomes, and as many landings of each support, for each of the
 # task's `max_states`. By default that is 64 million, or 1.3 GB.
 ENTRIES_PER_STATE = 32
 # Tables are faster than the rules while they stay in the processor's cache, and quick to build.
@@ -31,7 +31,7 @@ class TableTask(Task):
     state_size = 1
 
     def landings(self, support: str) -> tuple[Array, Array]:
-        """Where a jump leads and what it pays, both by `[items, target]`."""
+        """Return the next state and the reward of a jump, both by `[items, target]`."""
         self.prepare(support)
         table, number = self.rules, SUPPORTS.index(support)
         first = table.first_targets[number]
@@ -40,10 +40,10 @@ class TableTask(Task):
 
 
 class EnumeratedTask(TableTask):
-    """A task that runs on tables. It gives the same trajectories as the task that it lists.
+    """Another task, enumerated into tables. Both give the same trajectories.
 
     Args:
-        source: The task to list.
+        source: The task to enumerate.
         purpose: What needs the tables, for the `TooLargeError` if they would take too much.
         max_outcomes: A lower limit than the usual one on the clean outcomes.
     """
@@ -91,10 +91,8 @@ class EnumeratedTask(TableTask):
             return
         source, state, streams = self.source, self.source.blank_state(), np.zeros(1, STREAM)
         one_of_each_items = np.arange(0, len(table.statuses), self.n_poses)
-        shape = (
-            len(one_of_each_items),
-            source.run(enumeration.count_enumerated_targets, state, number),
-        )
+        n_targets = source.run(enumeration.count_enumerated_targets, state, number)
+        shape = len(one_of_each_items), n_targets
         self._check_room(shape[0] * shape[1], self._max_entries)
         successors, rewards = np.empty(shape, np.int32), np.empty(shape)
         landings = one_of_each_items, successors, rewards
@@ -129,12 +127,12 @@ class EnumeratedTask(TableTask):
 
 
 def enumerated(task: Task, purpose: str) -> TableTask:
-    """The task as tables."""
+    """Return the task as tables, enumerating it if necessary."""
     return task if isinstance(task, TableTask) else EnumeratedTask(task, purpose)
 
 
 def check_same_states(first: TableTask, second: TableTask) -> None:
-    """Raise unless an index means the same in both tasks, with the same legal actions."""
+    """Raise unless each index is the same state in both tasks, with the same legal actions."""
     ours, theirs = first.rules, second.rules
     some = np.linspace(0, len(ours.statuses) - 1, 16).astype(np.int64)[:, None]
     if first is not second and not (
@@ -149,9 +147,9 @@ def check_same_states(first: TableTask, second: TableTask) -> None:
 
 
 def fastest_form(task: Task) -> Task:
-    """The task as tables if those are small, or else as it is. Its observations are `"index"`.
+    """Return the task as tables if those are small, or else unchanged, for `obs_type="index"`.
 
-    Tables hold no `info_fields`, and a user's rules may do more than tables can say.
+    A task with `info_fields` or a user's rules stays as it is, since tables may not capture those.
     """
     n_states = task.count_states("obs_type='index'")
     most_landings = n_states // task.n_poses * n_states if "states" in task.supports else n_states

@@ -12,11 +12,11 @@ from gridnoise_gym.mdp.solving import best_actions
 from gridnoise_gym.mdp.sweeps import LARGEST_SCALE, TOLERANCE, settle
 from gridnoise_gym.noise import Noise
 
-_EQUAL_WITHIN = 2 * TOLERANCE * LARGEST_SCALE  # the most by which the solver can miss both values
+_EQUAL_WITHIN = 2 * TOLERANCE * LARGEST_SCALE  # the solver's largest error, for two values
 
 
 def lead_over_random(optimal: float, random: float) -> float:
-    """Return `optimal - random`, which scores divide by; or NaN if that is only rounding."""
+    """Return `optimal - random`, which scores divide by, or NaN if it is only rounding error."""
     lead = optimal - random
     return lead if lead > max(_EQUAL_WITHIN, TOLERANCE * abs(optimal)) else np.nan
 
@@ -25,7 +25,7 @@ class Transfer:
     """How the source's optimal policy does in the target. Properties are computed when first read.
 
     Attributes:
-        value: Its expected return there.
+        value: The policy's expected return in the target.
     """
 
     def __init__(self, source: MDP, target: MDP, **options: Any) -> None:
@@ -38,7 +38,7 @@ class Transfer:
         solved, played = source.dynamics(masked), target.dynamics(masked)
 
         def sweep(values: Array) -> Array:
-            """Both values move back together, so that no step's policy need be stored."""
+            """Back up the source's optimum and its return in the target, so no policy is stored."""
             q = solved.best_backup(values[0], discount)
             returns = played.expect(discount * values[1]) + played.rewards
             return np.stack([q.max(axis=0), np.einsum("as,as->s", best_actions(q), returns)])
@@ -58,12 +58,12 @@ class Transfer:
 
     @property
     def regret(self) -> float:
-        """`optimal - value`."""
+        """The return that the policy loses in the target: `optimal - value`."""
         return max(self.optimal - self.value, 0.0)
 
     @property
     def share(self) -> float:
-        """`regret / (optimal - random)`; NaN if no policy beats the random one."""
+        """The regret as a share of `optimal - random`; NaN if no policy beats the random one."""
         return self.regret / lead_over_random(self.optimal, self.random)
 
     def __repr__(self) -> str:
@@ -79,13 +79,13 @@ def transfer_regret(
     discount: float = 1.0,
     masked: bool = True,
 ) -> Transfer:
-    """What the policy that is optimal in `source`, uniform over its ties, loses in `target`.
+    """Compute what the optimal policy of `source`, uniform over its ties, loses in `target`.
 
     Args:
         source: An env or an `MDP`. Either argument may instead be a `Noise`, or changes to the
             other's context: `transfer_regret(Noise(), env)` starts from the clean task.
-        target: The same. Two envs must have the same states.
-        horizon: As for `MDP.solve`, like `discount` and `masked`. By default the target's.
+        target: The env or `MDP` to play in. Two envs must have the same states.
+        horizon: As for `MDP.solve`, but by default the target's. So are `discount` and `masked`.
     """
     if isinstance(source, Noise | Mapping):
         second = as_mdp(target)

@@ -1,4 +1,4 @@
-"""Reading and checking the tables of someone else's MDP."""
+"""Reading and checking the transition tables that a user gives."""
 
 from typing import Any, NamedTuple
 
@@ -14,30 +14,27 @@ _SUM_TOLERANCE = 1e-6  # float32 probabilities pass, and so does 1 - 0.8 - 0.2, 
 
 
 class Transitions(NamedTuple):
-    """Every outcome of an MDP, sorted by `rows`, which are `state * n_actions + action`."""
+    """Every outcome of an MDP. Each array is by `[outcome]`, sorted by `rows`."""
 
     n_states: int
     n_actions: int
-    rows: Array
+    rows: Array  # state * n_actions + action
     probabilities: Array
     successors: Array
     rewards: Array
     terminated: Array
 
     def name(self, row: int) -> str:
-        """A row, as an error names it."""
+        """Return the words for a row in an error message."""
         return "state {}, action {}".format(*divmod(row, self.n_actions))
 
     def check(self) -> None:
-        """Refuse the first row that is no distribution over states with finite rewards."""
+        """Raise unless every row is a distribution over states, with finite rewards."""
+        is_state = (self.successors >= 0) & (self.successors < self.n_states)
         for what, values, good in (
             ("a probability", self.probabilities, self.probabilities >= -_SUM_TOLERANCE),
             ("a reward", self.rewards, np.isfinite(self.rewards)),
-            (
-                "a next state",
-                self.successors,
-                (self.successors >= 0) & (self.successors < self.n_states),
-            ),
+            ("a next state", self.successors, is_state),
         ):
             if not good.all():
                 bad = good.argmin()
@@ -51,8 +48,8 @@ class Transitions(NamedTuple):
             )
 
 
-def numbers(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
-    """`value` as an array of floats, with one of `shapes` if any are given."""
+def numbers(name: str, value: object, *shapes: tuple[int, ...]) -> Array:
+    """Return `value` as an array of floats, which must have one of `shapes` if any are given."""
     try:
         array = np.asarray(value, float)
     except (ValueError, TypeError):
@@ -66,7 +63,7 @@ def numbers(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
 
 
 def state_set(name: str, value: Any, n_states: int) -> Array:
-    """A list of states, or a boolean for each, as the latter."""
+    """Return a boolean mask `[state]`, given either such a mask or a list of states."""
     if np.ndim(value) == 1 and len(value) and np.asarray(value).dtype == bool:
         return np.asarray(numbers(name, value, (n_states,)) != 0)
     members = np.zeros(n_states, bool)
@@ -81,7 +78,7 @@ def state_set(name: str, value: Any, n_states: int) -> Array:
 
 
 def from_toy_text(table: Any, n_states: int, n_actions: int, legal: Array) -> Transitions:
-    """`P[state][action]`, a list of `(probability, next state, reward, terminated)`."""
+    """Read `P[state][action]`, lists of `(probability, next state, reward, terminated)`."""
     entries = []
     for row in range(n_states * n_actions):
         state, action = divmod(row, n_actions)
@@ -102,12 +99,12 @@ def from_toy_text(table: Any, n_states: int, n_actions: int, legal: Array) -> Tr
 
 
 def subset(outcomes: Transitions, keep: Array) -> Transitions:
-    """The outcomes that a mask or a list of positions picks."""
+    """Return the outcomes that `keep` selects, as a mask or as positions."""
     return Transitions(*outcomes[:2], *(column[keep] for column in outcomes[2:]))
 
 
 def staying(outcomes: Transitions, rows: Array, reward: float, terminated: bool) -> Transitions:
-    """The same, but each of `rows` leads back to its own state."""
+    """Return the outcomes with each of `rows` replaced by a self-loop that pays `reward`."""
     size = len(rows)
     loops = rows, np.ones(size), rows // outcomes.n_actions, np.full(size, float(reward))
     others = subset(outcomes, ~np.isin(outcomes.rows, rows))
@@ -117,18 +114,18 @@ def staying(outcomes: Transitions, rows: Array, reward: float, terminated: bool)
 
 
 def absorbing(outcomes: Transitions, ends: Array) -> Transitions:
-    """The same, but each state in `ends` leads to itself and pays nothing."""
+    """Return the outcomes with the states in the mask `ends` made absorbing, with no reward."""
     return staying(outcomes, np.flatnonzero(ends.repeat(outcomes.n_actions)), 0, True)
 
 
-def legal_actions(masks: Any, n_states: int, n_actions: int) -> Array:
-    """Booleans by `[state, action]` from a user's masks; all true for None."""
+def legal_actions(masks: object, n_states: int, n_actions: int) -> Array:
+    """Return a user's action masks as booleans `[state, action]`. None makes all legal."""
     shape = n_states, n_actions
     return np.ones(shape, bool) if masks is None else numbers("action_masks", masks, shape) != 0
 
 
 def with_illegal_rows(outcomes: Transitions, legal: Array) -> tuple[Transitions, Array]:
-    """Give each illegal action that lacks a row one that stays, and pays the table's least.
+    """Give each illegal action without a row a self-loop that pays the lowest reward, at most 0.
 
     Returns the outcomes, and the rows that were filled in.
     """
@@ -139,7 +136,7 @@ def with_illegal_rows(outcomes: Transitions, legal: Array) -> tuple[Transitions,
 
 
 def _ongoing(outcomes: Transitions, start: Array) -> Array:
-    """The states that an episode can be in while it has not ended."""
+    """Return a mask `[state]` of where an episode can be before it has ended."""
     n, going = outcomes.n_states, subset(outcomes, ~outcomes.terminated)
     firsts = np.flatnonzero(start)
     sources = np.concatenate([going.rows // going.n_actions, np.full(len(firsts), n)])
@@ -149,10 +146,10 @@ def _ongoing(outcomes: Transitions, start: Array) -> Array:
 
 
 def ends_as_states(outcomes: Transitions, start: Array) -> tuple[Transitions, Array, Array, Array]:
-    """Make ending a property of states.
+    """Make termination a property of states, where the table gives it for each outcome.
 
     A table may end an episode on a state where others go on. Such outcomes lead to an added state.
-    Returns the outcomes, the ongoing states, the ends, and the states that the added one replaces.
+    Return the outcomes, masks of the ongoing and terminal states, and those the added one replaces.
     """
     ongoing = _ongoing(outcomes, start)
     ambiguous = outcomes.terminated & ongoing[outcomes.successors]
@@ -169,7 +166,7 @@ def ends_as_states(outcomes: Transitions, start: Array) -> tuple[Transitions, Ar
 
 
 def start_probabilities(start: Any, n_states: int) -> Array:
-    """A state or a distribution over states, as the latter."""
+    """Return the start distribution `[state]`, given either that or a single state."""
     if np.ndim(start) == 0:
         return state_set("start", [start], n_states).astype(float)
     probabilities = numbers("start", start, (n_states,))

@@ -1,4 +1,4 @@
-"""Reading the MDP that an env stands for."""
+"""Reading the task, the context and the time limit of a wrapped env."""
 
 from typing import Any
 
@@ -24,11 +24,11 @@ _OBSERVING = (wrappers.FrameStackObservation, gym.ObservationWrapper)
 def peel(
     env: Any, user: str, keep_observations: bool = True, until: str | None = None
 ) -> tuple[Any, int | None]:
-    """The env inside all wrappers, and its time limit. `user` is what needs them.
+    """Return the env inside all wrappers, and its time limit. Errors name `user` as the caller.
 
-    Work on the inner env bypasses wrappers, so one that may change the MDP is refused, not ignored.
-    With `keep_observations`, so is one that changes what an agent sees. A wrapper with the
-    attribute `until` counts as the inner env.
+    Callers bypass the wrappers, so a wrapper that may change the MDP is refused. With
+    `keep_observations`, so is one that changes observations. The outermost wrapper that has an
+    attribute named `until` counts as the inner env.
     """
     limits, neutral = [], _NEUTRAL if keep_observations else _NEUTRAL + _OBSERVING
     inner = None
@@ -47,7 +47,7 @@ def peel(
 
 
 def unwrap(env: Any, user: str, keep_observations: bool = True) -> tuple[Task, Noise, int | None]:
-    """The task, the context and the time limit of an env of this package."""
+    """Return the task, the context and the time limit of an env of this package."""
     env, time_limit = peel(env, user, keep_observations)
     task, context = getattr(env, "task", None), getattr(env, "context", None)
     if not isinstance(task, Task) or not isinstance(context, Noise):
