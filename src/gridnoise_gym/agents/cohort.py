@@ -1,4 +1,4 @@
-"""What all populations share, tabular or deep: their agents' seeds, their env and their plan."""
+"""What tabular and deep populations share: their seeds, their env and their arguments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from gridnoise_gym.noise import ContextLike, as_changes
 
 @dataclass(frozen=True)
 class PopulationResult:
-    """What a population's training gave.
+    """The results of training a population.
 
     Attributes:
         returns: The mean return of each test, by `[agent, test context, round]`.
-        seeds: Each agent's seed. A tabular agent object with that seed learns the same values.
-        steps: The steps of all episodes.
+        seeds: The seeds by `[agent]`. A tabular agent object with that seed learns the same values.
+        steps: The total number of steps, in training and in tests.
         q: The final values by `[agent, state index, action]`, if they were asked for.
         tried: Like `q`: whether the agent took that action in that state during training.
     """
@@ -43,14 +43,14 @@ class PopulationResult:
 
 
 class Rounds(NamedTuple):
-    """How long to train and to test."""
+    """The number of rounds, and the episodes of training and of each test in a round."""
 
     rounds: int
     train_games: int
     test_games: int
 
     def checked(self) -> "Rounds":
-        """Itself, or an error that names the wrong number."""
+        """Return these counts as ints, or raise an error that names the one out of range."""
         return Rounds(
             checks.integer("rounds", self.rounds, 1, 10**7),
             checks.integer("train_games", self.train_games, 0, 10**12),
@@ -86,7 +86,7 @@ class Cohort:
 def selector_and_tests(
     context: ContextLike | Selector | None, tests: Sequence[ContextLike] | None
 ) -> tuple[Selector, list[dict[str, Any]]]:
-    """The contexts of training as a selector, and the changes that each test makes."""
+    """Return a selector of the training contexts, and each test's changes to the env's context."""
     if tests is not None and not isinstance(tests, list | tuple):
         raise checks.GridnoiseError(f"tests must be a list of contexts, not {checks.shown(tests)}.")
     if isinstance(context, Selector):
@@ -98,14 +98,14 @@ def selector_and_tests(
 
 
 def stop_flag(stop: Array | None) -> Array:
-    """The flag that a caller gave, checked; or one that is never set."""
+    """Return the caller's stop flag after checking it, or for None a flag that is never set."""
     if stop is not None and getattr(stop, "shape", None) != (1,):
         raise checks.GridnoiseError("stop must be an array of one boolean.")
     return np.zeros(1, bool) if stop is None else stop
 
 
 def rising(name: str, counts: Sequence[int]) -> list[int]:
-    """`counts`, which must be whole numbers that never fall."""
+    """Return `counts` as a list, or raise unless they are whole numbers that never decrease."""
     found = checks.indices(name, counts, 2**62)
     if (np.diff(found) < 0).any():
         raise checks.GridnoiseError(f"{name} must rise, and {checks.shown(counts)} does not.")

@@ -16,7 +16,7 @@ KEY_BYTES = 16
 
 
 def form_of(space: spaces.Space[Any], floats_are_discrete: bool) -> Form:
-    """The form of a space, which must be discrete."""
+    """Describe a discrete space as JSON data, or raise if it is not discrete."""
     if isinstance(space, spaces.Discrete):
         return {"start": int(space.start), "n": int(space.n)}
     if isinstance(space, spaces.Tuple | spaces.Dict):
@@ -33,12 +33,12 @@ def form_of(space: spaces.Space[Any], floats_are_discrete: bool) -> Form:
 
 
 def key_of(form: Form, obs: Any) -> bytes:
-    """The key of one observation: a hash, so that a key is small however large the board."""
+    """Return an observation's key. It is a hash, so it is small however large the board."""
     return _hash(_bytes_of(form, obs))
 
 
 def keys_of(form: Form, batch: Any) -> list[bytes]:
-    """The key of each observation. An array of them is checked and converted only once."""
+    """Return the key of each observation. An array is checked and converted only once."""
     if "shape" not in form or not isinstance(batch, np.ndarray):
         return [key_of(form, obs) for obs in batch]
     data = _bytes_of(form | {"shape": [len(batch), *form["shape"]]}, batch)
@@ -50,7 +50,7 @@ def _hash(data: Any) -> bytes:
 
 
 def split_batch(form: Form, obs: Any) -> list[Any] | None:
-    """The observations in a batch; None if `obs` is not a batch."""
+    """Return the observations of a batch as a list, or None if `obs` is a single one."""
     if "parts" not in form:
         return list(np.asarray(obs)) if np.ndim(obs) == len(form.get("shape", ())) + 1 else None
     columns = {name: split_batch(part, _part(obs, name)) for name, part in form["parts"]}
@@ -59,7 +59,7 @@ def split_batch(form: Form, obs: Any) -> list[Any] | None:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _part(obs: Any, name: Any) -> Any:
+def _part(obs: Any, name: str | int) -> Any:
     try:
         return obs[name]
     except (LookupError, TypeError):

@@ -19,13 +19,14 @@ _FIRST_ROOM = 64
 
 
 class Knowledge:
-    """States are numbered as they are met, with room for one more that stands for all unmet ones.
+    """One agent's tables, with a row for each visited state and a spare one for all others.
 
-    A user's learner may rely on the numbers, so it gets a Discrete observation as it is.
+    States are numbered in the order of their first visits. A user's learner may rely on state
+    indices, so for it a Discrete observation is its own number, and the tables never grow.
 
     Args:
-        settings: Of the learner.
-        forms: Of the `"observations"` and the `"actions"`.
+        settings: The learner and its settings.
+        forms: The spaces of the `"observations"` and the `"actions"`, from `keys.form_of`.
         streams: The agent's random streams.
     """
 
@@ -42,42 +43,41 @@ class Knowledge:
                 'needs Discrete observations. Use obs_type="index".'
             )
         room = self._form["n"] if self._is_fixed else _FIRST_ROOM
-        self._legal = np.ones((room, n_actions), bool)
+        self._legal = np.ones((room, n_actions), bool)  # [state, action]
         self._compiled = settings.compiled(self._legal)
         self.tables = tables.first_tables(self._learner, room, n_actions)
 
     def visit(self, obs: Any, mask: Array | None) -> int:
-        """The number of a state that training meets, and whose legal actions `mask` marks."""
+        """Return the number of a state met in training. Add it if new, and store its mask."""
         key = keys.key_of(self._form, obs)
         if (state := self.numbers.get(key)) is None:
             state = self.numbers[key] = self._unmet(obs)
             if not self._is_fixed and len(self.numbers) == len(self._legal):
                 self._grow(2 * len(self.numbers))
         if mask is not None and (marks := mask.tolist()) != self._legal[state].tolist():
-            self._legal[state] = mask if any(marks) else playable(mask)  # the first is quicker
+            self._legal[state] = mask if any(marks) else playable(mask)  # `playable` is slower
         return state
 
     def number_of(self, obs: Any) -> int:
-        """The number of any state."""
+        """Return the number of a state without adding it, even if training never visited it."""
         return self.numbers.get(keys.key_of(self._form, obs), self._unmet(obs))
 
     def act(self, state: int, mask: Array | None, is_greedy: bool) -> int:
-        """An action that `mask` allows; without one, that the state allowed when it was met."""
+        """Choose an action that `mask` allows, or else that the state's stored mask allows."""
         legal = self._legal[state] if mask is None else playable(mask)
         legal.flags.writeable = False
         act = explaining(acting.act, self._compiled.learner)
         return act(self._compiled, self.tables, self._streams, state, legal, is_greedy)
 
     def values(self, state: int) -> Array:
-        """Of each action; minus infinity for an illegal one."""
+        """Return a state's values by `[action]`, with minus infinity for illegal actions."""
         out = np.empty((1, self._legal.shape[1]))
-        explaining(acting.fill_values, self._compiled.learner)(
-            self._compiled, self.tables, state, out
-        )
+        fill = explaining(acting.fill_values, self._compiled.learner)
+        fill(self._compiled, self.tables, state, out)
         return np.asarray(out[0])
 
     def values_under(self, batch: Any, masks: Array) -> Array:
-        """By `[k, action]`: the values of `batch[k]`, if `masks[k]` marks its legal actions."""
+        """Return the values `[k, action]` of `batch[k]`, with `masks[k]` for the stored mask."""
         if self._is_fixed:
             states = list(map(self.number_of, batch))
         else:
@@ -94,13 +94,13 @@ class Knowledge:
 
     @functools.cached_property
     def learn_and_choose(self) -> Callable[..., int]:
-        """`acting.learn_and_choose`, which then takes its arguments from `state` on."""
+        """`acting.learn_and_choose`, with the arguments before `state` bound to this agent."""
         first = self._compiled, self.tables, self._streams
         call = specialise(acting.learn_and_choose, *first, 0, 0, 0.0, 0, False, False)
         return functools.partial(explaining(call, self._compiled.learner), *first)
 
     def arrays(self) -> dict[str, Array]:
-        """All of it, as a saved agent holds it."""
+        """Return the tables, keys and masks, by their names in a saved agent's file."""
         used = tables.arrays_of(self._new_tables(self._n_used))
         stored = dict(zip(self._names, tables.corners(self.tables, used), strict=True))
         stored["keys"] = np.frombuffer(b"".join(self.numbers), np.uint8).reshape(-1, keys.KEY_BYTES)
@@ -108,7 +108,7 @@ class Knowledge:
         return stored | numbers | {"masks": self._legal[: self._n_used]}
 
     def restore(self, arrays: dict[str, Array]) -> None:
-        """Take what `arrays` gave. It raises ValueError or LookupError if that does not fit."""
+        """Load the result of `arrays`. Raise ValueError or LookupError if it does not fit."""
         numbers = arrays["numbers"].tolist() if self._is_fixed else range(len(arrays["keys"]))
         self.numbers = dict(zip(map(bytes, arrays["keys"]), numbers, strict=True))
         stored = [arrays[name] for name in self._names]
@@ -137,7 +137,7 @@ class Knowledge:
     def _unmet(self, obs: Any) -> int:
         return int(obs) - int(self._form["start"]) if self._is_fixed else len(self.numbers)
 
-    def _new_tables(self, n_states: int) -> Any:
+    def _new_tables(self, n_states: int) -> tables.LearnerTables:
         return tables.first_tables(self._learner, n_states, self._legal.shape[1])
 
     def _grow(self, room: int) -> None:

@@ -40,7 +40,7 @@ from gridnoise_gym.noise import ContextLike, Noise
 from gridnoise_gym.tasks.outcomes import masked, playable
 
 TEAM_SIZE = 64  # the most agents that one thread steps together; no more than a `BLOCK`
-_TEAM_BYTES = 8 * 10**7  # and the most that their tables take
+_TEAM_BYTES = 8 * 10**7  # the most memory that one team's tables take
 # Trainings may run on several threads, and each may add the landings of a support to the tables.
 _preparing = threading.Lock()
 
@@ -50,7 +50,7 @@ class Population(Cohort):
 
     Args:
         env: An env of this package from `gym.make`, with a time limit.
-        agents: How many; or a range of their numbers, to train a part of a larger population.
+        agents: The number of agents; or a range of their numbers, to train part of a population.
         seed: Agent `i` depends on this and on `i`, and not on `agents` or `workers`.
         own_noise: Whether each agent meets its own MDPs, with its seed XORed into the `noise_seed`
             of every context. Otherwise all agents meet the same ones.
@@ -76,7 +76,7 @@ class Population(Cohort):
         self.device = resolve_device(device, obstacle=gpu_obstacle(self.settings.algorithm))
         self._gpu = Gpu() if self.device == "cuda" else None
         self._task = enumerated(self._source, "A population")
-        self._legal = playable(self._task.rules.masks)
+        self._legal = playable(self._task.rules.masks)  # [state, action]
 
     def train(
         self,
@@ -103,10 +103,10 @@ class Population(Cohort):
             train_games: The episodes of training in a round.
             test_games: The episodes of each test in a round. Nothing is learned from them.
             keep_q: Whether to return the final values, and which of them training tried.
-            keep_tried: Whether to return the latter alone, which takes a ninth of the memory.
+            keep_tried: Whether to return only which actions were tried, in a ninth of the memory.
             test_env: Another env to test in, with the same states and time limit, such as one
-                whose ghost moves otherwise. `tests` then change its context.
-            stop: One boolean. If another thread sets it, training ends with `Stopped`.
+                with another kind of ghost. `tests` then change its context.
+            stop: An array of one boolean. If another thread sets it, this ends with `Stopped`.
         """
         lengths = Rounds(rounds, train_games, test_games).checked()
         tables, plan = self._plan(context, tests, lengths, test_env)
@@ -170,7 +170,7 @@ class Population(Cohort):
     def _train_on_threads(
         self, tables: Tables, plan: Plan, turns: list[int], outputs: Outputs, stop: Array
     ) -> int:
-        """Fill `outputs`, whose `q` has an axis for the values after each number of `turns`."""
+        """Train, and fill `outputs`. `q[agent, k]` holds the values after `turns[k]` more steps."""
         first = first_tables(self.settings.learner, *self._legal.shape)
 
         def train(which: slice) -> int:
@@ -195,14 +195,14 @@ class Population(Cohort):
         return sum(map_on_threads(train, teams, self.workers, stop))
 
     def _teams(self, bytes_of_agent: int) -> list[slice]:
-        """Teams of about one size, and as many for each worker."""
+        """Split the agents into teams of about equal size, with equally many for each worker."""
         size, largest = len(self.seeds), min(max(_TEAM_BYTES // (bytes_of_agent + 1), 1), TEAM_SIZE)
         count = min(math.ceil(size / largest / self.workers) * self.workers, size)
         return [slice(size * k // count, size * (k + 1) // count) for k in range(count)]
 
     @functools.cached_property
     def _counters(self) -> Array:
-        """Of the agents' stream, by `[agent, stream]`. Seeding many is slow, so it is done once."""
+        """The first counter of each random stream, by `[agent, stream]`. Seeding is slow."""
         return np.reshape([agent_streams(seed)["counter"] for seed in self.seeds.tolist()], (-1, 3))
 
     @functools.cached_property
@@ -210,7 +210,7 @@ class Population(Cohort):
         return packed.pack_rows(self._task.rules)
 
     def _tested(self, env: gym.Env[Any, Any] | None) -> tuple[TableTask, Noise]:
-        """The task of the tests, and the context that they change."""
+        """Return the task to test in, and the context that each test's changes apply to."""
         if env is None:
             return self._task, self._context
         task, context, time_limit = unwrap(env, "A population")
@@ -222,7 +222,7 @@ class Population(Cohort):
 
 
 def gpu_obstacle(algorithm: str) -> str | None:
-    """Why a population of this tabular algorithm cannot train on a GPU; None if it can."""
+    """Return why a population of this algorithm cannot train on a GPU, or None if it can."""
     if algorithm in FIRST_ALGORITHMS:
         return None
     return f"Of the tabular learners, only q_learning and sarsa run on a GPU, not {algorithm}."

@@ -15,16 +15,16 @@ _POPULATION_ROOT = np.uint64(int.from_bytes(b"gn-agent"))
 
 
 def agent_seeds(seed: int, agents: range) -> Array:
-    """A seed for each agent, of 48 bits: few enough digits for a spreadsheet to keep them."""
+    """Return seeds by `[agent]`. They have 48 bits, so that a spreadsheet does not round them."""
     key = absorb(_POPULATION_ROOT, np.array([checks.integer("seed", seed, 0)], np.uint64))
     return np.asarray(absorb(key, np.array(agents, np.uint64)) >> np.uint64(16), np.int64)
 
 
 def seed_or_random(seed: int | None) -> int:
-    """The seed that a user gave, checked; or a new one for None."""
+    """Return the user's seed after checking it, or a random seed for None."""
     return secrets.randbits(63) if seed is None else checks.integer("seed", seed, 0)
 
 
 def agent_streams(seed: int) -> Array:
-    """The streams of an agent. Its `WORLD` stream is that of an env reset with the same seed."""
+    """Return an agent's random streams. `WORLD` equals that of an env reset with this seed."""
     return seeded_streams([seed + (stream << 64) for stream in (WORLD, CHOICES, TESTS)])

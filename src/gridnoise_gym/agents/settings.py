@@ -27,10 +27,10 @@ ALGORITHMS: dict[str, Any] = {
     "r_max": RMaxLearner,
     "robust_q": RobustQLearner,
 }
-FIRST_ALGORITHMS = ("q_learning", "sarsa", "random")  # those with CUDA source and a class each
+FIRST_ALGORITHMS = ("q_learning", "sarsa", "random")  # these run on a GPU, and have agent classes
 EXPLORATIONS = ("boltzmann", "epsilon_greedy")
 _EXPLORING = ("exploration", "temperature", "epsilon")
-# What `Population`, `TabularAgent` and an entry of `learners` take for themselves.
+# A learner cannot use these names: `Population`, `TabularAgent` and experiment files take them.
 _TAKEN = {
     "algorithm",
     "name",
@@ -45,8 +45,8 @@ _TAKEN = {
 _RANGES = {"step_size": (0, 1), "discount": (0, 1), "epsilon": (0, 1), "temperature": (1e-9, 1e9)}
 
 
-def is_learner(value: Any) -> bool:
-    """Whether `value` is meant as the class of a compiled learner."""
+def is_learner(value: object) -> bool:
+    """Return whether `value` is a NamedTuple class, as a compiled learner must be."""
     return isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields")
 
 
@@ -56,9 +56,9 @@ class TabularSettings:
 
     Attributes:
         algorithm: A built-in name, or the `"module:Class"` of a user's learner.
-        learner: The NamedTuple of its own settings.
+        learner: The learner's NamedTuple, which holds its own settings.
         exploration: `"boltzmann"` or `"epsilon_greedy"`; None if the learner chooses for itself.
-        temperature: Of Boltzmann exploration.
+        temperature: The temperature of Boltzmann exploration.
         epsilon: The probability that epsilon-greedy exploration takes any legal action.
     """
 
@@ -70,7 +70,7 @@ class TabularSettings:
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> "TabularSettings":
-        """Settings from a user's arguments, refusing any that would have no effect."""
+        """Build settings from a user's arguments, and refuse any that would have no effect."""
         given = dict(arguments)
         name, kind = _learner_class(given.pop("algorithm", "q_learning"))
         exploring = () if kind in implementations[learners.choose_action] else _EXPLORING
@@ -105,13 +105,13 @@ class TabularSettings:
         return ", ".join(f"{name}={value!r}" for name, value in self.as_arguments().items())
 
     def as_arguments(self) -> dict[str, Any]:
-        """All settings that have an effect."""
+        """Return the settings that have an effect, in the form that `from_arguments` takes."""
         used = "temperature" if self.exploration == "boltzmann" else "epsilon"
         names = ("algorithm", "exploration", used) if self.exploration else ("algorithm",)
         return {name: getattr(self, name) for name in names} | dict(self.learner._asdict())
 
     def tuning(self, n_actions: int) -> Tuning:
-        """What kernels take of these settings beside the learner. Each thread needs its own."""
+        """Return the settings for kernels, with scratch space that threads must not share."""
         return Tuning(
             on_policy=bool(getattr(self.learner, "on_policy", False)),
             step_size=float(getattr(self._learning, "step_size", 0)),
@@ -125,7 +125,7 @@ class TabularSettings:
         )
 
     def compiled(self, legal: Array) -> Compiled:
-        """The learner with its present code, for the actions that `legal[state, action]` marks."""
+        """Return the learner as kernels take it, with the legal actions `[state, action]`."""
         seen, n_actions = legal.view(), legal.shape[1]
         seen.flags.writeable = False
         learner = LearnerGuard.around(self._learning)
@@ -137,7 +137,7 @@ class TabularSettings:
 
 
 def _learner_class(algorithm: Any) -> tuple[str, Any]:
-    """The name and the class of an algorithm, which is given by either."""
+    """Return the name and the class of an algorithm, given either of them."""
     if algorithm == "batched_dqn":
         raise checks.GridnoiseError(
             "batched_dqn is not tabular. Use gridnoise_gym.deep.BatchedDQN."
@@ -164,13 +164,13 @@ def _learner_class(algorithm: Any) -> tuple[str, Any]:
     return f"{kind.__module__}:{kind.__qualname__}", kind
 
 
-def _type_of(kind: Any, field: str) -> Any:
-    """A setting's type. One that is annotated as a float may have a whole number as its default."""
+def _type_of(kind: Any, field: str) -> type:
+    """Return a setting's type: float if it is annotated so, or else the type of its default."""
     is_float = get_type_hints(kind).get(field) is float
     return float if is_float else type(kind._field_defaults[field])
 
 
-def _checked(name: str, value: Any, wanted: type, ranges: dict[str, Any]) -> Any:
+def _checked(name: str, value: object, wanted: type, ranges: dict[str, tuple[float, float]]) -> Any:
     if wanted is bool:
         return checks.flag(name, value)
     check: Any = checks.integer if wanted is int else checks.number

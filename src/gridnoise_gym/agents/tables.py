@@ -9,21 +9,23 @@ from gridnoise_gym import checks, learners
 from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.jit import Array
 
+LearnerTables = Array | tuple[Array, ...]
 
-def arrays_of(tables: Any) -> list[Array]:
-    """The arrays in `tables`."""
+
+def arrays_of(tables: LearnerTables) -> list[Array]:
+    """Return the arrays of `tables` as a list."""
     return list(tables) if isinstance(tables, tuple) else [tables]
 
 
-def each(function: Callable[[Array], Array], tables: Any) -> Any:
-    """Tables of the same form, with `function` applied to each array."""
+def each(function: Callable[[Array], Array], tables: LearnerTables) -> Any:
+    """Apply `function` to each array, and return the results in the structure of `tables`."""
     if not isinstance(tables, tuple):
         return function(tables)
     return getattr(tables, "_make", tuple)(map(function, tables))
 
 
-def first_tables(learner: Any, n_states: int, n_actions: int) -> Any:
-    """What the learner's `new_tables` gives, checked, with no two arrays sharing memory."""
+def first_tables(learner: Any, n_states: int, n_actions: int) -> LearnerTables:
+    """Return the learner's `new_tables`, checked, and copied so that no arrays share memory."""
     tables = learners.new_tables(learner, n_states, n_actions)
     arrays = arrays_of(tables)
     if not arrays or not all(
@@ -43,24 +45,25 @@ def first_tables(learner: Any, n_states: int, n_actions: int) -> Any:
                 "new_tables gives other tables at each call, which no seed controls. All agents "
                 "start from the same ones, and draw from the stream in update."
             )
-    return each(lambda array: np.array(array, order="C"), tables)
+    copied: LearnerTables = each(lambda array: np.array(array, order="C"), tables)
+    return copied
 
 
-def corners(tables: Any, smaller: Sequence[Array]) -> list[Array]:
-    """The part of each table that starts where it does, and has the shape of one of `smaller`."""
+def corners(tables: LearnerTables, smaller: Sequence[Array]) -> list[Array]:
+    """Return a view of each table's leading corner, shaped like its partner in `smaller`."""
     pairs = zip(arrays_of(tables), smaller, strict=True)
     return [table[tuple(map(slice, small.shape))] for table, small in pairs]
 
 
-def filled(tables: Any, smaller: Sequence[Array]) -> Any:
-    """`tables`, with `smaller` ones copied into their corners."""
+def filled(tables: LearnerTables, smaller: Sequence[Array]) -> Any:
+    """Copy the `smaller` arrays into the leading corners of `tables`, and return `tables`."""
     for corner, small in zip(corners(tables, smaller), smaller, strict=True):
         corner[...] = small
     return tables
 
 
 def can_grow(learner: Any, n_actions: int) -> bool:
-    """Whether the tables for more states begin with those for fewer."""
+    """Return whether new tables for more states begin with the new tables for fewer."""
     fewer, more = (first_tables(learner, n_states, n_actions) for n_states in (8, 16))
     pairs = zip(corners(more, arrays_of(fewer)), arrays_of(fewer), strict=True)
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)

@@ -1,4 +1,4 @@
-"""Tabular agents as objects. They store only the states that they meet, so any board will do."""
+"""Tabular agents as objects. They store only visited states, so they work on any board."""
 
 import math
 import os
@@ -24,7 +24,7 @@ class TabularAgent:
     Args:
         env: Any Gymnasium env with discrete observations and actions.
         seed: Seeds the agent's choices and the first episode that it learns from.
-        use_mask: Whether to take only the actions that `info["action_mask"]` opens.
+        use_mask: Whether to take only the actions that `info["action_mask"]` marks as legal.
         **settings: The `algorithm`, as a name or a learner's class, and its settings.
     """
 
@@ -58,12 +58,12 @@ class TabularAgent:
 
     @property
     def n_states_seen(self) -> int:
-        """The number of states that it has met in training."""
+        """The number of states that the agent has visited in training."""
         return len(self._knowledge.numbers)
 
     @property
     def tables(self) -> Any:
-        """Its learner's tables. They may have room for states that it has not met."""
+        """The learner's tables. They may have spare rows for states not yet visited."""
         return self._knowledge.tables
 
     def set_env(self, env: gym.Env[Any, Any]) -> None:
@@ -99,7 +99,7 @@ class TabularAgent:
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[Any, None]:
-        """An action for an observation, or an array of them for a batch; and None.
+        """Return `(action, None)` for an observation, or `(actions, None)` for a batch.
 
         With `deterministic` the action is a best one, with ties broken at random; otherwise the
         agent explores. Without `action_masks` it uses the mask that it saw in that state.
@@ -107,7 +107,7 @@ class TabularAgent:
         """
         batch = keys.split_batch(self._forms["observations"], observation)
         n_actions, first_action = self._forms["actions"]["n"], self._forms["actions"]["start"]
-        masks: Any = [None] * (1 if batch is None else len(batch))
+        masks: Array | list[None] = [None] * (1 if batch is None else len(batch))
         if action_masks is not None:
             shape = (n_actions,) if batch is None else (len(batch), n_actions)
             masks = _checked_mask(action_masks, shape).reshape(-1, n_actions)
@@ -121,16 +121,15 @@ class TabularAgent:
 
     def seed_ties(self, seed: int) -> None:
         """Seed the tie-breaks of greedy predictions. Learning has a stream of its own."""
-        self._streams[learning.TESTS] = agent_streams(checks.integer("seed", seed, 0))[
-            learning.TESTS
-        ]
+        streams = agent_streams(checks.integer("seed", seed, 0))
+        self._streams[learning.TESTS] = streams[learning.TESTS]
 
     def q_values(self, observation: Any) -> Array:
-        """The value of each action; minus infinity for those that the agent saw as illegal."""
+        """Return the values by `[action]`, with minus infinity for actions seen to be illegal."""
         return self._knowledge.values(self._knowledge.number_of(observation))
 
     def legal_values(self, observations: Any, masks: Array) -> Array:
-        """For a batch: the values by which `predict` acts under these masks."""
+        """Return the values `[batch, action]` that `predict` maximises under these masks."""
         return self._knowledge.values_under(observations, masks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -155,7 +154,7 @@ class TabularAgent:
         env: gym.Env[Any, Any] | None = None,
         algorithm: Any = None,
     ) -> Self:
-        """Read a saved agent. With an env, which must fit, it can go on learning.
+        """Read a saved agent. Given an env with the same spaces, it can go on learning.
 
         A file never decides what code is imported, so a user's learner is given as `algorithm`.
         """
@@ -233,7 +232,7 @@ class RandomAgent(TabularAgent):
 _CLASSES = {kind.algorithm: kind for kind in (QLearning, Sarsa, RandomAgent)}
 
 
-def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
+def _checked_mask(mask: object, shape: tuple[int, ...]) -> Array:
     array = np.asarray(mask)
     if array.shape != shape or array.dtype.kind not in "biuf":
         raise checks.GridnoiseError(
@@ -243,7 +242,7 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
 
 
 def _algorithm_of(header: dict[str, Any], given: Any, path: Path) -> Any:
-    """What to load a file as: its own built-in algorithm, or the user's class that was `given`."""
+    """Return the algorithm to load: the file's built-in one, or the user's class `given`."""
     try:
         stored = str(header["settings"]["algorithm"])
     except (LookupError, TypeError):
@@ -262,7 +261,7 @@ def _restore(
     asked: type[TabularAgent], header: dict[str, Any], arrays: dict[str, Array], algorithm: Any
 ) -> TabularAgent:
     given = header["settings"] | {"algorithm": algorithm}
-    if header["format_version"] == 1:  # it holds the amounts of both ways of exploring
+    if header["format_version"] == 1:  # version 1 stored both epsilon and temperature
         del given["epsilon" if given["exploration"] == "boltzmann" else "temperature"]
     settings = TabularSettings.from_arguments(given)
     is_asked = asked is not TabularAgent and asked.algorithm in (None, settings.algorithm)

@@ -19,32 +19,32 @@ _DRAWS_AT_ONCE = 128
 
 
 class Steps(NamedTuple):
-    """Steps of all agents. The first axis of each array is the agent."""
+    """Transitions of all agents: by `[agent]`, or by `[agent, batch]` when sampled."""
 
-    inputs: Any
+    inputs: Any  # [..., input]
     actions: Any
-    rewards: Any  # scaled
+    rewards: Any  # multiplied by `reward_scale`
     terminated: Any
-    next_inputs: Any  # after a truncation, of the episode's last state
-    next_legal: Any
+    next_inputs: Any  # [..., input]; after a truncation, the episode's last observation
+    next_legal: Any  # [..., action]
 
 
 def _kinds(inputs: Inputs, n_actions: int) -> Steps:
-    """The type of one step's part in each array."""
+    """Return the dtype, with its shape, that one transition has in each field of `Steps`."""
     seen = np.dtype((inputs.dtype, (inputs.size,)))
     others = np.dtype(np.int32), np.dtype(np.float32), np.dtype(bool)
     return Steps(seen, *others, seen, np.dtype((bool, (n_actions,))))
 
 
 def layer_sizes(settings: BatchedDQNSettings, inputs: Inputs, n_actions: int) -> Sequence[int]:
-    """From the inputs to the actions."""
+    """Return the width of each layer, from the inputs to the actions."""
     return [inputs.size, *[settings.hidden_size] * settings.hidden_layers, n_actions]
 
 
 def bytes_per_agent(
     settings: BatchedDQNSettings, inputs: Inputs, n_actions: int, snapshots: int
 ) -> int:
-    """Of a full replay buffer, the networks, Adam's state, one update, and some `snapshots`."""
+    """Estimate the bytes of a full replay buffer, the networks, Adam, an update and snapshots."""
     sizes = np.array(layer_sizes(settings, inputs, n_actions))
     weights = int((sizes[:-1] + 1) @ sizes[1:])
     step = sum(kind.itemsize for kind in _kinds(inputs, n_actions))
@@ -53,7 +53,7 @@ def bytes_per_agent(
 
 
 def _uniforms(seeds: Array, purpose: int, width: int) -> Iterator[Array]:
-    """For ever, `[agent, width]` draws from [0, 1), each agent's from its own generator."""
+    """Yield draws `[agent, width]` from [0, 1) for ever. Each agent has its own generator."""
     generators = [np.random.default_rng([seed, purpose]) for seed in seeds.tolist()]
     while True:
         yield from np.stack([each.random((_DRAWS_AT_ONCE, width)) for each in generators], axis=1)
@@ -70,7 +70,7 @@ class DQNs:
         self.target = self.online.of()
         parameters = [each.requires_grad_() for each in self.online.parameters]
         self._optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
-        # By step and then by agent, so that a step is one write. It stays in the host's memory.
+        # The replay buffer is `[step, agent]`, so that a step is one write. It stays on the host.
         shape = settings.buffer_size, len(seeds)
         self._replay = Steps(*(np.empty(shape, kind) for kind in _kinds(inputs, n_actions)))
         self._choices = _uniforms(seeds, CHOICES, 1 + n_actions)
@@ -79,7 +79,7 @@ class DQNs:
         self.n_steps = self.n_updates = 0
 
     def choose(self, inputs: Array, legal: Array) -> Array:
-        """Each agent's epsilon-greedy action among its legal ones."""
+        """Return epsilon-greedy actions for `inputs[agent, input]` and `legal[agent, action]`."""
         settings, draws = self._settings, next(self._choices)
         fallen = min(self.n_updates / settings.epsilon_updates, 1)
         explores = draws[:, 0] < 1 - fallen * (1 - settings.final_epsilon)
@@ -106,13 +106,13 @@ class DQNs:
         return Steps(*(each.reshape(-1, *each.shape[2:]).take(rows, 0) for each in self._replay))
 
     def update(self, steps: Steps) -> None:
-        """One step of Adam for each agent, on its own batch: `[agent, batch, ...]`."""
+        """Take one step of Adam for each agent, on its own batch `[agent, batch, ...]`."""
         batch = Steps(*(torch.from_numpy(each).to(self._device) for each in steps))
         with torch.no_grad():
             future = self.target(batch.next_inputs).where(batch.next_legal, -torch.inf).amax(2)
             targets = batch.rewards + self._settings.discount * future * ~batch.terminated
         values = self.online(batch.inputs).gather(2, batch.actions.long()[..., None])[..., 0]
-        # A sum over agents of their mean losses: each one's gradient is what it would be alone.
+        # Summing the agents' mean losses gives each agent the gradient that it would have alone.
         loss = torch.nn.functional.smooth_l1_loss(values, targets, reduction="sum")
         parameters = self.online.parameters
         gradients = torch.autograd.grad(loss / values.shape[1], parameters)

@@ -1,4 +1,4 @@
-"""From observations to a network's inputs."""
+"""Converting observations into a network's inputs."""
 
 import math
 from typing import Any
@@ -11,10 +11,10 @@ from gridnoise_gym.kernels.jit import Array
 
 
 class Inputs:
-    """How observations become a network's inputs: flat, an index one-hot, and the context last.
+    """Flattens observations for a network. An index becomes one-hot, and the context comes last.
 
     Args:
-        space: Of the env's own observations.
+        space: The env's observation space, without the context.
         n_context: The number of observed fields of the context.
     """
 
@@ -26,7 +26,7 @@ class Inputs:
         self.dtype = np.dtype(np.uint8 if fits_bytes else np.float32)
 
     def __call__(self, obs: Any) -> Array:
-        """`[batch, size]`, from one observation or a batch."""
+        """Return the inputs `[batch, size]` for one observation or a batch."""
         own = np.asarray(obs["obs"] if self._n_context else obs)
         if self.is_batch(obs) and own.shape[1:] != self._shape:
             raise checks.GridnoiseError(
@@ -34,13 +34,12 @@ class Inputs:
             )
         flat = own.reshape(-1, math.prod(self._shape))
         if self._is_index:
-            flat = checks.indices("observation", flat[:, 0], self.size)[:, None] == np.arange(
-                self._own_size
-            )
+            indices = checks.indices("observation", flat[:, 0], self.size)
+            flat = indices[:, None] == np.arange(self._own_size)
         if self._n_context:
             flat = np.hstack([flat, np.reshape(obs["context"], (len(flat), -1))])
         return flat.astype(self.dtype)
 
     def is_batch(self, obs: Any) -> bool:
-        """Whether `obs` is more than one observation."""
+        """Return whether `obs` is a batch of observations."""
         return bool(np.shape(obs["obs"] if self._n_context else obs) != self._shape)

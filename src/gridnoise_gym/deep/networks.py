@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ class Networks(NamedTuple):
 
     @classmethod
     def new(cls, seeds: Array, sizes: Sequence[int], device: str) -> "Networks":
-        """One for each seed, with the first weights distributed as in `torch.nn.Linear`."""
+        """Make a network for each seed, with weights initialised as in `torch.nn.Linear`."""
         generators = [np.random.default_rng([seed, WEIGHTS]) for seed in seeds.tolist()]
         shapes = parameter_shapes(sizes)
         drawn = [
@@ -43,7 +43,7 @@ class Networks(NamedTuple):
         return cls([torch.tensor(each, dtype=torch.float32, device=device) for each in parameters])
 
     def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
-        """From `[agent, batch, input]` to the values by `[agent, batch, action]`."""
+        """Return the Q-values `[agent, batch, action]` of `inputs[agent, batch, input]`."""
         signals = inputs.float()
         for k in range(0, len(self.parameters), 2):
             signals = torch.baddbmm(
@@ -52,7 +52,7 @@ class Networks(NamedTuple):
         return signals
 
     def values(self, inputs: Array) -> Array:
-        """The same in NumPy, without gradients."""
+        """Call the networks on a NumPy array, without gradients. Raise if one has diverged."""
         with torch.no_grad():
             found = self(torch.from_numpy(inputs).to(self.parameters[0].device)).cpu().numpy()
         if not np.isfinite(found).all():
@@ -62,14 +62,14 @@ class Networks(NamedTuple):
         return found
 
     def best_actions(self, inputs: Array, masks: Array) -> Array:
-        """The legal action with the largest value, by `[agent, batch]`."""
+        """Return the legal action with the largest value, by `[agent, batch]`."""
         return np.asarray(masked(self.values(inputs), masks).argmax(axis=-1))
 
-    def of(self, agents: Any = slice(None)) -> "Networks":
-        """A copy of some agents' networks."""
+    def of(self, agents: slice | Array | list[int] = slice(None)) -> "Networks":
+        """Return a copy of some agents' networks."""
         return Networks([each.detach()[agents].clone() for each in self.parameters])
 
-    def take(self, others: "Networks", agents: Any = slice(None)) -> None:
+    def take(self, others: "Networks", agents: slice | Array = slice(None)) -> None:
         """Copy some agents' weights from `others`."""
         for ours, theirs in zip(self.parameters, others.parameters, strict=True):
             ours[agents] = theirs.detach()[agents]
@@ -77,8 +77,8 @@ class Networks(NamedTuple):
 
 @contextlib.contextmanager
 def without_denormals() -> Iterator[None]:
-    """Adam's averages for unused weights decay into numbers that the processor is slow on."""
-    was_on = sys.float_info.min / 2 == 0  # torch cannot report it, but Python's floats share it
+    """Flush denormal floats to 0. They are slow, and Adam's averages decay into them."""
+    was_on = sys.float_info.min / 2 == 0  # torch has no getter, but Python's floats obey the flag
     torch.set_flush_denormal(True)
     try:
         yield

@@ -17,12 +17,11 @@ class TrainedDQN:
         self._network, self._inputs, self._scale = network, inputs, reward_scale
 
     def q_values(self, observation: Any) -> Array:
-        """The value of each action, in the env's rewards, for an observation or a batch."""
+        """Return the values by `[action]` or `[batch, action]`, in units of the env's rewards."""
         values = self._network.values(self._inputs(observation)[None])[0].astype(float)
-        return np.asarray(
-            (values if self._inputs.is_batch(observation) else values[0]) / self._scale
-        )
+        is_batch = self._inputs.is_batch(observation)
+        return np.asarray((values if is_batch else values[0]) / self._scale)
 
     def predict(self, observation: Any, action_masks: Any) -> tuple[Array, None]:
-        """The best legal action for an observation, or for each of a batch; and None."""
+        """Return `(action, None)` with the best legal action, or with one for each of a batch."""
         return masked(self.q_values(observation), np.asarray(action_masks)).argmax(axis=-1), None
