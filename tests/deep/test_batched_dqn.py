@@ -175,3 +175,8 @@ def test_networks_on_a_gpu_learn_what_they_do_on_the_cpu(tmp_path):
     gpu.save(tmp_path / "dqns.npz")
     agents = gpu.agent(0), BatchedDQN.load(tmp_path / "dqns.npz", env).agent(0)
     np.testing.assert_allclose(*(each.q_values(env.reset()[0]) for each in agents), atol=1e-3)
+
+
+def test_an_index_past_the_last_state_is_refused_beside_a_context():
+    with pytest.raises(gn.GridnoiseError, match="from 0 to 2, not 3"):
+        Inputs(gym.spaces.Discrete(3), 2)({"obs": 3, "context": [0.1, 0.2]})

@@ -34,7 +34,7 @@ class Inputs:
             )
         flat = own.reshape(-1, math.prod(self._shape))
         if self._is_index:
-            indices = checks.indices("observation", flat[:, 0], self.size)
+            indices = checks.indices("observation", flat[:, 0], self._own_size)
             flat = indices[:, None] == np.arange(self._own_size)
         if self._n_context:
             flat = np.hstack([flat, np.reshape(obs["context"], (len(flat), -1))])
