@@ -194,7 +194,7 @@ class BatchedDQN(Cohort):
     @staticmethod
     def _envs(env: Any, size: int, **more: Any) -> NoisyVectorEnv:
         task, context, time_limit = unwrap(env, "A population")
-        arguments = as_changes(context) | {"obs_type": env.unwrapped.obs_type} | more
+        arguments = as_changes(context) | env.unwrapped.view | more
         envs = NoisyVectorEnv(size, task, max_episode_steps=time_limit, **arguments)
         envs.workers = 1  # torch has the threads
         return envs

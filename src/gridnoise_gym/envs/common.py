@@ -21,19 +21,20 @@ from gridnoise_gym.kernels.stepping import Observations
 from gridnoise_gym.mdp.tables import EnumeratedTask, fastest_form
 from gridnoise_gym.noise import FIELDS, SUPPORTS, Noise, as_changes
 from gridnoise_gym.tasks import TaskLike, make_task
-from gridnoise_gym.tasks.base import claimed_names
+from gridnoise_gym.tasks.base import CENTRED, MAX_VIEW_RADIUS, VIEW_RADIUS, claimed_names
 from gridnoise_gym.tasks.outcomes import indices_of, states_of
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
 _TABLES_FROM = 16  # with fewer envs, the call into the kernel takes longer than the rules
 _LOOKING_UP_FROM, _LOOKED_UP_BYTES = 128, 2**20  # envs, and all states' observations
-_ARGUMENTS = (*FIELDS, "obs_type", "render_mode", "max_states")
+_ARGUMENTS = (*FIELDS, "obs_type", "view_radius", "render_mode", "max_states")
 
 
 class EnvCore:
     """Some envs of one task."""
 
     _spec: EnvSpec | None = None
+    view_radius: int | None = None
     _np_random: np.random.Generator | None
     _np_random_seed: int | None
     _by_index: Array | None = (
@@ -56,12 +57,14 @@ class EnvCore:
         """Build the task and its clean games. Returns the `arguments` that are left for the env."""
         if render_mode is not None:
             checks.choice("render_mode", render_mode, METADATA["render_modes"])
-        ours = (FIELDS.keys() | {"workers"} & set(own_arguments)) - claimed_names(task)
+        ours = ({*FIELDS, "view_radius"} | {"workers"} & set(own_arguments)) - claimed_names(task)
         task_arguments = {name: value for name, value in arguments.items() if name not in ours}
         self.task = make_task(task, task_arguments, max_states, (*_ARGUMENTS, *own_arguments))
         self.obs_type = obs_type
         self.render_mode = render_mode
-        self._space = self.task.observation_space(obs_type)
+        left = {name: value for name, value in arguments.items() if name in ours}
+        self.view_radius = self._checked_radius(left.pop("view_radius", None))
+        self._space = self.task.observation_space(obs_type, self.view_radius or VIEW_RADIUS)
         self._obs_shape: tuple[int, ...] = self._space.shape or ()
         self._n_actions = self.task.n_actions
         self._obs_size = math.prod(self._obs_shape)
@@ -74,7 +77,24 @@ class EnvCore:
             np.repeat(weights.pack([Noise()]), size),
         )
         self._started = False
-        return {name: value for name, value in arguments.items() if name in ours}
+        return left
+
+    def _checked_radius(self, given: Any) -> int | None:
+        """Return the radius of the centred view, or None for any other observation."""
+        if self.obs_type == CENTRED and self.task.centred_highs:
+            radius = VIEW_RADIUS if given is None else given
+            return checks.integer("view_radius", radius, 1, MAX_VIEW_RADIUS)
+        if given is not None:
+            raise checks.GridnoiseError(
+                f"view_radius has no effect unless obs_type={CENTRED!r}, which Pacman offers."
+            )
+        return None
+
+    @property
+    def view(self) -> dict[str, Any]:
+        """The arguments that give another env of this task the same observations."""
+        radius = {"view_radius": self.view_radius} if self.view_radius else {}
+        return {"obs_type": self.obs_type} | radius
 
     def _move_to_tables(self, size: int) -> None:
         """Run on tables, where that is faster. Observations then come from a table too."""
@@ -171,6 +191,8 @@ class EnvCore:
             obs = np.empty(size, np.int64)
         elif self.obs_type == "rgb":
             obs = np.empty(size, bool)  # which no kernel writes
+        elif self.view_radius:
+            obs = self._new_observations(size)  # its shape tells the kernel the radius
         else:
             obs = np.empty((size, self._obs_size), self._space.dtype)
         return Observations(obs, np.empty((size, self._n_actions), np.int8), self._actions)

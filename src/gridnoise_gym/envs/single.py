@@ -33,10 +33,10 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
 
     Args:
         task: A built-in task's name, or a `Task`: an object, a class or a `"module:Class"`.
-        obs_type: `"vector"`, `"grid"`, `"index"` or `"rgb"`, of those that the task offers.
+        obs_type: `"vector"`, `"grid"`, `"egocentric"`, `"index"` or `"rgb"`, if the task has it.
         render_mode: None, `"rgb_array"`, `"ansi"` or `"human"`.
         max_states: The most states that may be enumerated; 2,000,000 by default.
-        **arguments: The fields of `Noise`, and the task's own arguments.
+        **arguments: The fields of `Noise`, the task's own arguments, and `view_radius`.
     """
 
     metadata = common.METADATA

@@ -102,3 +102,9 @@ def observe_vector(rules: Any, state: Array, out: Array) -> None:
 def observe_grid(rules: Any, state: Array, out: Array) -> None:
     """Fill all of `out`, uint8 planes `(C, H, W)` laid flat."""
     raise GridnoiseError("The task does not implement observe_grid.")
+
+
+@_stub
+def observe_centred(rules: Any, state: Array, out: Array) -> None:
+    """Fill all of `out`, uint8 planes `(C, side, side)` with the player at their centre."""
+    raise GridnoiseError("The task does not implement observe_centred.")

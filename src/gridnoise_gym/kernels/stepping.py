@@ -81,6 +81,9 @@ def _observer_for(rules: Any, state: Any, obs: Any, i: Any) -> Any:
     def grid(rules: Any, state: Array, obs: Array, i: int) -> None:
         task.observe_grid(rules, state, obs[i])
 
+    def centred(rules: Any, state: Array, obs: Array, i: int) -> None:
+        task.observe_centred(rules, state, obs[i])
+
     def index(rules: Any, state: Array, obs: Array, i: int) -> None:
         obs[i] = task.encode(rules, state)
 
@@ -88,7 +91,7 @@ def _observer_for(rules: Any, state: Any, obs: Any, i: Any) -> Any:
         pass
 
     observers = {types.float32: vector, types.uint8: grid, types.int64: index}
-    return observers.get(obs.dtype, drawn_in_python)
+    return centred if obs.ndim == 4 else observers.get(obs.dtype, drawn_in_python)
 
 
 @inline

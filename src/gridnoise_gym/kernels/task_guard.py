@@ -108,6 +108,10 @@ def _observe_grid(rules: Guard, state: Array, out: Array) -> None:
     task.observe_grid(rules.inner, state, out)
 
 
+def _observe_centred(rules: Guard, state: Array, out: Array) -> None:
+    task.observe_centred(rules.inner, state, out)
+
+
 class TaskGuard(Guard):
     """Around a user's rules."""
 

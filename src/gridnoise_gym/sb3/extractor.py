@@ -13,8 +13,8 @@ from torch import nn
 class BoardCNN(BaseFeaturesExtractor):
     """The thesis's network: 3 x 3 convolutions that keep the board's size, then one dense layer.
 
-    It is for `obs_type="grid"`, and scales each plane to at most 1. An observation that is not
-    planes goes straight to the dense layer, and so does the `"context"` of an observed context.
+    It is for `"grid"` or `"egocentric"`, and scales each plane to at most 1. An observation that is
+    not planes goes straight to the dense layer, and so does an observed context.
 
     Args:
         observation_space: Stable-Baselines3 passes it.

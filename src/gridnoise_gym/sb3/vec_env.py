@@ -24,7 +24,7 @@ from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes, obser
 from gridnoise_gym.tasks.outcomes import playable
 
 _BY_ENV = ("context", "n_targets")
-_SHARED = ("render_mode", "task", "obs_type", "max_episode_steps")
+_SHARED = ("render_mode", "task", "obs_type", "view_radius", "max_episode_steps")
 _OWN = ("observation_space", "action_space", "metadata")
 _METHODS = ("action_masks", "set_context", "render")
 _ATTRIBUTES = (*_BY_ENV, *_SHARED, *_OWN, *_METHODS, "spec", "_max_episode_steps")

@@ -25,6 +25,8 @@ from gridnoise_gym.registry import TASKS
 from gridnoise_gym.tasks.tiles import Tiles
 
 MAX_STATES = 2_000_000
+CENTRED = "egocentric"
+VIEW_RADIUS, MAX_VIEW_RADIUS = 4, 30  # the widest view shows all of any generated board
 
 
 class Task(abc.ABC):
@@ -59,6 +61,7 @@ class Task(abc.ABC):
     browser_screen: str | type | None = None
     layout_names: tuple[str, ...] = ()  # those that are no files
     mark_cells: Any = None  # a kernel `(rules, states, codes)`: see `tasks.tiles`
+    centred_highs: tuple[int, ...] = ()  # the largest value in each plane of `observe_centred`
     index_decides_observations = False  # also where an episode has ended
     _kernel_rules: tuple[Any, Any] | None = None  # `rules`, and the same as kernels take them
 
@@ -187,11 +190,15 @@ class Task(abc.ABC):
             "the agent objects."
         )
 
-    def observation_space(self, obs_type: str) -> spaces.Space[Any]:
+    def observation_space(self, obs_type: str, view_radius: int = VIEW_RADIUS) -> spaces.Space[Any]:
         """The space of one kind of observation."""
         offered = [*self.obs_types, *(["index"] if self.n_items else [])]
         if checks.choice("obs_type", obs_type, offered) not in self.obs_types:
             return spaces.Discrete(self.count_states("obs_type='index'"))
+        if obs_type == CENTRED and self.centred_highs:
+            highs = np.array(self.centred_highs, np.uint8)[:, None, None]
+            highs = np.tile(highs, (2 * view_radius + 1,) * 2)
+            return spaces.Box(np.zeros_like(highs), highs, dtype=np.uint8)
         space = self.make_space(obs_type)
         if obs_type not in ("rgb", "index") and space.dtype not in (np.float32, np.uint8):
             raise checks.GridnoiseError(
@@ -239,7 +246,7 @@ def _factory(task: TaskLike) -> Any:
 def claimed_names(task: TaskLike) -> set[str]:
     """Those of the env's arguments that this task has too, and so takes for itself."""
     own = () if isinstance(task, Task) else inspect.signature(_factory(task)).parameters
-    return {"slip", "density", "branching", "workers"}.intersection(own)
+    return {"slip", "density", "branching", "workers", "view_radius"}.intersection(own)
 
 
 def make_task(

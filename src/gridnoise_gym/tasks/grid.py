@@ -30,7 +30,7 @@ class GridTask(Task):
         plane_highs: The largest value in each plane of the `"grid"` observation.
     """
 
-    obs_types = ("vector", "grid", "rgb")
+    obs_types: tuple[str, ...] = ("vector", "grid", "rgb")
 
     def __init__(self, walls: Array, vector_size: int, plane_highs: list[int]) -> None:
         self.walls, self.shape = walls, (len(walls), walls.shape[1])

@@ -136,7 +136,7 @@ class _BudgetedEnv(NoisyEnv):
 def budgeted(plain: Any, schedule: Selector, budget: Budget) -> gym.Env[Any, Any]:
     """Return an env like `plain`, which spends `budget` and follows a schedule of steps."""
     task, context, time_limit = unwrap(plain, "The benchmark")
-    env = _BudgetedEnv(task, obs_type=plain.unwrapped.obs_type, **as_changes(context))
+    env = _BudgetedEnv(task, **plain.unwrapped.view, **as_changes(context))
     env.budget = budget
     env.stages = tuple(zip(schedule.selection.starts.tolist(), schedule.contexts, strict=False))
     env.begin_stages(0)

@@ -12,10 +12,11 @@ from gridnoise_gym import checks, extras, own_code
 from gridnoise_gym.agents import deep_settings as deep
 from gridnoise_gym.agents.settings import ALGORITHMS, TabularSettings, is_learner
 from gridnoise_gym.agents.tabular import TabularAgent
+from gridnoise_gym.tasks.base import CENTRED
 from gridnoise_gym.tasks.grid import GridTask
 
 _OBJECTS = "objects:ObjectTrainer"
-_OBS_TYPES = *GridTask.obs_types, "index"  # a class may prefer one that a task does not offer
+_OBS_TYPES = *GridTask.obs_types, CENTRED, "index"  # a class may prefer one that a task lacks
 
 
 class BuiltIn(NamedTuple):

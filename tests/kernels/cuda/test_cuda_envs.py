@@ -83,7 +83,13 @@ def test_trajectories_are_the_cpus(cupy, env_id, mode):
 
 @pytest.mark.parametrize(
     ("env_id", "obs_type"),
-    [(V3, "index"), (V3, "grid"), ("BreakoutNoisy-v0", "grid"), ("LoCANoisy-v0", "rgb")],
+    [
+        (V3, "index"),
+        (V3, "grid"),
+        (V3, "egocentric"),
+        ("BreakoutNoisy-v0", "grid"),
+        ("LoCANoisy-v0", "rgb"),
+    ],
 )
 def test_each_kind_of_observation_is_the_cpus(cupy, env_id, obs_type, monkeypatch):
     monkeypatch.setattr(cuda_vector, "_CHUNK_BYTES", 100_000)

@@ -70,7 +70,7 @@ def board_scorers(env: Any, boards: Sequence[int], episodes: int) -> Iterator[Sc
     if not isinstance(task, Mazes) or time_limit is None:
         raise checks.GridnoiseError(f"Scores on boards need an env of {MAZES}, with a time limit.")
     noise = as_changes(context)
-    seen = noise | {"obs_type": env.unwrapped.obs_type, "max_episode_steps": time_limit}
+    seen = noise | env.unwrapped.view | {"max_episode_steps": time_limit}
 
     def scorer(board: int) -> Scorer:
         fixed = task.fixed(board)

@@ -17,7 +17,7 @@ BUILT_IN = (*PAIR, "random", "optimal", "clean_optimal")
 _WAYS = {"contexts": ("order",), "ranges": (), "schedule": ("unit",), "ramp": ("unit",)}
 _AT_THE_TEST = "level"
 # What training and tests must share, or what a protocol sets in another way.
-_NOT_IN_ENV = ("id", "task", "name", "obs_type", "max_episode_steps", *FIELDS)
+_NOT_IN_ENV = ("id", "task", "name", "obs_type", "view_radius", "max_episode_steps", *FIELDS)
 # A protocol heads a column of the printed tables, beside these.
 _COLUMNS = ("env", "agent", *COLUMNS.values(), "gap", "P(improvement)")
 

@@ -9,7 +9,7 @@ from gridnoise_gym.kernels.dice import below
 from gridnoise_gym.kernels.dispatch import implementations, implements
 from gridnoise_gym.kernels.jit import Array, Record, inline, kernel, short_kernel
 from gridnoise_gym.kernels.memory import copy_bytes
-from gridnoise_gym.tasks.pacman import numbering, observations, places, rules
+from gridnoise_gym.tasks.pacman import centred, numbering, observations, places, rules
 from gridnoise_gym.tasks.pacman.board import ANY_COLOUR, CELL, NO_ITEM, Board
 from gridnoise_gym.tasks.pacman.generator import (
     ALL_BEFORE,
@@ -157,6 +157,19 @@ def _observe_grid(maze: Maze, state: Array, out: Array) -> None:
         for x in range(8, maze.width, 8):
             copy_bytes(out, y * maze.width + x, _BYTES_OF_BITS, 8 * (walls >> x & 255), 8)
     observations.write_planes(maze, state, maze.height * maze.width, out)
+
+
+@implements(task.observe_centred, Maze)
+def _observe_centred(maze: Maze, state: Array, out: Array) -> None:
+    side = out.shape[1]
+    top, left = centred.corner_of_view(maze, state, side)
+    for y in range(side):  # what spills into the next row or plane is overwritten later
+        # The first and the last row are walls, as is everything beyond them.
+        row = _row(maze, state, min(max(top + y, 0), maze.height - 1)) & OPEN
+        walls = ~(row << max(-left, 0) >> max(left, 0))
+        for x in range(0, side, 8):
+            copy_bytes(out, y * side + x, _BYTES_OF_BITS, 8 * (walls >> x & 255), 8)
+    centred.write_things(maze, state, out)
 
 
 @implements(task.observe_vector, Maze)

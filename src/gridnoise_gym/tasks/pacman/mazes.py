@@ -17,7 +17,7 @@ from gridnoise_gym.tasks import bits
 from gridnoise_gym.tasks.base import Task
 from gridnoise_gym.tasks.drawing import OBSERVED_TILE, Canvas, pixel_space
 from gridnoise_gym.tasks.grid import DX, DY, as_text, biased_moves, checked_bias
-from gridnoise_gym.tasks.pacman import drawing, maze_rules, observations
+from gridnoise_gym.tasks.pacman import centred, drawing, maze_rules, observations
 from gridnoise_gym.tasks.pacman.board import CELL, CELL_RECORD, FOOD, MAX_GHOSTS, PACMAN
 from gridnoise_gym.tasks.pacman.generator import MAX_SIDE, MIN_SIDE, Maze
 from gridnoise_gym.tasks.pacman.task import Pacman
@@ -42,8 +42,8 @@ class Mazes(Task):
     """Pacman on a board that is drawn anew at each reset, and that `info["board"]` names.
 
     Actions, rewards and end: as in `Pacman`.
-    Observation: `"grid"` or `"rgb"`, as on the same fixed board; or `"vector"`: each mover's x and
-    y, then a flag for each cell that is a wall, then one for each cell that holds food.
+    Observation: `"grid"`, `"egocentric"` or `"rgb"`, as on the same fixed board; or `"vector"`:
+    each mover's x and y, then a flag for each cell that is a wall, and one for each with food.
 
     Args:
         boards: A range or a list of the numbers to draw from; by default any.
@@ -53,7 +53,7 @@ class Mazes(Task):
 
     rules: Maze
     browser_screen = "gridnoise_gym.suites.train_test.screen:MazesScreen"
-    obs_types = ("vector", "grid", "rgb")
+    obs_types = Pacman.obs_types
     info_fields = MappingProxyType({"board": (-1, int)})
 
     def __init__(
@@ -108,6 +108,7 @@ class Mazes(Task):
         )
         self.state_size = self.rules.first_row + height + maze_rules.N_BLOCKS + 1
         self.action_space = spaces.Discrete(4)
+        self.centred_highs = centred.plane_highs(self.rules)
         if boards is not None and len(boards) <= _FEW_BOARDS:
             starts = np.array([self._start_on(board) for board in boards])
             self.rules = self.rules._replace(starts=starts)

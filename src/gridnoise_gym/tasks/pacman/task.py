@@ -5,10 +5,12 @@ from gymnasium import spaces
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.layouts import LayoutSource, load_layout
 from gridnoise_gym.noise import SUPPORTS
+from gridnoise_gym.tasks.base import CENTRED
 from gridnoise_gym.tasks.drawing import Canvas
 from gridnoise_gym.tasks.grid import EAST, GridTask, checked_bias
 from gridnoise_gym.tasks.outcomes import reachable_states
 from gridnoise_gym.tasks.pacman import (
+    centred,
     drawing,
     observations,
     rules,  # noqa: F401  (it implements the interface)
@@ -30,6 +32,7 @@ class Pacman(GridTask):
 
     Actions: 0 north, 1 south, 2 east, 3 west.
     Observation: `"vector"`, `"grid"`, `"index"` or `"rgb"`; each holds the whole state.
+    `"egocentric"` shows the cells around Pacman.
     Start: as the layout shows.
     Rewards: -1 a step, +10 a food, +200 a scared ghost, +500 a win, -500 a death.
     End: no food is left, or Pacman meets a ghost that is not scared.
@@ -43,7 +46,7 @@ class Pacman(GridTask):
 
     browser_screen = "gridnoise_gym.suites.train_test.screen:PacmanScreen"
     rules: Board
-    supports = SUPPORTS
+    supports, obs_types = SUPPORTS, (*GridTask.obs_types, CENTRED)
     mark_cells, index_decides_observations = staticmethod(drawing.mark_cells), True
 
     def __init__(
@@ -61,6 +64,7 @@ class Pacman(GridTask):
         self.n_poses = int(board.block_sizes[ANY_COLOUR])
         self.n_items = count_item_values(board)
         self.action_space = spaces.Discrete(4)
+        self.centred_highs = centred.plane_highs(board)
 
     def prepare(self, support: str) -> None:
         super().prepare(support)
