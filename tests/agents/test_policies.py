@@ -11,7 +11,7 @@ from helpers.own_agents import Northerly, Taped
 import gridnoise_gym as gn
 from gridnoise_gym.agents import policies
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
-from gridnoise_gym.agents.policies import AgentPolicy
+from gridnoise_gym.agents.policies import agent_policy
 from gridnoise_gym.suites.dsf.agreement import episodes_of
 
 V3, MAZES = "PacmanNoisy-v3", "PacmanNoisy-Mazes-v0"
@@ -45,7 +45,7 @@ def test_each_episode_of_a_batch_keeps_its_own_memory(agent, monkeypatch):
     evaluator = Evaluator(envs_of(V3, {"mean": 0.3}), [{}], 30)
     expected = one_at_a_time(Taped(), gym.make(V3, mean=0.3), range(5, 35))
     for _ in range(2):  # and the next test starts without one
-        assert evaluator.play(AgentPolicy(agent).actor(0), 5)[0].tolist() == expected
+        assert evaluator.play(agent_policy(agent).actor(0), 5)[0].tolist() == expected
     assert len(set(expected)) > 10
 
 
@@ -61,7 +61,7 @@ def test_a_memory_has_no_table():
     with pytest.raises(gn.GridnoiseError, match="two actions"):
         gn.policy_of(agent, env)
     evaluator = Evaluator(envs_of(V3, {"layout": CORNER}), [{}], 2)
-    assert evaluator.play(AgentPolicy(agent).actor(0), 0).tolist() == [[508, 508]]
+    assert evaluator.play(agent_policy(agent).actor(0), 0).tolist() == [[508, 508]]
 
 
 def test_a_second_value_that_cannot_go_back_is_no_memory():

@@ -104,3 +104,25 @@ class Taped:
         steps = np.zeros(len(observations), int) if state is None else state[0][0, :, 0]
         steps = np.where(False if episode_start is None else episode_start, 0, steps)
         return self.tape[steps % len(self.tape)], ((steps + 1)[None, :, None],) * 2
+
+
+class Batched:
+    """Learns nothing in a vector env, but counts. It prefers its first legal action."""
+
+    vector_envs = 8
+
+    def __init__(self, env=None, seed=0):
+        self.env, self.steps, self.episodes, self.slips = env, 0, 0, []
+        if env is not None:
+            env.reset(seed=seed)
+
+    def learn(self, total_timesteps):
+        for _ in range(total_timesteps // self.env.num_envs):
+            _, _, terminated, truncated, info = self.env.step(np.zeros(self.env.num_envs, int))
+            self.steps += self.env.num_envs
+            self.episodes += (terminated | truncated).sum()
+            self.slips.append(info.get("final_info", info)["slipped"].sum())
+
+    def action_probabilities(self, observations, action_masks):
+        tastes = (action_masks * 0.3 ** np.arange(action_masks.shape[1])).astype(np.float32)
+        return tastes / tastes.sum(axis=1, keepdims=True)

@@ -17,7 +17,7 @@ from gridnoise_gym.agents.evaluation import Actor, Turn
 from gridnoise_gym.agents.tabular import TabularAgent
 from gridnoise_gym.envs.actions import checked_actions
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.evaluating import greedy_policy
+from gridnoise_gym.mdp.evaluating import are_probabilities, greedy_policy
 from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.outcomes import playable
@@ -127,15 +127,15 @@ class SolvedPolicy(Policy):
         return self._actions
 
 
-class AgentPolicy(Policy):
+class PredictedPolicy(Policy):
     """Asks an agent's `predict`, as the agent is at that time. `Asker` describes the arguments."""
 
     def __init__(self, agent: Any, normalise: bool = False) -> None:
         self._agent, self._asker = agent, Asker(agent, normalise)
 
     def actor(self, seed: int) -> Actor:
-        if isinstance(self._agent, TabularAgent):
-            self._agent.seed_ties(seed)
+        if callable(seed_ties := getattr(self._agent, "seed_ties", None)):
+            seed_ties(seed)
         # A memory cannot be cut into rows, so envs that share one are asked together from then on,
         # even those whose episodes have ended.
         groups: list[tuple[Array, Memory]] = []
@@ -194,15 +194,77 @@ class AgentPolicy(Policy):
         return checked_actions(turn.task, actions, len(rows)), memory
 
 
-def policy_of(agent: Any, env: gym.Env[Any, Any]) -> Array:
-    """Return the action that `agent.predict` gives in each state of `env`, for `MDP.evaluate`.
+class DrawnPolicy(Policy):
+    """Draws each action from `agent.action_probabilities(observations, action_masks)`."""
 
-    An agent that has a memory or acts by chance is refused. `predict` gets batches of
-    observations, and `action_masks` if it takes them. A model of Stable-Baselines3 that learned
-    under `VecNormalize` gets normalised observations.
+    def __init__(self, agent: Any) -> None:
+        self._agent = agent
+
+    def actor(self, seed: int) -> Actor:
+        generator = np.random.default_rng(seed)
+
+        def act(turn: Turn) -> Array:
+            if turn.masks is None:
+                raise checks.GridnoiseError("action_probabilities needs discrete actions.")
+            parts = [self._ask(turn.obs, turn.masks, rows) for rows in _batches(turn.playing)]
+            return draw_actions(generator, np.concatenate(parts))
+
+        return act
+
+    def table(self, states: States) -> Array:
+        n_actions = states.task.n_actions
+        table = np.full((states.task.count_states(""), n_actions), 1 / n_actions)
+        for indices in _batches(states.indices):
+            view, rows = states.view(indices), np.arange(len(indices))
+            table[indices] = self._ask(*view, rows)
+            if not np.allclose(table[indices], self._ask(*view, rows), rtol=0, atol=1e-6):
+                raise NoTableError(
+                    "action_probabilities gave two answers for one observation, so one table "
+                    "cannot be its policy."
+                )
+        return table
+
+    def _ask(self, obs: Observations, masks: Array, rows: Array) -> Array:
+        """Return the checked probabilities `[row, action]`. The agent gets copies."""
+        found = np.asarray(self._agent.action_probabilities(rows_of(obs, rows), masks[rows]))
+        if found.shape != (shape := (len(rows), masks.shape[1])) or found.dtype.kind not in "biuf":
+            raise checks.GridnoiseError(
+                f"action_probabilities must return numbers of shape {shape}, "
+                f"not {found.dtype} of shape {found.shape}."
+            )
+        found = found.astype(float)
+        for bad in found[~are_probabilities(found)][:1]:
+            raise checks.GridnoiseError(
+                "action_probabilities must return rows that are not negative or NaN, and sum to 1; "
+                f"not {checks.shown(bad.round(6).tolist())}."
+            )
+        return np.asarray(found / found.sum(axis=1, keepdims=True))
+
+
+def agent_policy(agent: Any) -> DrawnPolicy | PredictedPolicy:
+    """Return an agent's policy: by its `action_probabilities` if it has them, or else `predict`."""
+    has_probabilities = callable(getattr(agent, "action_probabilities", None))
+    return DrawnPolicy(agent) if has_probabilities else PredictedPolicy(agent)
+
+
+def policy_of(agent: Any, env: gym.Env[Any, Any]) -> Array:
+    """Return an agent's policy in each state of `env`, for `MDP.evaluate`.
+
+    That is its `action_probabilities` by `[state, action]`, if it has that method. Otherwise it is
+    the action of `predict`, which must have no memory and not act by chance. `predict` gets
+    batches of observations, and `action_masks` if it takes them. A model of Stable-Baselines3 that
+    learned under `VecNormalize` gets normalised observations.
     """
     unwrap(env, "policy_of")
-    return AgentPolicy(agent).actions(States.of(env.unwrapped))
+    policy, states = agent_policy(agent), States.of(env.unwrapped)
+    return policy.table(states) if isinstance(policy, DrawnPolicy) else policy.actions(states)
+
+
+def draw_actions(generator: np.random.Generator, probabilities: Array) -> Array:
+    """Draw one action from each of `probabilities[..., action]`."""
+    ends = probabilities.cumsum(axis=-1)
+    draws = generator.random((*ends.shape[:-1], 1)) * ends[..., -1:]
+    return np.asarray((ends <= draws).sum(axis=-1))
 
 
 def random_legal_actions(generator: np.random.Generator, masks: Array) -> Array:

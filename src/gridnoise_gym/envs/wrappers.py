@@ -79,10 +79,18 @@ class _Chooser:
         return spaces.Dict({"obs": space, "context": spaces.Box(np.zeros_like(high), high)})
 
 
+def has_selector(env: Any) -> bool:
+    """Return whether a selector is among the wrappers of a single or a vector env."""
+    is_wrapper = isinstance(env, gym.Wrapper | VectorWrapper)
+    return isinstance(env, SelectContext | VectorSelectContext) or (
+        is_wrapper and has_selector(env.env)
+    )
+
+
 def _innermost(env: Any) -> Any:
+    if has_selector(env):
+        raise checks.GridnoiseError("This env has a selector already, and can have only one.")
     while isinstance(env, gym.Wrapper | VectorWrapper):
-        if isinstance(env, SelectContext | VectorSelectContext):
-            raise checks.GridnoiseError("This env has a selector already, and can have only one.")
         if isinstance(env, gym.wrappers.Autoreset):
             raise checks.GridnoiseError(
                 "Autoreset would hide resets. Put it outside SelectContext."

@@ -25,6 +25,11 @@ def greedy_policy(q: Array) -> Array:
     return np.asarray(best / best.sum(axis=-1, keepdims=True))
 
 
+def are_probabilities(rows: Array) -> Array:
+    """Return whether each `rows[..., :]` is not negative and sums to 1, within float32 rounding."""
+    return np.asarray((rows >= 0).all(axis=-1) & (np.abs(rows.sum(axis=-1) - 1) <= 1e-5))
+
+
 class PolicyTable:
     """A validated policy, given as actions or probabilities, with or without an axis of steps."""
 
@@ -72,8 +77,7 @@ class PolicyTable:
             bad = (steps < 0) | (steps >= self._n_actions)
             wanted = f"an action from 0 to {self._n_actions - 1}"
         else:
-            good = (steps >= 0).all(axis=2) & (np.abs(steps.sum(axis=2) - 1) <= 1e-5)
-            bad, wanted = ~good, "probabilities that sum to 1"
+            bad, wanted = ~are_probabilities(steps), "probabilities that sum to 1"
         if bad.any():
             step, state = np.argwhere(bad)[0]
             when = "" if self.is_stationary else f" at step {step}"

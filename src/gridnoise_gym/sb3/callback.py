@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from gridnoise_gym import checks
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
-from gridnoise_gym.agents.policies import AgentPolicy
+from gridnoise_gym.agents.policies import PredictedPolicy
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import CLEAN, completed
 from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes
@@ -68,7 +68,7 @@ class ContextEvalCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         self._last = self.model.num_timesteps
-        self._policy, env = AgentPolicy(self.model, normalise=True), self.training_env
+        self._policy, env = PredictedPolicy(self.model, normalise=True), self.training_env
         while isinstance(env, VecEnvWrapper):
             env = env.venv
         ours, theirs = self._evaluator.envs.single_observation_space, env.observation_space

@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.deep_settings import DeepSettings, DQNSettings, PPOSettings
+from gridnoise_gym.agents.deep_settings import DQNSettings, PPOSettings, SingleEnvSettings
 from gridnoise_gym.deep.networks import without_denormals
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.sb3.dqn import MaskedDQN
@@ -62,7 +62,7 @@ class _DeepAgent:
         model: The model of Stable-Baselines3.
     """
 
-    _settings_class: ClassVar[type[DeepSettings]]
+    _settings_class: ClassVar[type[SingleEnvSettings]]
 
     def __init__(self, env: gym.Env[Any, Any], *, seed: int = 0, **settings: Any) -> None:
         self.settings: Any = checks.settings_of(self._settings_class, settings)

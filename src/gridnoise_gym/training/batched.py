@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.agents.policies import AgentPolicy, Policy
+from gridnoise_gym.agents.policies import Policy, agent_policy
 from gridnoise_gym.levels import Level
 from gridnoise_gym.training.budget import Checkpoints
 from gridnoise_gym.training.entries import LearnerEntry
@@ -34,7 +34,7 @@ class BatchedTrainer(Trainer):
             plan = Rounds(1, counts[-1], 1)._asdict()
             dqns.train(curriculum.selector, [], keep_after=counts, stop=group.stop, **plan)
         for number, k in np.ndindex(len(group.agents), len(counts)):
-            look(number, k, AgentPolicy(dqns.agent(number, counts[k])))
+            look(number, k, agent_policy(dqns.agent(number, counts[k])))
 
     def train_and_test(
         self,
@@ -53,8 +53,8 @@ class BatchedTrainer(Trainer):
         }
         result = dqns.train(curriculum.selector, tests, test_env=test_env, **options)
         for episodes in stages.episodes:
-            stages.look(AgentPolicy(dqns.agent(0, episodes)))
-        kept: list[Policy] = [AgentPolicy(dqns.agent(number)) for number in range(keep)]
+            stages.look(agent_policy(dqns.agent(0, episodes)))
+        kept: list[Policy] = [agent_policy(dqns.agent(number)) for number in range(keep)]
         return Trained(result.returns, kept)
 
     def _dqns(self, group: Group, curriculum: Curriculum) -> "BatchedDQN":

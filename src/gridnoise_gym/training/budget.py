@@ -1,22 +1,18 @@
-"""Training an agent object up to checkpoints, in episodes or in steps that it cannot exceed."""
+"""Taking an agent object to its checkpoints, on a budget of episodes or steps."""
 
 import contextlib
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
-import gymnasium as gym
-
 from gridnoise_gym import checks
-from gridnoise_gym.envs import NoisyEnv
-from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
-from gridnoise_gym.mdp.unwrap import unwrap
-from gridnoise_gym.noise import ContextLike, as_changes
 
 # A learner that plays whole rollouts may be many episodes ahead of what it was asked for.
 _IDLE_CALLS = 1000
+_LONG_EPISODE = 1000  # steps
 
 
 class Checkpoints(NamedTuple):
@@ -33,15 +29,22 @@ class BudgetSpent(BaseException):
 class Budget:
     """The training of one agent. `look(k, agent)` is called once at each checkpoint `k`.
 
-    Steps are counted by the agent's env. Episodes are counted by the agent itself.
+    The agent's env does the counting, through `take`. Only an agent in a single env is trusted to
+    count its own episodes. In `n_envs` vector envs all of them count, and a checkpoint falls at
+    the last whole batch that does not pass it.
     """
 
     def __init__(
-        self, checkpoints: Checkpoints, look: Callable[[int, Any], object], stop: Array
+        self,
+        checkpoints: Checkpoints,
+        look: Callable[[int, Any], object],
+        stop: Array,
+        n_envs: int | None = None,
     ) -> None:
-        (self._counts, self._unit), self._look, self._stop = checkpoints, look, stop
+        (self._counts, self.unit), self._look, self._stop = checkpoints, look, stop
+        self.n_envs, self.is_enforced = n_envs, self.unit == "steps" or n_envs is not None
         self.agent: Any = None
-        self.taken = self._passed = 0
+        self.taken = self._passed = self._n_takes = 0
         self._error: Exception | None = None
         self._is_looking = False
 
@@ -50,8 +53,8 @@ class Budget:
         with contextlib.suppress(BudgetSpent):
             self.agent = make()
             while (k := self._passed) < len(self._counts):
-                if self._unit == "steps":
-                    self._learn_steps(k)
+                if self.is_enforced:
+                    self._learn_until(k)
                 elif episodes := self._counts[k] - self.taken:
                     self.agent.learn(episodes=episodes)
                     self.taken += episodes
@@ -60,26 +63,45 @@ class Budget:
         if self._error:
             raise self._error
 
-    def take_step(self) -> None:
-        """Count a step that is about to be taken. The agent has learned from all earlier ones."""
+    def take(self, amount: int) -> None:
+        """Count steps or episodes that the agent has yet to see. It has learned from all before."""
         if self._is_looking:
             raise checks.GridnoiseError("predict must not step the env, or a copy of it.")
-        if self._passed < len(self._counts) and self.taken == self._counts[self._passed]:
+        counts = self._counts
+        while self._passed < len(counts) and self.taken + max(amount, 1) > counts[self._passed]:
             try:
                 self._pass_checkpoint()
             except Exception as error:  # the agent might catch it, and so lose a score
-                self._error, self._passed = error, len(self._counts)
-        if self._passed == len(self._counts):
+                self._error, self._passed = error, len(counts)
+        if self._passed == len(counts):
             raise BudgetSpent
-        self.taken += 1
+        self.taken, self._n_takes = self.taken + amount, self._n_takes + 1
 
-    def _learn_steps(self, k: int) -> None:
+    def _learn_until(self, k: int) -> None:
         """Call `learn` until it has reached checkpoint `k`, or takes no more steps."""
-        by_steps, idle = "total_timesteps" in inspect.signature(self.agent.learn).parameters, 0
-        while self._passed == k and (left := self._counts[k] - self.taken) and idle < _IDLE_CALLS:
-            before = self.taken
-            self.agent.learn(**{"total_timesteps": left} if by_steps else {"episodes": 1})
-            idle = 0 if self.taken > before else _IDLE_CALLS if by_steps else idle + 1
+        names, idle = inspect.signature(self.agent.learn).parameters, 0
+        while self._passed == k and idle < _IDLE_CALLS:
+            before, request = self._n_takes, self._request(self._counts[k] - self.taken, [*names])
+            if not any(request.values()):
+                return
+            self.agent.learn(**request)
+            idle = (
+                0 if self._n_takes > before else idle + 1 if "episodes" in request else _IDLE_CALLS
+            )
+
+    def _request(self, left: int, names: list[str]) -> dict[str, int]:
+        """Return what to ask of a `learn` with these parameters, to use up what is `left`."""
+        size = self.n_envs or 1
+        if self.unit == "steps":
+            steps = left // size * size
+            return (
+                {"total_timesteps": steps}
+                if "total_timesteps" in names
+                else {"episodes": min(steps, 1)}
+            )
+        if "total_timesteps" in names and "episodes" not in names:
+            return {"total_timesteps": math.ceil(left / size) * size * _LONG_EPISODE}
+        return {"episodes": left}
 
     def _pass_checkpoint(self) -> None:
         check_stop(self._stop)
@@ -98,47 +120,3 @@ class Budget:
 
     def __reduce__(self) -> Any:
         raise checks.GridnoiseError("An env with a budget cannot go to another process.")
-
-
-class _BudgetedEnv(NoisyEnv):
-    """It counts inside all wrappers, so that `env.unwrapped` is no way around."""
-
-    budget: Budget
-    stages: tuple[tuple[int, dict[str, Any]], ...]  # those to come: a first step, and a context
-
-    def step(self, action: Any) -> Any:
-        self.budget.take_step()
-        self.begin_stages(self.budget.taken - 1)
-        return super().step(action)
-
-    def begin_stages(self, steps: int) -> None:
-        """Set the context that is due after this many steps."""
-        while self.stages and self.stages[0][0] <= steps:
-            super().set_context(self.stages[0][1])
-            self.stages = self.stages[1:]
-
-    def set_context(self, context: ContextLike | None = None, /, **changes: Any) -> None:
-        self.check_free("set_context")
-        super().set_context(context, **changes)
-
-    @property
-    def context_records(self) -> Array:
-        self.check_free("A selector")
-        return super().context_records
-
-    def check_free(self, user: str) -> None:
-        if hasattr(self, "budget"):
-            raise checks.GridnoiseError(
-                f"{user} is refused in the benchmark, which sets the noise and counts the steps."
-            )
-
-
-def budgeted(plain: Any, schedule: Selector, budget: Budget) -> gym.Env[Any, Any]:
-    """Return an env like `plain`, which spends `budget` and follows a schedule of steps."""
-    task, context, time_limit = unwrap(plain, "The benchmark")
-    env = _BudgetedEnv(task, **plain.unwrapped.view, **as_changes(context))
-    env.budget = budget
-    env.stages = tuple(zip(schedule.selection.starts.tolist(), schedule.contexts, strict=False))
-    env.begin_stages(0)
-    assert time_limit
-    return gym.wrappers.TimeLimit(env, time_limit)

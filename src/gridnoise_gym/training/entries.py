@@ -12,9 +12,13 @@ from gridnoise_gym import checks, extras, own_code
 from gridnoise_gym.agents import deep_settings as deep
 from gridnoise_gym.agents.settings import ALGORITHMS, TabularSettings, is_learner
 from gridnoise_gym.agents.tabular import TabularAgent
+from gridnoise_gym.envs.selectors import ContextSet
+from gridnoise_gym.envs.wrappers import SelectContext, VectorSelectContext
 from gridnoise_gym.tasks.base import CENTRED
 from gridnoise_gym.tasks.grid import GridTask
+from gridnoise_gym.training.counted_envs import vector_like
 
+_METHODS = ("learn", "predict", "action_probabilities")
 _OBJECTS = "objects:ObjectTrainer"
 _OBS_TYPES = *GridTask.obs_types, CENTRED, "index"  # a class may prefer one that a task lacks
 
@@ -38,6 +42,8 @@ class BuiltIn(NamedTuple):
 BUILT_IN = {
     "dqn": BuiltIn(deep.DQNSettings, "sb3:DQNAgent", "grid"),
     "ppo": BuiltIn(deep.PPOSettings, "sb3:PPOAgent", "grid"),
+    "vector_ppo": BuiltIn(deep.VectorPPOSettings, "sb3:VectorPPOAgent", CENTRED),
+    "recurrent_ppo": BuiltIn(deep.RecurrentPPOSettings, "sb3:RecurrentPPOAgent", CENTRED),
     "batched_dqn": BuiltIn(
         deep.BatchedDQNSettings, "deep:BatchedDQN", None, "batched:BatchedTrainer"
     ),
@@ -103,6 +109,15 @@ class LearnerEntry:
         return self._built_in.obs_type if self._built_in else None
 
     @property
+    def vector_envs(self) -> int | None:
+        """The size of the vector env that its agents learn in; None for a single env."""
+        declared = getattr(self.agent_class, "vector_envs", None) if self.is_own else None
+        size = (
+            self.settings.get("vector_envs", declared) if declared or self._built_in else declared
+        )
+        return None if size is None else checks.integer("vector_envs", size, 1, deep.MAX_ENVS)
+
+    @property
     def agent_class(self) -> Any:
         """The class that the entry names, unless it is one of our tabular learners."""
         if self._built_in:
@@ -113,15 +128,23 @@ class LearnerEntry:
             raise checks.GridnoiseError(f"algorithm: {self.algorithm!r} is not a class.")
         return found
 
-    def make(self, env: gym.Env[Any, Any], seed: int) -> Any:
+    def make(self, env: Any, seed: int) -> Any:
         """Return a new agent object."""
         if self.is_tabular:
             return TabularAgent(env, seed=seed, algorithm=self.algorithm, **self.settings)
         # NumPy's global generator takes 32 bits.
         return self.agent_class(env, seed=seed % 2**32, **self.settings)
 
-    def check(self, env: gym.Env[Any, Any]) -> None:
-        """Raise now if its agents cannot be made for this env."""
+    def check(self, plain: gym.Env[Any, Any], observe: tuple[str, ...] | None = None) -> None:
+        """Raise now if its agents cannot be made for an env like `plain`.
+
+        Unless `observe` is None, that env has a selector, which shows these fields of the context.
+        """
+        env: Any = vector_like(plain, self.vector_envs) if self.vector_envs else plain
+        if observe is not None:
+            env = (VectorSelectContext if self.vector_envs else SelectContext)(
+                env, ContextSet(), observe
+            )
         if self._built_in:
             is_sb3 = self._built_in.path.startswith("sb3")
             extras.require_deep_learning() if is_sb3 else extras.require_torch()
@@ -131,9 +154,9 @@ class LearnerEntry:
         elif self.algorithm != "random":
             self.make(env, 0)
 
-    def _check_own(self, env: gym.Env[Any, Any]) -> None:
+    def _check_own(self, env: Any) -> None:
         if self.obs_type is not None:
-            offered = env.get_wrapper_attr("task").obs_types
+            offered = env.unwrapped.task.obs_types
             checks.choice("obs_type", self.obs_type, dict.fromkeys([*_OBS_TYPES, *offered]))
         parameters = inspect.signature(self.agent_class).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
@@ -146,5 +169,6 @@ class LearnerEntry:
             raise checks.GridnoiseError(
                 f"{self.algorithm}(env, seed=...) raised {type(error).__name__}: {error}"
             ) from error
-        if not all(callable(getattr(agent, name, None)) for name in ("learn", "predict")):
+        has = {name: callable(getattr(agent, name, None)) for name in _METHODS}
+        if not (has["learn"] and (has["predict"] or has["action_probabilities"])):
             raise checks.GridnoiseError(f"{self.algorithm} needs the methods learn and predict.")

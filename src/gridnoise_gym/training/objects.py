@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from gridnoise_gym.agents.policies import AgentPolicy, RandomPolicy
-from gridnoise_gym.envs.wrappers import SelectContext
-from gridnoise_gym.training.budget import Budget, Checkpoints, budgeted
+from gridnoise_gym.agents.policies import RandomPolicy, agent_policy
+from gridnoise_gym.training.budget import Budget, Checkpoints
+from gridnoise_gym.training.counted_envs import training_env
 from gridnoise_gym.training.entries import LearnerEntry
 from gridnoise_gym.training.trainer import Curriculum, Group, Look, Trainer
 from gridnoise_gym.training.worlds import World, make_env, noise_seeds
@@ -24,18 +24,16 @@ class ObjectTrainer(Trainer):
         entry, seeds = self.world.changed(curriculum.env).entry, group.seeds
 
         def look_at(number: int, k: int, agent: Any) -> None:
-            look(number, k, AgentPolicy(agent))
+            look(number, k, agent_policy(agent))
 
         for number, seed in enumerate(seeds.tolist()):
             if self.learner.algorithm == "random":
                 for k in range(len(checkpoints.counts)):
                     look(number, k, RandomPolicy())
                 continue
-            budget = Budget(checkpoints, functools.partial(look_at, number), group.stop)
-            env = make_env(entry, noise_seed=int(noise_seeds(entry, seeds)[number]))
-            if checkpoints.unit == "steps":
-                env = budgeted(env, curriculum.selector, budget)
-            else:
-                env = SelectContext(env, curriculum.selector, curriculum.observe)
+            seeing = functools.partial(look_at, number)
+            budget = Budget(checkpoints, seeing, group.stop, self.learner.vector_envs)
+            plain = make_env(entry, noise_seed=int(noise_seeds(entry, seeds)[number]))
+            env = training_env(plain, curriculum.selector, curriculum.observe, budget)
             env.reset(seed=seed)  # so that results repeat even if the agent never seeds its env
             budget.spend(functools.partial(self.learner.make, env, seed))

@@ -14,14 +14,15 @@ from helpers.own_agents import AnyLegal, Northerly
 from scipy import stats
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents.policies import AgentPolicy
+from gridnoise_gym.agents.policies import agent_policy
 from gridnoise_gym.analysis import stratified
 from gridnoise_gym.experiments import load_experiment
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.suites.benchmark import running
 from gridnoise_gym.suites.benchmark.aggregates import aggregates
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
-from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints, budgeted
+from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
+from gridnoise_gym.training.counted_envs import training_env
 from gridnoise_gym.training.trainer import Group
 from gridnoise_gym.training.worlds import make_env
 
@@ -40,7 +41,7 @@ def on_a_budget(cell, look, env=None):
     """A cell's budget, and an env that spends it."""
     budget = Budget(Checkpoints(V1.checkpoints(cell), "steps"), look, STOP)
     schedule = gn.ContextSchedule(cell.stages, "steps")
-    return budget, budgeted(env or gym.make("PacmanNoisy-v3"), schedule, budget)
+    return budget, training_env(env or gym.make("PacmanNoisy-v3"), schedule, (), budget)
 
 
 def test_version_1_is_frozen():
@@ -100,7 +101,7 @@ def test_an_object_meets_the_steps_and_the_noise_that_a_population_does():
     (scorer,) = running.scorers_of(V1, cell, world)
     budget, env = on_a_budget(
         cell,
-        lambda k, agent: looks.append(scorer.value_of(AgentPolicy(agent))[0]),
+        lambda k, agent: looks.append(scorer.value_of(agent_policy(agent))[0]),
         make_env(world.entry),
     )
     agent = budget.agent = gn.QLearning(env, seed=int(population["seeds"][0]))
@@ -214,11 +215,11 @@ def test_a_borrowed_predict_is_exact_and_a_late_change_of_mind_is_not():
     world = running.world_of(V1, cell, None)
     (scorer,) = running.scorers_of(V1, cell, world)
     agent = gn.QLearning(make_env(world.entry), seed=0).learn(episodes=20)
-    own, borrowed = AgentPolicy(agent), AgentPolicy(SimpleNamespace(predict=agent.predict))
+    own, borrowed = agent_policy(agent), agent_policy(SimpleNamespace(predict=agent.predict))
     assert scorer.value_of(borrowed, 0) == scorer.value_of(own, 0)
     calls = itertools.count()
     fickle = SimpleNamespace(predict=lambda obs: np.full(len(obs), int(next(calls) == 7)))
-    assert not scorer.value_of(AgentPolicy(fickle), 0)[1]
+    assert not scorer.value_of(agent_policy(fickle), 0)[1]
 
 
 def test_a_mistyped_obs_type_is_refused(monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridnoise_gym import checks
 from gridnoise_gym.agents.evaluation import Actor, Evaluator, envs_of
-from gridnoise_gym.agents.policies import AgentPolicy, States
+from gridnoise_gym.agents.policies import States, agent_policy
 from gridnoise_gym.envs import NoisyEnv
 from gridnoise_gym.envs.common import view_unchecked
 from gridnoise_gym.kernels.jit import Array
@@ -47,7 +47,7 @@ def score_on_boards(
     """
     import pandas as pd
 
-    policy, numbers, rows = AgentPolicy(agent), checks.indices("boards", boards, N_BOARDS), []
+    policy, numbers, rows = agent_policy(agent), checks.indices("boards", boards, N_BOARDS), []
     episodes, seed = checks.integer("episodes", episodes, 1, 10**7), checks.integer("seed", seed, 0)
     for scorer in board_scorers(env, numbers.tolist(), episodes):
         value, is_exact = scorer.value_of(policy, seed)

@@ -58,6 +58,7 @@ class Benchmark(Experiment):
             if learner:
                 with config.within(f"{name} on the track {cell.track}"):
                     learner.check(make_env(world_of(self.rules, cell, learner).entry))
+                    checks.integer("vector_envs", learner.vector_envs or 1, 1, cell.steps)
             self.own_code(case)
 
     def own_code(self, case: int) -> str:

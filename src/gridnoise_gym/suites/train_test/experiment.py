@@ -10,7 +10,6 @@ import pandas as pd
 from gridnoise_gym import checks, own_code
 from gridnoise_gym.agents.cohort import Rounds
 from gridnoise_gym.envs.selectors import ContextSet
-from gridnoise_gym.envs.wrappers import SelectContext
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
 from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner, read_levels
@@ -127,7 +126,7 @@ class TrainTest(Experiment):
                     config.each("protocols", self.design.protocols, Protocol.check_tabular)
                 seen = world.preferring(learner.obs_type)
                 for observe in {protocol.observe for protocol in self.design.protocols}:
-                    learner.check(SelectContext(make_env(seen.entry), ContextSet(), observe))
+                    learner.check(make_env(seen.entry), observe)
                 for protocol in filter(lambda each: each.env, self.design.protocols):
                     with config.within(protocol.name):
                         seen.check_transfer(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.policies import AgentPolicy, Policy, RandomPolicy, SolvedPolicy
+from gridnoise_gym.agents.policies import Policy, RandomPolicy, SolvedPolicy, agent_policy
 from gridnoise_gym.agents.tabular import TabularAgent
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.envs.selectors import ContextSet
@@ -58,4 +58,4 @@ def _ready_policy(agent: str, world: World) -> Policy:
         return RandomPolicy()
     if agent == "optimal":
         return SolvedPolicy(MDP.from_env(make_env(world.entry)).solve().policy)
-    return AgentPolicy(TabularAgent.load(agent, make_env(world.entry)))
+    return agent_policy(TabularAgent.load(agent, make_env(world.entry)))

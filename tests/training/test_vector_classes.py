@@ -1,0 +1,133 @@
+"""Users' classes that ask for a vector env, and that give the probabilities of their actions."""
+
+import copy
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import assert_mean_is, run_built_in
+from helpers.own_agents import Batched
+
+import gridnoise_gym as gn
+from gridnoise_gym.agents.evaluation import Evaluator, envs_of
+from gridnoise_gym.agents.policies import agent_policy
+from gridnoise_gym.experiments import load_experiment
+from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
+from gridnoise_gym.training.counted_envs import training_env
+
+V3, MAZES = "PacmanNoisy-v3", "PacmanNoisy-Mazes-v0"
+CLEAN = gn.ContextSchedule({0: {}}, "steps")
+
+
+def trained(kind, checkpoints, selector=CLEAN, seen=lambda agent: agent.steps):
+    """The agent after its budget, and what `seen` gave at each checkpoint."""
+    looks = []
+    budget = Budget(checkpoints, lambda k, agent: looks.append(seen(agent)), np.zeros(1, bool), 8)
+    env = training_env(gym.make(V3, max_episode_steps=3), selector, (), budget)
+    budget.spend(lambda: kind(env, 0))
+    return budget.agent, looks
+
+
+class Greedy(Batched):
+    def learn(self, total_timesteps):
+        self.env = copy.deepcopy(self.env)
+        super().learn(10**9)
+
+
+class ByEpisodes(Batched):
+    def learn(self, episodes):
+        last = self.episodes + episodes
+        while self.episodes < last:
+            super().learn(8)
+
+
+@pytest.mark.parametrize("kind", [Batched, Greedy, ByEpisodes])
+def test_a_checkpoint_falls_at_the_last_whole_batch_of_steps(kind):
+    agent, looks = trained(kind, Checkpoints([5, 20, 23, 40, 100], "steps"))
+    assert looks == [0, 16, 16, 40, 96]
+    assert agent.steps == 96
+    assert agent.env.metadata["autoreset_mode"] is gym.vector.AutoresetMode.SAME_STEP
+    with pytest.raises(BudgetSpent):
+        agent.env.unwrapped.step(np.zeros(8, int))
+
+
+@pytest.mark.parametrize("kind", [Batched, Greedy, ByEpisodes])
+def test_a_checkpoint_falls_at_the_last_whole_batch_of_episodes(kind):
+    """No ghost reaches Pacman in three steps, so all eight episodes end at every third one."""
+    seen = lambda agent: (agent.episodes, agent.steps)  # noqa: E731
+    _, looks = trained(kind, Checkpoints([8, 20, 30]), gn.ContextSet(), seen)
+    assert looks == [(8, 24), (16, 64), (24, 88)]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "checkpoints"),
+    [
+        (gn.ContextSchedule({0: {}, 44: {"slip": 1}}, "steps"), Checkpoints([96], "steps")),
+        (gn.ContextSchedule({0: {}, 44: {"slip": 1}}, "steps"), Checkpoints([32])),
+        (gn.ContextSchedule({0: {}, 16: {"slip": 1}}), Checkpoints([32])),
+    ],
+)
+def test_a_schedule_counts_over_all_envs(schedule, checkpoints):
+    agent, _ = trained(Batched, checkpoints, schedule)
+    assert agent.slips[:9] == [0] * 6 + [8] * 3
+
+
+def test_a_vector_env_in_the_benchmark_keeps_its_noise():
+    agent, _ = trained(Batched, Checkpoints([8], "steps"))
+    for way in (
+        lambda: agent.env.unwrapped.set_context(slip=0.2),
+        lambda: agent.env.reset(options={"context": {"slip": 0.2}}),
+        lambda: gn.VectorSelectContext(agent.env, gn.ContextSet()),
+    ):
+        with pytest.raises(gn.GridnoiseError, match="refused in the benchmark"):
+            way()
+
+
+@pytest.mark.parametrize("size", [0, 2.5, "8", True, 40_000])
+def test_a_bad_number_of_envs_is_refused(size, monkeypatch):
+    monkeypatch.setattr(Batched, "vector_envs", size)
+    with pytest.raises(gn.GridnoiseError, match="vector_envs must be a whole number"):
+        load_experiment("benchmark", learners=["helpers.own_agents:Batched"])
+
+
+def test_probabilities_are_exact_in_experiments(tmp_path):
+    learners = ["helpers.own_agents:Batched"]
+    env = gym.make(V3, slip=0.2, mean=0.1, noise_seed=1)
+    value = gn.MDP.from_env(env).evaluate(gn.policy_of(Batched(), env)).value
+    changes = {"agents": 1, "learners": learners}
+    agents = run_built_in("benchmark", tmp_path / "a", tracks=["robustness"], **changes)["agents"]
+    assert agents["exact"].all()
+    assert agents.set_index("cell").loc["pacman", "return"] == pytest.approx(value)
+
+    changes |= {"rounds": 2, "final_rounds": 1, "exact_agents": 1, "protocols": ["generalization"]}
+    changes |= {"envs": [{"id": V3, "noise_seed": 1}], "levels": [{"slip": 0.2, "mean": 0.1}]}
+    agents = run_built_in("indoor-training", tmp_path / "b", pictures=True, **changes)["agents"]
+    assert agents["exact_return"].item() == pytest.approx(value)
+
+
+def test_the_exact_return_of_probabilities_is_the_sampled_one():
+    row = gn.score_on_boards(Batched(), gym.make(MAZES, slip=0.1), [5]).loc[5]
+    evaluator = Evaluator(envs_of(MAZES, {"boards": [5], "slip": 0.1}), [{}], 20_000)
+    assert row["exact"]
+    assert_mean_is(evaluator.play(agent_policy(Batched()).actor(0), 0)[0], row["return"])
+    assert abs(row["score"]) > 0.02  # it is not the random policy
+
+
+@pytest.mark.parametrize(
+    "row", [[-0.5, 0.5, 0.5, 0.5], [np.nan, 0, 0, 1], [0.2] * 4, [np.inf, 0, 0, 0], [1], ["a"] * 4]
+)
+def test_bad_probabilities_are_refused(row):
+    agent = SimpleNamespace(action_probabilities=lambda obs, masks: [row] * len(masks))
+    for use in (
+        lambda: gn.score_on_boards(agent, gym.make(MAZES), [0]),
+        lambda: Evaluator(envs_of(V3, {}), [{}], 1).play(agent_policy(agent).actor(0), 0),
+    ):
+        with pytest.raises(gn.GridnoiseError, match="action_probabilities must return"):
+            use()
+
+
+def test_probabilities_that_change_are_sampled():
+    rng = np.random.default_rng(0)
+    agent = SimpleNamespace(action_probabilities=lambda obs, _: rng.dirichlet([1] * 4, len(obs)))
+    assert not gn.score_on_boards(agent, gym.make(MAZES), [0], episodes=5)["exact"].item()
