@@ -78,6 +78,12 @@ def integer(name: str, value: Any, low: int, high: int = 2**63 - 1) -> int:
     return int(value)
 
 
+def whole_steps(value: Any) -> int:
+    """`total_timesteps` as an int. People write it as `1e5` too."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return integer("total_timesteps", int(value) if is_whole else value, 0)
+
+
 def numbers_within(name: str, value: Any, low: float, high: float, *lengths: int) -> list[float]:
     """`value` as a flat list of floats in `[low, high]`, of one of `lengths` if any are given."""
     array = np.array(value if np.iterable(value) else [], object)

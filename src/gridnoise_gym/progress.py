@@ -1,19 +1,34 @@
 """A progress bar for terminals and notebooks."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
 from rich.progress import Progress
 
+QUIET_SECONDS = 2.0
+
 
 @contextlib.contextmanager
-def progress_bar(title: str, total: float) -> Iterator[Callable[[float], None]]:
-    """A function that any thread can call with the work just done. A file or a pipe gets no bar."""
-    console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
-        yield lambda _: None
-        return
-    with Progress(console=console, transient=True) as progress:
-        bar = progress.add_task(title, total=total)
-        yield lambda done: progress.advance(bar, done)
+def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Give a function that any thread can call with the work just done.
+
+    The bar appears once the work has taken `QUIET_SECONDS`. A file or a pipe gets none.
+    """
+    done, deadline, bars = 0.0, time.monotonic() + QUIET_SECONDS, list[Progress]()
+
+    def advance(amount: float) -> None:
+        nonlocal done, deadline
+        done += amount
+        if time.monotonic() > deadline:
+            deadline, console = float("inf"), Console(stderr=True)
+            if console.is_interactive or console.is_jupyter:
+                bar = stack.enter_context(Progress(console=console, transient=True))
+                bar.add_task(title, total=total)
+                bars.append(bar)
+        for bar in bars:
+            bar.update(bar.task_ids[0], completed=done)
+
+    with contextlib.ExitStack() as stack:
+        yield advance

@@ -22,7 +22,9 @@ class Format(NamedTuple):
 
 TABULAR = Format("gridnoise-agent", 2, "TabularAgent")
 DQNS = Format("gridnoise-dqns", 1, "BatchedDQN")
-_FORMATS = {each.name: each for each in (TABULAR, DQNS)}
+VECTOR_PPO = Format("gridnoise-vector-ppo", 1, "VectorPPOAgent")
+RECURRENT_PPO = Format("gridnoise-recurrent-ppo", 1, "RecurrentPPOAgent")
+_FORMATS = {each.name: each for each in (TABULAR, DQNS, VECTOR_PPO, RECURRENT_PPO)}
 
 
 def write_agent(path: Path, kind: Format, header: dict[str, Any], arrays: dict[str, Any]) -> None:
@@ -49,6 +51,15 @@ def read_agent(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Arra
     if is_newer:
         raise GridnoiseError(f"{path} was saved by a newer gridnoise-gym. Upgrade to load it.")
     return header, arrays
+
+
+def check_fit(saved: Any, found: dict[str, Any]) -> None:
+    """Raise unless an env has the spaces that saved networks learned with."""
+    if saved != found:
+        raise GridnoiseError(
+            f"The saved networks do not fit this env: they learned with {saved}, and it has "
+            f"{found}. Check layout, obs_type and view_radius."
+        )
 
 
 def damaged(path: Path) -> GridnoiseError:

@@ -85,9 +85,7 @@ class TabularAgent:
         if episodes is not None:
             self._learn_episodes(self.env, checks.integer("episodes", episodes, 0), math.inf)
             return self
-        if isinstance(total_timesteps, float) and total_timesteps.is_integer():
-            total_timesteps = int(total_timesteps)  # people write 1e5
-        last_step = self.num_timesteps + checks.integer("total_timesteps", total_timesteps, 0)
+        last_step = self.num_timesteps + checks.whole_steps(total_timesteps)
         self._learn_episodes(self.env, math.inf, last_step)
         return self
 

@@ -75,6 +75,13 @@ class Networks(NamedTuple):
             ours[agents] = theirs.detach()[agents]
 
 
+def check_device(device: str) -> str:
+    """Return `device`, or raise if networks cannot be put there."""
+    if checks.choice("device", device, ("cpu", "cuda")) == "cuda" and not torch.cuda.is_available():
+        raise checks.GridnoiseError("device='cuda' needs a GPU, and a torch built for CUDA.")
+    return device
+
+
 @contextlib.contextmanager
 def without_denormals() -> Iterator[None]:
     """Flush denormal floats to 0. They are slow, and Adam's averages decay into them."""

@@ -26,7 +26,7 @@ from gridnoise_gym.agents.deep_settings import BatchedDQNSettings
 from gridnoise_gym.agents.evaluation import Actor, Evaluator, Turn, seed_of_test
 from gridnoise_gym.deep import dqn
 from gridnoise_gym.deep.inputs import Inputs
-from gridnoise_gym.deep.networks import Networks, parameter_shapes, without_denormals
+from gridnoise_gym.deep.networks import Networks, check_device, parameter_shapes, without_denormals
 from gridnoise_gym.deep.trained import TrainedDQN
 from gridnoise_gym.envs import NoisyVectorEnv
 from gridnoise_gym.envs.selectors import Selector
@@ -66,8 +66,7 @@ class BatchedDQN(Cohort):
         self.settings.check_env(env)
         super().__init__(env, agents, seed, own_noise)
         checks.integer("The number of agents", len(self.seeds), 1)
-        if self.settings.device == "cuda" and not torch.cuda.is_available():
-            raise checks.GridnoiseError("device='cuda' needs a GPU, and a torch built for CUDA.")
+        check_device(self.settings.device)
         self._env, self._observed = env, observed_fields("observe_context", observe_context)
         self._inputs = Inputs(env.observation_space, len(self._observed))
         self._snapshots: dict[int, Networks] = {}
@@ -170,11 +169,7 @@ class BatchedDQN(Cohort):
         except (LookupError, TypeError):
             raise storage.damaged(Path(path)) from None
         dqns = cls(env, len(seeds), **arguments)
-        if spaces != dqns._spaces:
-            raise checks.GridnoiseError(
-                f"The agents do not fit this env: they learned with {spaces}, and it has "
-                f"{dqns._spaces}. Check layout and obs_type."
-            )
+        storage.check_fit(spaces, dqns._spaces)
         sizes = dqn.layer_sizes(dqns.settings, dqns._inputs, dqns._source.n_actions)
         shapes = [(len(kept), len(seeds), *shape) for shape in parameter_shapes(sizes)]
         if [each.shape for each in layers] != shapes:

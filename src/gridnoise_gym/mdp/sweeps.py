@@ -1,43 +1,29 @@
 """Repeating a sweep over all states, for a horizon or until the values converge."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.progress import progress_bar
 
 TOLERANCE = 1e-9  # relative to the largest value, or to `LARGEST_SCALE` if that is less
 LARGEST_SCALE = 1e3  # so that one huge penalty does not loosen the tolerance of all values
 _ROUNDING = 4e-15
 _MAX_SWEEPS = 2_000_000
-QUIET_SECONDS = 2.0
 ADVICE = "Give a horizon, or a lower discount."
 
 
 def _counting(horizon: int | None) -> Iterator[int]:
-    """Count sweeps from 1, and show a progress bar in a terminal or notebook if they are slow."""
-    numbers = iter(range(1, (horizon or _MAX_SWEEPS) + 1))
-    deadline = time.monotonic() + QUIET_SECONDS
+    """Count sweeps from 1. On the main thread, slow ones get a progress bar."""
     may_show = threading.current_thread() is threading.main_thread()
-    for done in numbers:
-        yield done
-        if may_show and time.monotonic() > deadline:
-            break
-    else:
-        return
-    console = Console(stderr=True)
-    hidden = not (console.is_terminal or console.is_jupyter)
-    columns = "Sweeps", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
-        bar = progress.add_task("", total=horizon)
-        for done in numbers:
-            progress.update(bar, completed=done)
+    with progress_bar("Sweeps", horizon) as advance:
+        for done in range(1, (horizon or _MAX_SWEEPS) + 1):
             yield done
+            if may_show:
+                advance(1)
 
 
 def settle(

@@ -1,4 +1,4 @@
-"""Stable-Baselines3: a native `VecEnv`, a network for boards, a callback, and two learners."""
+"""Stable-Baselines3: a native `VecEnv`, a network for boards, a callback, and the learners."""
 
 from gridnoise_gym import extras
 
@@ -8,5 +8,14 @@ from gridnoise_gym.sb3.callback import ContextEvalCallback  # noqa: E402
 from gridnoise_gym.sb3.extractor import BoardCNN  # noqa: E402
 from gridnoise_gym.sb3.learners import DQNAgent, PPOAgent  # noqa: E402
 from gridnoise_gym.sb3.vec_env import NoisyVecEnv  # noqa: E402
+from gridnoise_gym.sb3.vector_learners import RecurrentPPOAgent, VectorPPOAgent  # noqa: E402
 
-__all__ = ["BoardCNN", "ContextEvalCallback", "DQNAgent", "NoisyVecEnv", "PPOAgent"]
+__all__ = [
+    "BoardCNN",
+    "ContextEvalCallback",
+    "DQNAgent",
+    "NoisyVecEnv",
+    "PPOAgent",
+    "RecurrentPPOAgent",
+    "VectorPPOAgent",
+]

@@ -9,16 +9,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.asking import rows_of
 from gridnoise_gym.agents.evaluation import envs_of
+from gridnoise_gym.envs import NoisyVectorEnv
 from gridnoise_gym.envs.common import METADATA, checked_options, not_started
 from gridnoise_gym.envs.selectors import Selector
-from gridnoise_gym.envs.wrappers import VectorSelectContext
+from gridnoise_gym.envs.wrappers import VectorSelectContext, has_selector
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes, observed_fields
 from gridnoise_gym.tasks.outcomes import playable
@@ -37,32 +37,36 @@ class NoisyVecEnv(VecEnv):
     Like a `Monitor`, it adds `info["episode"]` when an episode ends.
 
     Args:
-        env_id: An id of this package.
-        n_envs: The number of envs.
+        env_id: An id of this package. Or a native vector env with same-step autoreset, perhaps
+            inside wrappers; it then takes no `n_envs` or `arguments`.
+        n_envs: The number of envs; 1 by default.
         seed: Env `i` starts from `seed + i`. A model's own `seed` replaces it.
         selector: A `ContextSet`, `ContextRanges` or `ContextSchedule`, to vary the context.
         observe_context: As `observe` of `SelectContext`.
+        full_infos: Whether every env gets its `info` at every step. Otherwise only those that end
+            an episode do, and `reset_infos` stays empty. Training reads no more, and is faster.
         **arguments: Of `gym.make_vec`. Each field of the context takes one value, or one for each
             env.
     """
 
     def __init__(
         self,
-        env_id: str,
-        n_envs: int = 1,
+        env_id: str | VectorEnv[Any, Any, Any],
+        n_envs: int | None = None,
         *,
         seed: int | None = None,
         selector: Selector | None = None,
         observe_context: Observed = False,
+        full_infos: bool = True,
         **arguments: Any,
     ) -> None:
         if observed_fields("observe_context", observe_context) and selector is None:
             raise checks.GridnoiseError("observe_context needs a selector, such as ContextSet().")
-        size = checks.integer("n_envs", n_envs, 1)
-        native: Any = envs_of(env_id, arguments, autoreset_mode=AutoresetMode.DISABLED)(size)
-        self._native = self._envs = native
+        self._envs: Any = _vector_env(env_id, n_envs, arguments)
+        self._native, size = self._envs.unwrapped, self._envs.num_envs
+        self._full_infos = checks.flag("full_infos", full_infos)
         if selector is not None:
-            self._envs = VectorSelectContext(self._native, selector, observe_context)
+            self._envs = VectorSelectContext(self._envs, selector, observe_context)
         super().__init__(size, self._envs.single_observation_space, self._envs.single_action_space)
         self.metadata = dict(METADATA)
         self._returns, self._lengths = np.zeros(size), np.zeros(size, np.int64)
@@ -79,7 +83,9 @@ class NoisyVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        self._masks, self.reset_infos = info.get("action_mask"), _split(info)
+        self._keep_masks(info)
+        if self._full_infos:
+            self.reset_infos = _split(info, slice(None))
         return obs
 
     def step_async(self, actions: Array) -> None:
@@ -91,25 +97,33 @@ class NoisyVecEnv(VecEnv):
         obs, rewards, terminated, truncated, info = self._envs.step(self._actions)
         self._returns += rewards
         self._lengths += 1
-        ended = terminated | truncated
-        infos = _split(info | {"TimeLimit.truncated": truncated & ~terminated})
-        self._masks = info.get("action_mask")
-        if ended.any():
-            obs = self._restart(ended, obs, infos)
+        self._keep_masks(info)
+        ended, size = terminated | truncated, self.num_envs
+        if self._full_infos:
+            infos = _split(info | {"TimeLimit.truncated": np.zeros(size, bool)}, slice(None))
+        else:
+            infos = [{} for _ in range(size)]
+        if len(which := ended.nonzero()[0]):
+            self._end_episodes(which, info, truncated & ~terminated, infos)
         return obs, rewards.astype(np.float32), ended, infos
 
-    def _restart(self, ended: Array, last_obs: Any, infos: list[dict[str, Any]]) -> Any:
-        obs, info = self._envs.reset(options={"reset_mask": ended})
-        if self._masks is not None:
-            self._masks = np.where(ended[:, None], info["action_mask"], self._masks)
-        which, seconds = np.flatnonzero(ended), round(time.time() - self._began, 6)
-        for i, first_info in zip(which.tolist(), _split(rows_of(info, which)), strict=True):
+    def _end_episodes(
+        self, which: Array, info: dict[str, Any], truncated: Array, infos: list[dict[str, Any]]
+    ) -> None:
+        """Give the envs that have just restarted the last `infos` of their episodes."""
+        more = {"TimeLimit.truncated": truncated, "terminal_observation": info["final_obs"]}
+        last_infos, seconds = _split(info["final_info"] | more, which), time.time() - self._began
+        for i, last in zip(which.tolist(), last_infos, strict=True):
             total, length = round(self._returns.item(i), 6), self._lengths.item(i)
-            infos[i]["episode"] = {"r": total, "l": length, "t": seconds}
-            infos[i]["terminal_observation"] = rows_of(last_obs, i)
-            self.reset_infos[i] = first_info
+            last["episode"] = {"r": total, "l": length, "t": round(seconds, 6)}
+            if self._full_infos:
+                del infos[i]["TimeLimit.truncated"]
+                self.reset_infos[i] = infos[i]
+            infos[i] = last
         self._returns[which] = self._lengths[which] = 0
-        return obs
+
+    def _keep_masks(self, info: dict[str, Any]) -> None:
+        self._masks = playable(info["action_mask"]) if "action_mask" in info else None
 
     def action_masks(self) -> Array:
         """Booleans by `[env, action]`: the actions that are legal now."""
@@ -117,13 +131,13 @@ class NoisyVecEnv(VecEnv):
             raise checks.GridnoiseError("This task's action is a number, and has no mask.")
         if self._masks is None:
             raise not_started("action_masks")
-        return playable(self._masks)
+        return self._masks.copy()
 
     def set_context(
         self, context: ContextLike | None = None, /, *, mask: Any = None, **changes: Any
     ) -> None:
         """Change the noise from the next step on, as `NoisyVectorEnv.set_context` does."""
-        if self._envs is not self._native:
+        if has_selector(self._envs):
             raise checks.GridnoiseError("The selector sets the context of this env.")
         self._native.set_context(context, mask=mask, **changes)
 
@@ -142,7 +156,7 @@ class NoisyVecEnv(VecEnv):
         """`action_masks`, `set_context` or `render`, as if called on each of some single envs."""
         which = self._checked_indices(indices)
         if method_name == "action_masks":
-            return list(self.action_masks()[which])
+            return list(self.action_masks()[slice(None) if indices is None else which])
         if method_name == "set_context":
             self.set_context(*args, mask=np.isin(np.arange(self.num_envs), which), **kwargs)
             return [None] * len(which)
@@ -168,7 +182,7 @@ class NoisyVecEnv(VecEnv):
         which = self._checked_indices(indices)
         if attr_name in _METHODS:
             return [functools.partial(self._call_one, i, attr_name) for i in which]
-        if attr_name == "spec":
+        if attr_name == "spec" and self._native.spec:
             return list(map(self._single_spec, which))
         value = getattr(self if attr_name in _OWN else self._native, attr_name.lstrip("_"))
         return [value[i] if attr_name in _BY_ENV else value for i in which]
@@ -215,13 +229,30 @@ class NoisyVecEnv(VecEnv):
         return [checks.integer("An index", i, -size, size - 1) % size for i in given]
 
 
-def _split(info: dict[str, Array]) -> list[dict[str, Any]]:
-    """A vector env's infos as one dict for each env."""
-    infos: list[dict[str, Any]] = [{} for _ in info["jumped"]]
+def _vector_env(given: Any, n_envs: int | None, arguments: dict[str, Any]) -> Any:
+    """Return the vector env of an id, or check one that a user has made."""
+    if not isinstance(given, VectorEnv):
+        size = checks.integer("n_envs", 1 if n_envs is None else n_envs, 1)
+        return envs_of(given, arguments, autoreset_mode=AutoresetMode.SAME_STEP)(size)
+    native = given.unwrapped
+    if not isinstance(native, NoisyVectorEnv) or native.device != "cpu" or not native.copy:
+        raise checks.GridnoiseError(
+            "Stable-Baselines3 needs a native vector env of this package, with device='cpu' and "
+            f"copy=True; not {checks.shown(native)}."
+        )
+    if native.autoreset_mode is not AutoresetMode.SAME_STEP:
+        raise checks.GridnoiseError('Make the vector env with autoreset_mode="SameStep".')
+    for name in [*arguments, *["n_envs"] * (n_envs not in (None, native.num_envs))]:
+        raise checks.GridnoiseError(f"{name} belongs in the gym.make_vec that made this env.")
+    return given
+
+
+def _split(info: dict[str, Any], which: Array | slice) -> list[dict[str, Any]]:
+    """Return a dict for each of some envs, from the arrays among a vector env's infos."""
+    infos: list[dict[str, Any]] = [{} for _ in info["jumped"][which]]
     for key, values in info.items():
-        if not key.startswith("_"):
-            for each, value in zip(
-                infos, values.tolist() if values.ndim == 1 else values, strict=True
-            ):
+        if isinstance(values, np.ndarray) and not key.startswith(("_", "final_")):
+            column = values[which].tolist() if values.ndim == 1 else values[which]
+            for each, value in zip(infos, column, strict=True):
                 each[key] = value
     return infos

@@ -40,6 +40,16 @@ def test_ray_loses_a_worker_and_gives_the_local_results(file, tmp_path):
     assert contents_of(tmp_path / "local").items() <= contents_of(tmp_path / "ray").items()
 
 
+def test_ppo_on_a_vector_env_gives_the_local_results(file, tmp_path):
+    changes = 'learners=[{algorithm="vector_ppo", vector_envs=4, n_steps=4}]', "agents=1"
+    options = [word for change in changes for word in ("--set", change)]
+    for executor in "local", "ray":
+        gridnoise(
+            "run", file, *options, "--executor", executor, "--out", tmp_path / executor, env=ENV
+        )
+    assert contents_of(tmp_path / "ray", "*.npz") == contents_of(tmp_path / "local", "*.npz") != {}
+
+
 def test_a_run_joins_a_cluster_by_its_address(file, tmp_path):
     host = """
 import subprocess, sys

@@ -16,6 +16,7 @@ from gridnoise_gym.kernels.threads import as_they_end, check_stop, count_workers
 
 # -P keeps the current folder off the path. multiprocessing would run a user's script again.
 _WORKER = [sys.executable, "-P", "-c", f"import {worker.__name__} as worker; worker.serve()"]
+_NO_BARS = {"TERM": "dumb"}  # a job's own progress bar would garble that of the run
 
 
 def run_locally(
@@ -31,7 +32,10 @@ def run_locally(
             _WORKER,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | worker.ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ
+            | worker.ONE_THREAD
+            | _NO_BARS
+            | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,
         ) as process:
             processes.add(process)

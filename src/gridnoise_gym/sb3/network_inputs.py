@@ -1,0 +1,111 @@
+"""What the networks of the vector learners see: one flat array, which ends in the action mask."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
+from stable_baselines3.common.vec_env import VecEnvWrapper
+
+from gridnoise_gym import checks
+from gridnoise_gym.agents.asking import Observations
+from gridnoise_gym.deep.inputs import Inputs
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.sb3.vec_env import NoisyVecEnv
+from gridnoise_gym.tasks.outcomes import playable
+
+
+class MaskedInputs:
+    """Turns observations and their masks into inputs.
+
+    Args:
+        form: What `form_of` gives: plain data, which a saved agent carries.
+    """
+
+    def __init__(self, form: dict[str, Any]) -> None:
+        self.form, self.n_actions = form, form["actions"]
+        seen: spaces.Space[Any] = spaces.Discrete(form["states"] or 1)
+        if not form["states"]:
+            seen = spaces.Box(0, 1, tuple(form["shape"]), np.dtype(form["dtype"]).type)
+        self._inputs = Inputs(seen, form["context"])
+        self.is_batch, size = self._inputs.is_batch, self._inputs.size + self.n_actions
+        dtype: Any = self._inputs.dtype
+        low, high = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
+        self.space = spaces.Box(low, high, (size,), dtype)
+
+    def __call__(self, obs: Observations, masks: Any) -> Array:
+        """Return `[batch, input]` for one observation or a batch."""
+        inputs = self._inputs(obs)
+        if np.shape(masks) != (len(inputs), self.n_actions)[not self.is_batch(obs) :]:
+            raise checks.GridnoiseError(
+                f'action_masks must be info["action_mask"], not {checks.shown(masks)}.'
+            )
+        return np.hstack([inputs, playable(np.reshape(masks, (len(inputs), -1)))])
+
+
+def _parts(envs: NoisyVecEnv) -> dict[str, Any]:
+    return dict(getattr(envs.observation_space, "spaces", {"obs": envs.observation_space}))
+
+
+def form_of(envs: NoisyVecEnv) -> dict[str, Any]:
+    """Return all that a network must find again in another env."""
+    parts = _parts(envs)
+    return {
+        "obs_type": envs.get_attr("obs_type", 0)[0],
+        "shape": list(parts["obs"].shape),
+        "dtype": parts["obs"].dtype.name,
+        "states": int(getattr(parts["obs"], "n", 0)),
+        "context": parts["context"].shape[0] if "context" in parts else 0,
+        "actions": int(spaces.flatdim(envs.action_space)),
+    }
+
+
+def scales_of(envs: NoisyVecEnv, size: int) -> Array:
+    """Return what to multiply each input by, so that no plane goes above 1."""
+    scales, seen = np.ones(size, np.float32), _parts(envs)["obs"]
+    if seen.dtype == np.uint8:
+        scales[: seen.high.size] = 1 / seen.high.ravel().clip(min=1)
+    return scales
+
+
+class AsInputs(VecEnvWrapper):
+    """Shows a model the inputs in place of the observations."""
+
+    venv: NoisyVecEnv
+
+    def __init__(self, envs: NoisyVecEnv, inputs: MaskedInputs) -> None:
+        super().__init__(envs, inputs.space)
+        self._inputs = inputs
+
+    def reset(self) -> Array:
+        return self._inputs(self.venv.reset(), self.venv.action_masks())
+
+    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
+        obs, rewards, ended, infos = self.venv.step_wait()
+        for i in ended.nonzero()[0].tolist():
+            last = infos[i].pop("terminal_observation")
+            if infos[i]["TimeLimit.truncated"]:  # only then does a model read it
+                infos[i]["terminal_observation"] = self._inputs(last, infos[i]["action_mask"])[0]
+        return self._inputs(obs, self.venv.action_masks()), rewards, ended, infos
+
+
+class DenseLayers(BaseFeaturesExtractor):
+    """The hidden layers, which the policy and the value share."""
+
+    scales: torch.Tensor
+
+    def __init__(self, space: spaces.Box, widths: list[int], n_actions: int) -> None:
+        super().__init__(space, [space.shape[0], *widths][-1])
+        self.register_buffer("scales", torch.ones(space.shape))
+        self.layers = torch.nn.Sequential(*create_mlp(space.shape[0], 0, widths))
+        self._n_actions = n_actions
+
+    def forward(self, inputs: torch.Tensor) -> Any:
+        """Return the features `[batch, feature]`, and keep the masks for `mask_logits`."""
+        self._is_illegal = inputs[:, -self._n_actions :] == 0
+        return self.layers(inputs * self.scales)
+
+    def mask_logits(self, layer: Any, features: Any, logits: torch.Tensor) -> torch.Tensor:
+        """A hook for the policy's last layer, which rules out the last inputs' illegal actions."""
+        return logits.masked_fill(self._is_illegal, -1e8)

@@ -1,0 +1,265 @@
+"""PPO on many envs at once, with and without a memory."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import gymnasium as gym
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import ConstantSchedule
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
+
+from gridnoise_gym import checks
+from gridnoise_gym.agents import storage
+from gridnoise_gym.agents.asking import Memory, Observations
+from gridnoise_gym.agents.deep_settings import RecurrentPPOSettings, VectorPPOSettings
+from gridnoise_gym.agents.policies import draw_actions
+from gridnoise_gym.deep.networks import check_device, without_denormals
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.progress import progress_bar
+from gridnoise_gym.sb3.network_inputs import AsInputs, DenseLayers, MaskedInputs, form_of, scales_of
+from gridnoise_gym.sb3.vec_env import NoisyVecEnv
+from gridnoise_gym.tasks.base import CENTRED
+
+_PASSED_ON = ("n_steps", "batch_size", "n_epochs", "gae_lambda", "clip_range", "ent_coef", "device")
+_REWARD_STATISTICS = ("mean", "var", "count")
+
+
+class _VectorAgent:
+    """What the two learners share.
+
+    Args:
+        envs: A native vector env with `autoreset_mode="SameStep"`, perhaps inside wrappers.
+        seed: Seeds the model and its envs. Stable-Baselines3 seeds the global generators with it.
+        **settings: The fields of the learner's settings.
+
+    Attributes:
+        model: The model of Stable-Baselines3. It sees flat inputs that end in the action mask.
+    """
+
+    obs_type = CENTRED
+    vector_envs: ClassVar[int]
+    _settings_class: ClassVar[type[VectorPPOSettings]]
+    _format: ClassVar[storage.Format]
+
+    def __init__(self, envs: Any, *, seed: int = 0, **settings: Any) -> None:
+        adapter = _adapted(envs)
+        if settings.setdefault("vector_envs", adapter.num_envs) != adapter.num_envs:
+            raise checks.GridnoiseError(f"vector_envs must be that of envs, {adapter.num_envs}.")
+        self._set_up(adapter, form_of(adapter), seed, settings)
+        scales = scales_of(adapter, self._inputs.space.shape[0])
+        self.model.policy.features_extractor.scales.copy_(torch.from_numpy(scales))
+
+    def _set_up(
+        self, envs: NoisyVecEnv | None, form: dict[str, Any], seed: int, given: dict[str, Any]
+    ) -> None:
+        settings = self.settings = checks.settings_of(self._settings_class, given)
+        check_device(settings.device)
+        self.seed, self._inputs = checks.integer("seed", seed, 0), MaskedInputs(form)
+        self._has_envs, self._steps_due = envs is not None, 0
+        self._choices = np.random.default_rng(seed)
+        inner = AsInputs(envs, self._inputs) if envs else _without_episodes(self._inputs)
+        # Scaling rewards by the spread of the returns lets one set of defaults serve every task.
+        self._scaler = VecNormalize(inner, norm_obs=False, gamma=settings.discount)
+        layers = {"widths": [settings.hidden_size] * settings.hidden_layers}
+        network = {
+            "features_extractor_class": DenseLayers,
+            "features_extractor_kwargs": layers | {"n_actions": self._inputs.n_actions},
+            "net_arch": [],
+            "optimizer_kwargs": {"fused": True, "eps": 1e-5},
+        }
+        shared = {name: getattr(settings, name) for name in _PASSED_ON}
+        # Equal batches, so that any number of envs will do.
+        rollout = settings.n_steps * inner.num_envs
+        shared["batch_size"] = math.ceil(rollout / math.ceil(rollout / settings.batch_size))
+        self.model = self._make_model(network, gamma=settings.discount, seed=seed % 2**32, **shared)
+        self.model.set_logger(Logger(None, []))
+        self._seed_envs()
+
+    def _make_model(self, network: dict[str, Any], **shared: Any) -> Any:
+        raise NotImplementedError
+
+    def _seed_envs(self) -> None:
+        """Give every env a seed that no other agent's envs have, nor this one's before a save."""
+        self._scaler.seed((self.seed << 32) + (self.num_timesteps << 96))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.num_timesteps:,} steps, {self.settings})"
+
+    @property
+    def num_timesteps(self) -> int:
+        """The steps of training so far, in all envs together."""
+        return int(self.model.num_timesteps)
+
+    def learn(self, total_timesteps: int) -> Self:
+        """Learn from this many more steps, counted over all envs.
+
+        It learns from whole rollouts. Steps that the last one adds count towards the next call, so
+        several calls train exactly as one long call does.
+        """
+        if not self._has_envs:
+            raise checks.GridnoiseError("The agent has no envs. Give some to load().")
+        steps, settings = checks.whole_steps(total_timesteps), self.settings
+        self._steps_due += steps
+        with without_denormals(), progress_bar("Training", steps) as advance:
+            while (before := self.num_timesteps) < self._steps_due:
+                rate = settings.learning_rate / (1 + before / settings.halving_steps)
+                self.model.lr_schedule = ConstantSchedule(rate)
+                self.model.learn(1, reset_num_timesteps=False, log_interval=None)
+                advance(self.num_timesteps - before)
+        return self
+
+    def seed_ties(self, seed: int) -> None:
+        """Seed the draws of `predict`. They have no effect on learning."""
+        self._choices = np.random.default_rng(checks.integer("seed", seed, 0))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the networks and all that training goes on from to exactly this path, as `.npz`."""
+        policy, spread = self.model.policy, self._scaler.ret_rms
+        header = {
+            "settings": dataclasses.asdict(self.settings),
+            "spaces": self._inputs.form,
+            "seed": self.seed,
+            "num_timesteps": self.num_timesteps,
+            "returns": {name: float(getattr(spread, name)) for name in _REWARD_STATISTICS},
+        }
+        tensors = {f"network/{name}": each for name, each in policy.state_dict().items()}
+        for number, state in policy.optimizer.state_dict()["state"].items():
+            tensors |= {f"adam/{number}/{name}": each for name, each in state.items()}
+        arrays = {name: each.cpu().numpy() for name, each in tensors.items()}
+        storage.write_agent(Path(path), self._format, header, arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], envs: Any = None, device: str = "cpu") -> Self:
+        """Read a saved agent. With `envs`, which must fit, it can learn on, in new episodes."""
+        header, arrays = storage.read_agent(Path(path), cls._format)
+        agent, adapter = cls.__new__(cls), None if envs is None else _adapted(envs)
+        if adapter:
+            storage.check_fit(header.get("spaces"), form_of(adapter))
+        changes = {"device": check_device(device)} | (
+            {"vector_envs": adapter.num_envs} if adapter else {}
+        )
+        try:
+            agent._set_up(adapter, header["spaces"], header["seed"], header["settings"] | changes)
+            agent._restore(header, arrays)
+        except (ValueError, LookupError, TypeError, RuntimeError):
+            raise storage.damaged(Path(path)) from None
+        return agent
+
+    def _restore(self, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+        policy, weights = self.model.policy, dict[str, torch.Tensor]()
+        adam = policy.optimizer.state_dict()
+        for key, array in arrays.items():
+            part, *place, name = key.split("/")
+            state = weights if part == "network" else adam["state"].setdefault(int(place[0]), {})
+            state[name] = torch.tensor(array)
+        policy.load_state_dict(weights)
+        policy.optimizer.load_state_dict(adam)
+        for name in _REWARD_STATISTICS:
+            setattr(self._scaler.ret_rms, name, header["returns"][name])
+        self.model.num_timesteps = self._steps_due = header["num_timesteps"]
+        self._seed_envs()
+
+    def _tensor(self, array: Any) -> torch.Tensor:
+        return torch.as_tensor(array, device=self.model.device)
+
+    def _probabilities(self, distribution: Any, inputs: Array) -> Array:
+        """Return a distribution's `[batch, action]` over the legal actions, in double precision."""
+        logits = distribution.distribution.logits.double().cpu()
+        is_illegal = torch.from_numpy(inputs[:, -self._inputs.n_actions :] == 0)
+        return np.asarray(logits.masked_fill(is_illegal, -torch.inf).softmax(1).numpy())
+
+    def _choose(self, probabilities: Array, deterministic: bool) -> Array:
+        return (
+            probabilities.argmax(-1)
+            if deterministic
+            else draw_actions(self._choices, probabilities)
+        )
+
+
+class VectorPPOAgent(_VectorAgent):
+    """MaskablePPO with a dense network, on a vector env. See `VectorPPOSettings`."""
+
+    vector_envs = VectorPPOSettings.vector_envs
+    _settings_class, _format = VectorPPOSettings, storage.VECTOR_PPO
+
+    def _make_model(self, network: dict[str, Any], **shared: Any) -> MaskablePPO:
+        return MaskablePPO("MlpPolicy", self._scaler, policy_kwargs=network, **shared)
+
+    def action_probabilities(self, observations: Observations, action_masks: Any) -> Array:
+        """Return the probability of each action, for an observation or for each of a batch."""
+        inputs = self._inputs(observations, action_masks)
+        with torch.no_grad():
+            distribution = self.model.policy.get_distribution(self._tensor(inputs))
+        found = self._probabilities(distribution, inputs)
+        return found if self._inputs.is_batch(observations) else found[0]
+
+    def predict(
+        self, observation: Observations, action_masks: Any, deterministic: bool = False
+    ) -> tuple[Array, None]:
+        """Return a drawn action, or the likeliest, for an observation or a batch; and None."""
+        probabilities = self.action_probabilities(observation, action_masks)
+        return self._choose(probabilities, deterministic), None
+
+
+class RecurrentPPOAgent(_VectorAgent):
+    """RecurrentPPO: the same network with an LSTM on top. See `RecurrentPPOSettings`."""
+
+    vector_envs = RecurrentPPOSettings.vector_envs
+    _settings_class, _format = RecurrentPPOSettings, storage.RECURRENT_PPO
+    settings: RecurrentPPOSettings
+
+    def _make_model(self, network: dict[str, Any], **shared: Any) -> RecurrentPPO:
+        network |= {"lstm_hidden_size": self.settings.memory_size}
+        model = RecurrentPPO("MlpLstmPolicy", self._scaler, policy_kwargs=network, **shared)
+        policy: Any = model.policy
+        policy.action_net.register_forward_hook(policy.features_extractor.mask_logits)
+        return model
+
+    def predict(
+        self,
+        observation: Observations,
+        state: Memory = None,
+        episode_start: Any = None,
+        action_masks: Any = None,
+        *,
+        greedy: bool = False,
+    ) -> tuple[Array, tuple[Array, Array]]:
+        """Return a drawn action, or the likeliest, and the `state` to pass at the next step.
+
+        It takes an observation or a batch. `episode_start` marks those whose memory is cleared.
+        """
+        inputs, policy = self._inputs(observation, action_masks), self.model.policy
+        blank = np.zeros((1, len(inputs), self.settings.memory_size), np.float32)
+        memory = tuple(map(self._tensor, (blank, blank) if state is None else state))
+        starts = np.broadcast_to(episode_start is not None and episode_start, len(inputs))
+        with torch.no_grad():
+            distribution, (hidden, cells) = policy.get_distribution(
+                self._tensor(inputs), memory, self._tensor(starts.astype(np.float32))
+            )
+        actions = self._choose(self._probabilities(distribution, inputs), greedy)
+        state = hidden.cpu().numpy(), cells.cpu().numpy()
+        return actions if self._inputs.is_batch(observation) else actions[0], state
+
+
+def _adapted(envs: Any) -> NoisyVecEnv:
+    if not isinstance(envs, gym.vector.VectorEnv):
+        raise checks.GridnoiseError(
+            f'envs must come from gym.make_vec(..., autoreset_mode="SameStep"), '
+            f"not be {checks.shown(envs)}."
+        )
+    adapter = NoisyVecEnv(envs, full_infos=False)
+    VectorPPOSettings.check_env(envs)
+    return adapter
+
+
+def _without_episodes(inputs: MaskedInputs) -> VecEnv:
+    """Return an env that only has spaces, since a model cannot be built without one."""
+    env: gym.Env[Any, Any] = gym.Env()
+    env.observation_space, env.action_space = inputs.space, gym.spaces.Discrete(inputs.n_actions)
+    return DummyVecEnv([lambda: env])
