@@ -14,6 +14,7 @@ GROUPS = {
     "envs": envs.rows,
     "tasks": envs.task_rows,
     "sb3": sb3.rows,
+    "ppo": sb3.ppo_rows,
     "peers": peers.rows,
     "memory": memory.rows,
     "kernels": kernels.rows,

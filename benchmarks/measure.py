@@ -32,9 +32,9 @@ def print_table(rows: Iterable[Row]) -> None:
         print(f"| {' | '.join([*cells, {True: 'yes', False: 'NO', None: ''}[met]])} |", flush=True)
 
 
-def rate(work: Work) -> float:
-    start = time.perf_counter()
-    return work() / (time.perf_counter() - start)
+def rate(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
+    return work() / (clock() - start)
 
 
 def _si(rate: float) -> str:
@@ -43,10 +43,17 @@ def _si(rate: float) -> str:
     return f"{rate / unit:.3g}{prefix}/s"
 
 
-def race(what: str, ours: Work, peer_name: str, peer: Work, target: float | None) -> Row:
+def race(
+    what: str,
+    ours: Work,
+    peer_name: str,
+    peer: Work,
+    target: float | None,
+    clock: Callable[[], float] = time.perf_counter,
+) -> Row:
     """Median rates and their median ratio. The two take turns, so that a busy spell hits both."""
     ours(), peer()
-    pairs = [(rate(ours), rate(peer)) for _ in range(REPEATS)]
+    pairs = [(rate(ours, clock), rate(peer, clock)) for _ in range(REPEATS)]
     our_rate, peer_rate = map(statistics.median, zip(*pairs, strict=True))
     ratio = statistics.median(a / b for a, b in pairs)
     row = Row(what, _si(our_rate), f"{peer_name}: {_si(peer_rate)}", f"{ratio:.3g}x")
