@@ -12,7 +12,7 @@ from gridnoise_gym import checks
 from gridnoise_gym.envs.specs import PortableSpec
 from gridnoise_gym.envs.states import EnvState
 from gridnoise_gym.envs.window import Window
-from gridnoise_gym.kernels import gathering, packed, stepping, weights
+from gridnoise_gym.kernels import packed, stepping, weights
 from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.dice import STREAM, seeded_streams
 from gridnoise_gym.kernels.jit import Array, unrolled
@@ -36,9 +36,7 @@ class EnvCore:
     _spec: EnvSpec | None = None
     _np_random: np.random.Generator | None
     _np_random_seed: int | None
-    _by_index: Array | None = (
-        None  # the bytes of each state's observation, where those are looked up
-    )
+    _by_index: Array | None = None  # each state's observation, where those are looked up
     _may_be_packed = False  # whether the contexts are known to suit `kernels.packed`
     _has_new_generator = False  # one that the user has assigned, and no episode has drawn from
     _window: Window | None = None  # Gymnasium may close an env whose constructor raised
@@ -92,7 +90,7 @@ class EnvCore:
             is_small = n_states * self._obs_size * self._item_bytes <= _LOOKED_UP_BYTES
             if is_small and (tables := fastest_form(task)) is not task:
                 seen = self._view_of(states_of(task, np.arange(n_states)))[0]
-                self.task, self._by_index = tables, gathering.padded_rows(seen)
+                self.task, self._by_index = tables, seen
 
     @property
     def _item_bytes(self) -> int:
@@ -153,9 +151,7 @@ class EnvCore:
     def _observe(self, states: Array, written: Array, out: Array | None = None) -> Array:
         """The observations of `states`, from what a kernel has `written` into their view."""
         if self._by_index is not None:
-            out = self._new_observations(len(written)) if out is None else out
-            gathering.copy_rows(self._by_index, written, out.view(np.uint8))
-            return out
+            return self._by_index.take(written, 0, out, "wrap")  # "raise" would copy `out`
         if self.obs_type == "rgb":
             out = self._new_observations(len(states)) if out is None else out
             self.task.frames(states, out)

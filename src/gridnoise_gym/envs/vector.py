@@ -154,7 +154,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         is_plain = (
             bound.copy_actions
             and type(actions) is np.ndarray
-            and actions.dtype is _INT64
+            and actions.dtype == _INT64
             and actions.shape == bound.actions.shape
             and actions.flags.carray
         )
