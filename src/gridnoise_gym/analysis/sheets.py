@@ -263,7 +263,9 @@ def _matlab_tables(node: Any, name: str, outer: dict[str, Any]) -> Iterator[tupl
 
 
 def _fields(struct: Any) -> dict[str, Any]:
-    return {name: getattr(struct, name) for name in getattr(struct, "_fieldnames", ())}
+    """Return the fields of a MATLAB struct, whose names never begin with an underscore."""
+    attributes = vars(struct) if isinstance(struct, scipy.io.matlab.mat_struct) else {}
+    return {name: value for name, value in attributes.items() if not name.startswith("_")}
 
 
 def _has_structs(node: Any) -> bool:

@@ -34,8 +34,6 @@ class EnvCore:
     """Some envs of one task."""
 
     _spec: EnvSpec | None = None
-    _np_random: np.random.Generator | None
-    _np_random_seed: int | None
     _by_index: Array | None = None  # each state's observation, where those are looked up
     _may_be_packed = False  # whether the contexts are known to suit `kernels.packed`
     _has_new_generator = False  # one that the user has assigned, and no episode has drawn from
@@ -118,7 +116,8 @@ class EnvCore:
 
     @np_random.setter
     def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random, self._np_random_seed, self._has_new_generator = generator, -1, True
+        super(EnvCore, type(self)).np_random.fset(self, generator)  # type: ignore[misc]
+        self._has_new_generator = True
 
     @property
     def context_records(self) -> Array:

@@ -91,7 +91,7 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         elif self._seeded_from is not self.np_random:
             # No seed was ever given, or the user has put in a generator of their own.
             self._seed_from_generator()
-        self._seeded_from, self._has_new_generator = self._np_random, False
+        self._seeded_from, self._has_new_generator = self.np_random, False
         if self.task.rules is not self._bound[0]:
             self._bind()
         _, reset_episode, _, address, copy_mask, observe = self._bound
@@ -163,7 +163,7 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
 
     def _seed_from_generator(self) -> None:
         super()._seed_from_generator()
-        self._seeded_from = self._np_random
+        self._seeded_from = self.np_random
 
     def _look(self) -> None:
         """Bring the action mask up to date."""

@@ -35,13 +35,14 @@ class Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         super().connection_made(transport)
+        self._socket, self._loop = transport, asyncio.get_running_loop()
         if len(self._unanswered) + len(self._answered) >= MAX_CONNECTIONS:
             # A few unanswered ones are newcomers, whose requests are on their way.
             many = len(self._unanswered) > MAX_CONNECTIONS // 4
             next(iter(self._unanswered if many else self._answered))._drop()
         self._unanswered[self] = None
-        self._answered_at, self._received = self.loop.time(), 0
-        self._timer = self.loop.call_later(IDLE_SECONDS, self._check_time)
+        self._answered_at, self._received = self._loop.time(), 0
+        self._timer = self._loop.call_later(IDLE_SECONDS, self._check_time)
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
@@ -53,7 +54,7 @@ class Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
     def on_response_complete(self) -> None:
         if self._forget():
             self._answered[self] = None
-        self._answered_at, self._received = self.loop.time(), 0
+        self._answered_at, self._received = self._loop.time(), 0
         super().on_response_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -62,15 +63,15 @@ class Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
         super().connection_lost(exc)
 
     def _check_time(self) -> None:
-        left = self._answered_at + IDLE_SECONDS - self.loop.time()
+        left = self._answered_at + IDLE_SECONDS - self._loop.time()
         if left > 0:
-            self._timer = self.loop.call_later(left, self._check_time)
+            self._timer = self._loop.call_later(left, self._check_time)
         else:
             self._drop()
 
     def _drop(self) -> None:
         self._forget()
-        self.transport.abort()
+        self._socket.abort()
 
     def _forget(self) -> bool:
         """Take it off the lists. Returns whether it was on one."""
