@@ -19,9 +19,11 @@ NUMBER = r"(?<![\w.])-?\d+(?:\.\d*)?"
 def run(tmp_path, monkeypatch, capsys):
     """Runs an example. Gives its variables, and the numbers of each line that it printed."""
 
-    def example(name):
+    def example(name, steps=2048):
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", [name, "2048"])  # deep learners take their steps from it
+        monkeypatch.setattr(
+            sys, "argv", [name, str(steps)]
+        )  # deep learners take their steps from it
         variables = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
         lines = capsys.readouterr().out.replace("1,000", "").splitlines()
         return variables, [list(map(float, re.findall(NUMBER, line))) for line in lines]
@@ -75,27 +77,49 @@ def assert_is_a_return_on_v2(value):
     assert -1000 <= value <= 520
 
 
+def exact_return(model, env):
+    return gn.MDP.from_env(env).evaluate(gn.policy_of(model, env)).value
+
+
 def test_sb3_ppo(run):
-    variables, ((_, mean),) = run("sb3_ppo")
-    assert variables["model"].num_timesteps >= 2048
+    variables, ((episodes, mean),) = run("sb3_ppo")
+    model, env = variables["model"], gym.make("PacmanNoisyLow-v2")
+    assert model.num_timesteps >= 2048
     assert_is_a_return_on_v2(mean)
+    value, error = exact_return(model, env), variables["deviation"] / np.sqrt(episodes)
+    assert abs(mean - value) <= SIGMAS * error + 0.5
+    assert value > gn.MDP.from_env(env).evaluate(None).value  # the untrained network is far below
 
 
 def test_sb3_dqn(run):
     variables, ((steps, _, _, *means),) = run("sb3_dqn")
     assert steps >= 2048
-    assert means == variables["tests"].returns[-1].mean(axis=1).round().tolist()
-    for mean in means:
+    returns = variables["tests"].returns[-1]
+    assert means == returns.mean(axis=1).round().tolist()
+    for mean, sampled, level in zip(means, returns, variables["LEVELS"], strict=True):
         assert_is_a_return_on_v2(mean)
+        env = gym.make(variables["ID"], obs_type="grid", **level)
+        assert_mean_is(sampled, exact_return(variables["model"], env))
 
 
 def test_sb3_dsf(run):
-    variables, ((reward, _, _),) = run("sb3_dsf")
-    assert variables["model"].num_timesteps >= 2048
-    assert -1 <= reward <= 1
+    variables, ((reward, nothing, most),) = run("sb3_dsf", 25_600)
+    model, normaliser = variables["model"], variables["envs"]
+    assert model.num_timesteps >= 25_600
+    env, rewards, ended = gym.make("DSFNoisy-v0", condition="Lin+"), [], False
+    obs, _ = env.reset(seed=0)
+    while not ended:  # nothing in this condition is left to chance
+        action, _ = model.predict(normaliser.normalize_obs(obs), deterministic=True)
+        obs, paid, terminated, truncated, _ = env.step(action)
+        rewards.append(paid)
+        ended = terminated or truncated
+    assert reward == pytest.approx(np.mean(rewards), abs=0.006)
+    assert nothing + 0.1 < reward <= most == 1
 
 
 def test_torch_loop(run):
-    variables, ((mean,),) = run("torch_loop")
+    variables, ((mean,),) = run("torch_loop", 100_000)
     assert mean == round(np.mean(variables["returns"][-1000:]))
     assert_is_a_return_on_v2(mean)
+    mdp = mdp_of("v2", std=0.1)
+    assert mean > (mdp.evaluate(None).value + mdp.solve().value) / 2
