@@ -1,5 +1,5 @@
-import gc
 import os
+import runpy
 from pathlib import Path
 
 import pytest
@@ -9,7 +9,11 @@ pytest_plugins = ["helpers.cuda_fixtures"]
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test processes fill the cores already
-gc.set_threshold(50_000)  # importing and compiling make many objects and little garbage
+
+# The processes that tests start run this file too, because it is on their import path.
+STARTUP = Path(__file__).parent / "helpers/startup"
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(STARTUP)]))
 
 for profile, examples in {"quick": 40, "long": 1000}.items():
     settings.register_profile(

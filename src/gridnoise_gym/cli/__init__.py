@@ -1,5 +1,7 @@
 """The `gridnoise` command. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -40,6 +42,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal has no "±"
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    atexit.register(gc.freeze)  # or Python would search all of numba's objects for garbage
     try:
         app()
     except checks.GridnoiseError as error:
