@@ -1,27 +1,39 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test docs check-install check-libraries check-bounds bench install
+.PHONY: run test quick lint docs check-install check-oldest check-libraries check-bounds bench install
 
 run: .venv/core
 	$(BIN)/gridnoise run indoor-training
 
 # Tests start many processes, which would each compile what they import if none could keep it.
-test: export PYTHONDONTWRITEBYTECODE :=
-test: install docs
+test quick: export PYTHONDONTWRITEBYTECODE :=
+test: docs lint
+	$(PYTEST)
+
+# The tests nearest to what differs from BASE, without the slowest.
+BASE ?= main
+quick: lint
+	tests=$$($(BIN)/python .ci/nearest_tests.py $(BASE)) && $(PYTEST) $$tests
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 docs: install
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # The wheel, in an empty environment with the oldest dependencies that it allows.
 check-install:
-	$(PYTHON) .ci/check_install.py wheel --oldest --short
+	$(PYTHON) .ci/check_install.py wheel --oldest --short --extras analysis study
+
+# The same with every extra that needs no GPU.
+check-oldest:
+	$(PYTHON) .ci/check_install.py wheel --oldest --short --extras analysis study deep sb3 ray
 
 # Other RL libraries, in an environment of their own: RLlib needs an older Gymnasium.
 check-libraries:

@@ -17,6 +17,20 @@ PACKAGE = ROOT / "src" / "gridnoise_gym"
 _SHORT = "--agents", 2, "--set", "levels=[{std=0.1}]", "--set", "pictures={stages=[1000]}"
 # Root writes where it likes, unless it gives that right up.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+# For each extra, the tests that use its libraries. Those of CUDA need a GPU.
+TESTS_OF_EXTRAS = {
+    "analysis": [
+        "suites/two_stage/test_reading.py::test_other_kinds_of_file",
+        "suites/two_stage/test_models.py"
+        "::test_the_regression_is_that_of_single_trials_clustered_by_person",
+    ],
+    "study": ["study/test_study_server.py"],
+    "deep": ["deep"],
+    "sb3": ["sb3"],
+    "ray": ["experiments/execution/test_ray.py"],
+}
+_NOT_LOWERED = "gridnoise-gym", "torch"  # another version of torch is gigabytes to download
 
 
 def run(*command: object, **options: object) -> str:
@@ -24,20 +38,20 @@ def run(*command: object, **options: object) -> str:
     return subprocess.check_output(list(map(str, command)), text=True, **options)
 
 
-def oldest() -> list[str]:
-    """The core dependencies, each pinned to its lower bound."""
+def oldest(extra: str | None = None) -> list[str]:
+    """Return the core dependencies, or an extra's, each pinned to its lower bound."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    return [requirement.replace(">=", "==") for requirement in project["dependencies"]]
+    wanted = project["optional-dependencies"][extra] if extra else project["dependencies"]
+    return [each.replace(">=", "==") for each in wanted if not each.startswith(_NOT_LOWERED)]
 
 
 def install(folder: Path, source: str, pins: list[str]) -> Path:
     """A new environment with the package in it. Returns its folder of programs."""
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     if source == "wheel":
-        run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+        run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     wanted = next(folder.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
     run(sys.executable, "-m", "venv", "--without-pip", folder / "env")
-    run(*pip, "--python", folder / "env/bin/python", "install", "--no-compile", wanted, *pins)
+    run(*PIP, "--python", folder / "env/bin/python", "install", "--no-compile", wanted, *pins)
     return folder / "env/bin"
 
 
@@ -111,13 +125,34 @@ def check(folder: Path, programs: Path, short: bool) -> None:
         run("chmod", "-R", "u+w", folder / "env", home)
 
 
+def check_extras(folder: Path, programs: Path, extras: list[str]) -> None:
+    """Add these extras at their lower bounds, and run the tests that use them."""
+    print(f"The lower bounds of the extras hold: {', '.join(extras)}", flush=True)
+    wanted = [*oldest(), *(pin for extra in extras for pin in oldest(extra))]
+    if {"deep", "sb3"} & set(extras):
+        wanted += re.findall(r"^torch==.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    tools = "pytest", "hypothesis", "httpx"
+    run(*PIP, "--python", programs / "python", "install", "--no-compile", *wanted, *tools)
+    tests = [ROOT / "tests" / test for extra in extras for test in TESTS_OF_EXTRAS[extra]]
+    pytest = [programs / "python", "-m", "pytest", "--quiet", "-p", "no:cacheprovider"]
+    pytest += ["-W", "ignore::DeprecationWarning"]  # old libraries use what newer ones deprecate
+    variables = {"PATH": os.environ["PATH"], "HOME": str(folder / "home")}
+    subprocess.run([*pytest, *tests], cwd=folder / "work", env=variables, check=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", choices=["wheel", "git"], help="git installs the last commit")
     parser.add_argument("--oldest", action="store_true", help="take the dependencies' lower bounds")
     parser.add_argument("--short", action="store_true", help="run only a little of the experiment")
+    parser.add_argument(
+        "--extras", nargs="+", choices=TESTS_OF_EXTRAS, help="then test these at their lower bounds"
+    )
     chosen = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        check(folder, install(folder, chosen.source, oldest() * chosen.oldest), chosen.short)
+        programs = install(folder, chosen.source, oldest() * chosen.oldest)
+        check(folder, programs, chosen.short)
+        if chosen.extras:
+            check_extras(folder, programs, chosen.extras)
     print("The install works.")
