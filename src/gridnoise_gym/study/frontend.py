@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from gridnoise_gym.experiments.conditions import make_env
 from gridnoise_gym.study import endings, texts
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.screens import Json, screen_of
+from gridnoise_gym.training.worlds import make_env
 
 _FRAME = Path(__file__).with_name("page")
 # They make one module, in which each may use the names of those before it.
@@ -40,6 +40,7 @@ def welcome(store: Database) -> Json:
     code = endings.fixed_code(study, endings.DECLINED)
     return {key: study[key] for key in (*shown, *settings)} | {
         "key": store.key,
+        "is_stored": bool(store.rows("PRAGMA database_list")[0]["file"]),  # free play is in memory
         "html": {key: texts.html(study[key] or "", study["text_format"]) for key in shown},
         "declined": endings.describe(study, endings.DECLINED, code),
     }
