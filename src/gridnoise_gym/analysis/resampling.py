@@ -1,6 +1,7 @@
 """Robust statistics of agents (Agarwal et al. 2021), with bootstrap intervals.
 
-A resample is how often it holds each agent. So the agents are sorted once for all resamples.
+A resample is stored as the number of times that it holds each agent, so the agents are sorted once
+for all resamples.
 """
 
 import functools
@@ -10,61 +11,32 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym.analysis.statistics import Axis, labels
-from gridnoise_gym.kernels.jit import Array, kernel
+from gridnoise_gym.kernels.jit import Array
 
 RESAMPLES = 1000
+_BATCHES = 20  # a statistic takes the resamples in this many parts, which keeps its arrays small
 
 
 def interquartile_mean(values: Array, counts: Array | None = None) -> Array:
-    """The mean of the middle half; with `counts[agent, resample]`, that of each resample."""
-    size, order, weights = len(values), np.argsort(values), _weights(counts, len(values))
-    sums, cut = np.zeros(weights.shape[1]), size // 4
-    _sum_middle(np.array(values, float), order, weights, cut, np.zeros(len(sums), np.int32), sums)
-    return np.squeeze(sums / (size - 2 * cut))
+    """Return the mean of the middle half; with `counts[agent, resample]`, that of each resample."""
+    size, order = len(values), np.argsort(values)
+    cut, ranks = size // 4, _weights(counts, size)[order].cumsum(axis=0)
+    in_middle = np.diff(ranks.clip(cut, size - cut), axis=0, prepend=cut)
+    return np.squeeze((values[order, None] * in_middle).sum(axis=0) / (size - 2 * cut))
 
 
 def probability_of_improvement(first: Array, second: Array, counts: Array | None = None) -> Array:
-    """The chance that an agent of `first` beats one of `second`. A tie counts half."""
-    size, weights = len(first), _weights(counts, len(first))
-    ours, theirs = np.argsort(first), np.argsort(second)
-    halves = np.zeros(weights.shape[1], np.int64)
-    for side in "left", "right":  # a win counts on both sides, and a tie on one
-        beaten = np.searchsorted(second[theirs], first[ours], side)
-        _count_wins(ours, theirs, beaten, weights, np.zeros_like(halves), halves)
-    return np.squeeze(halves / (2 * size * size))
+    """Return the chance that an agent of `first` beats one of `second`. A tie counts half."""
+    size, order, weights = len(first), np.argsort(second), _weights(counts, len(first))
+    # `below[k]` is how often each resample holds the `k` lowest agents of `second`.
+    below = np.insert(weights[order].cumsum(axis=0), 0, 0, axis=0)
+    beaten = below[np.searchsorted(second[order], first, "left")]
+    beaten_or_tied = below[np.searchsorted(second[order], first, "right")]
+    return np.squeeze((weights * (beaten + beaten_or_tied)).sum(axis=0) / (2 * size * size))
 
 
 def _weights(counts: Array | None, size: int) -> Array:
-    return np.ones((size, 1), np.uint8) if counts is None else counts
-
-
-@kernel
-def _sum_middle(
-    values: Array, order: Array, counts: Array, cut: int, passed: Array, sums: Array
-) -> None:
-    last = len(order) - cut
-    for agent in order:
-        value, row = values[agent], counts[agent]
-        for k in range(len(sums)):
-            before = passed[k]
-            passed[k] = after = before + row[k]
-            sums[k] += value * max(min(after, last) - max(before, cut), 0)
-
-
-@kernel
-def _count_wins(
-    ours: Array, theirs: Array, beaten: Array, counts: Array, below: Array, wins: Array
-) -> None:
-    passed = 0
-    for rank in range(len(ours)):
-        while passed < beaten[rank]:
-            row = counts[theirs[passed]]
-            for k in range(len(wins)):
-                below[k] += row[k]
-            passed += 1
-        row = counts[ours[rank]]
-        for k in range(len(wins)):
-            wins[k] += row[k] * below[k]
+    return np.ones((size, 1), np.int64) if counts is None else counts.astype(np.int64)
 
 
 @functools.lru_cache(maxsize=2)
@@ -88,7 +60,8 @@ def bootstrap(
         data = column[~np.isnan(column).any(axis=1)].T
         size, interval = data.shape[1], np.full(2, np.nan)
         if size > 1:
-            interval = np.quantile(statistic(*data, _resamples(size)), [0.025, 0.975])
+            batches = np.split(_resamples(size), _BATCHES, axis=1)
+            interval = np.quantile([statistic(*data, each) for each in batches], [0.025, 0.975])
         rows.append((metric, float(statistic(*data)) if size else np.nan, *interval, size))
     frame[["metric", "value", "ci_low", "ci_high", "n"]] = pd.DataFrame(rows)
     return frame[frame["n"] > 0]

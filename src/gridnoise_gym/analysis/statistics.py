@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy  # its parts load when they are first used, and a job uses none
 
-from gridnoise_gym.kernels.jit import Array, kernel
+from gridnoise_gym.kernels.jit import Array
 
 # The labels along one axis of an array. Each fills one or more columns.
 Axis = Sequence[Mapping[str, Any]]
@@ -54,26 +54,14 @@ def summarise(values: Array, metric: str, *axes: Axis) -> pd.DataFrame:
     be left out of it. NaN marks an agent that was not measured.
     """
     frame = labels(axes)
-    n, mean, squares = np.zeros((3, len(frame)))
-    _moments(np.ascontiguousarray(values.reshape(len(values), len(frame)), float), n, mean, squares)
+    rows = np.asarray(values, float).reshape(len(values), len(frame))
+    measured = ~np.isnan(rows)
+    n = measured.sum(axis=0)
+    mean = share(rows.sum(axis=0, where=measured), n)
+    squares = ((rows - mean) ** 2).sum(axis=0, where=measured)
     error = np.sqrt(share(squares, n * (n - 1)))
-    frame = frame.assign(metric=metric, **_student(mean, error, n.astype(int)))
+    frame = frame.assign(metric=metric, **_student(mean, error, n))
     return frame[frame["n"] > 0]
-
-
-@kernel
-def _moments(rows: Array, n: Array, mean: Array, squares: Array) -> None:
-    """For each column, without its NaNs: the count, the mean and the summed squared deviations."""
-    for row in rows:
-        for k in range(len(row)):
-            is_measured = not np.isnan(row[k])
-            n[k] += is_measured
-            mean[k] += row[k] if is_measured else 0.0
-    for k in range(len(n)):
-        mean[k] /= n[k]
-    for row in rows:
-        for k in range(len(row)):
-            squares[k] += 0.0 if np.isnan(row[k]) else (row[k] - mean[k]) ** 2
 
 
 def summarise_all(metrics: Mapping[str, Array], *axes: Axis) -> pd.DataFrame:
