@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym import checks, own_code
 from gridnoise_gym.agents.seeding import MAX_AGENTS
 from gridnoise_gym.experiments import config
 from gridnoise_gym.kernels.cuda.driver import Gpu
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.training.trainer import Group
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Arrays = dict[str, Array]
 Tables = dict[str, "DataFrame"]
+Code = tuple[tuple[object, ...], bool]  # the arguments of `own_code.hash_of`
 
 
 class Job(NamedTuple):
@@ -71,6 +73,7 @@ class Experiment(abc.ABC):
         self.description = config.text("description", self.settings["description"])
         self.seed = self.whole("seed", 0)
         self.agents = self.whole("agents", 1, MAX_AGENTS)
+        self._hashes: dict[Code, str] = {}
         self.read(folder)
         try:
             json.dumps(self.settings, allow_nan=False)
@@ -103,12 +106,25 @@ class Experiment(abc.ABC):
             for first in range(0, self.agents, size):
                 yield Job(case, range(first, min(first + size, self.agents)))
 
-    def check_agents(self) -> None:  # noqa: B027  (most kinds have none to import)
+    def check_agents(self) -> None:
         """Import the agents' classes, and raise if one cannot run. A report needs none of them."""
+        for case in range(self.n_cases):
+            self.check_case(case)
+            self.own_code(case)
+
+    def check_case(self, case: int) -> None:  # noqa: B027  (most kinds have no class to import)
+        """Raise if the agents of one case cannot run."""
+
+    def code_of(self, case: int) -> Code:
+        """Return the settings that may name a user's module, and whether that runs in-process."""
+        return (), True
 
     def own_code(self, case: int) -> str:
-        """A hash of the user's modules that a case runs; empty if it runs none."""
-        return ""
+        """Return a hash of the user's modules that a case runs; empty if it runs none."""
+        # Hashed once, so that a job that starts after an edit is refused and not mixed in.
+        if (code := self.code_of(case)) not in self._hashes:
+            self._hashes[code] = own_code.hash_of(*code)
+        return self._hashes[code]
 
     def runs_on_gpu(self, case: int) -> bool:
         """Whether a case can use the `device`."""
@@ -131,6 +147,11 @@ class Experiment(abc.ABC):
         """The tables of a report that also shows other stored runs."""
         raise checks.GridnoiseError("Only runs of the benchmark can be set beside each other.")
 
+    def run(self, job: Job, stop: Array) -> Arrays:
+        """Return the results of a job, with the `seeds` of its agents."""
+        group = Group(job.agents, self.seed, stop, self.gpu)
+        return {"seeds": group.seeds} | self.run_group(job.case, group)
+
     def _time(self, job: Job) -> float:
         """The seconds of a job, once its kernels are loaded."""
         stop = np.zeros(1, bool)
@@ -144,8 +165,8 @@ class Experiment(abc.ABC):
         """Check the kind's own settings, write them back in full, and set `cases`."""
 
     @abc.abstractmethod
-    def run(self, job: Job, stop: Array) -> Arrays:
-        """The results of a job, with one row for each agent. Long work watches `stop[0]`."""
+    def run_group(self, case: int, group: Group) -> Arrays:
+        """Return results with one row for each agent. Long work watches `group.stop[0]`."""
 
     @abc.abstractmethod
     def tabulate(self, case: int, results: Arrays) -> Tables:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
-from gridnoise_gym import checks, own_code
+from gridnoise_gym import checks
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments import config, load_results
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
+from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Tables
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL, aggregates, matrices
@@ -51,22 +51,17 @@ class Benchmark(Experiment):
         self.cases = list(itertools.product(entrants, [c for c in self.cells if c.track in tracks]))
         entries = [each.learner.entry if each.learner else _OPTIMAL for each in entrants]
         self.settings.update(tracks=tracks, learners=entries)
-        self._own_code: dict[str, str] = {}
 
-    def check_agents(self) -> None:
-        for case, ((name, learner), cell) in enumerate(self.cases):
-            if learner:
-                with config.within(f"{name} on the track {cell.track}"):
-                    learner.check(make_env(world_of(self.rules, cell, learner).entry))
-                    checks.integer("vector_envs", learner.vector_envs or 1, 1, cell.steps)
-            self.own_code(case)
+    def check_case(self, case: int) -> None:
+        (name, learner), cell = self.cases[case]
+        if learner:
+            with config.within(f"{name} on the track {cell.track}"):
+                learner.check(make_env(world_of(self.rules, cell, learner).entry))
+                checks.integer("vector_envs", learner.vector_envs or 1, 1, cell.steps)
 
-    def own_code(self, case: int) -> str:
-        name, learner = self.cases[case][0]
-        if name not in self._own_code:
-            runs_here = bool(learner and learner.is_tabular)
-            self._own_code[name] = own_code.hash_of([learner and learner.algorithm], runs_here)
-        return self._own_code[name]
+    def code_of(self, case: int) -> Code:
+        learner = self.cases[case][0].learner
+        return ((learner.algorithm,), learner.is_tabular) if learner else ((), False)
 
     def needs_process(self, case: int) -> bool:
         (_, learner), cell = self.cases[case]
@@ -78,9 +73,9 @@ class Benchmark(Experiment):
             return 20  # these learn in less time than solving their MDPs takes
         return trainer_for(learner, world_of(self.rules, cell, learner)).agents_per_job
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        entrant, cell = self.cases[job.case]
-        return run_cell(self.rules, cell, entrant.learner, Group(job.agents, self.seed, stop))
+    def run_group(self, case: int, group: Group) -> Arrays:
+        entrant, cell = self.cases[case]
+        return run_cell(self.rules, cell, entrant.learner, group)
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         entrant, cell = self.cases[case]

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import registry
-from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments import conditions, config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
-from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.suites.dsf.agents import AGENTS, ENV_ID, anytime_score, mean_rewards
 from gridnoise_gym.tasks.dsf import CONDITIONS, REWARD_FUNCTIONS
 from gridnoise_gym.training import worlds
+from gridnoise_gym.training.trainer import Group
 
 
 class DSFExperiment(Experiment):
@@ -30,15 +29,14 @@ class DSFExperiment(Experiment):
         self.noise = conditions.read_noise(self.settings["noise"])
         registry.make(ENV_ID, self.noise)
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        seeds = agent_seeds(self.seed, job.agents)
-        noise = self.noise | {"noise_seed": worlds.noise_seeds(self.noise, seeds)}
-        play = functools.partial(mean_rewards, AGENTS[job.case], seeds, **noise)
+    def run_group(self, case: int, group: Group) -> Arrays:
+        noise = self.noise | {"noise_seed": worlds.noise_seeds(self.noise, group.seeds)}
+        play = functools.partial(mean_rewards, AGENTS[case], group.seeds, **noise)
         rewards = [
             [play(condition=c, reward_function=f) for f in REWARD_FUNCTIONS]
             for c in self.conditions
         ]
-        return {"seeds": seeds, "mean_reward": np.moveaxis(np.array(rewards), 2, 0)}
+        return {"mean_reward": np.moveaxis(np.array(rewards), 2, 0)}
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         agent, functions = [{"agent": AGENTS[case]}], axis("reward_function", REWARD_FUNCTIONS)

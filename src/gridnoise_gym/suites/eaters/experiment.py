@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments import conditions, config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
-from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.levels import Level, columns_of, level_columns
 from gridnoise_gym.suites.eaters.agents import STRATEGIES, Eater
 from gridnoise_gym.suites.eaters.memory import CUT_OFF, DECAY
 from gridnoise_gym.training import worlds
+from gridnoise_gym.training.trainer import Group
 
 _EATER_KEYS = ("decay", "cut_off", "shuffle_weights")
 _ACTIONS_PER_POINT = 10  # of the curve of accuracy
@@ -62,22 +61,22 @@ class EpisodicMemoryExperiment(Experiment):
         )
         return Eater(env, strategy, seed=seed, **{key: self.settings[key] for key in _EATER_KEYS})
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        seeds = agent_seeds(self.seed, job.agents)
+    def run_group(self, case: int, group: Group) -> Arrays:
+        seeds = group.seeds
         noise_seeds = worlds.noise_seeds(self.env, seeds)
         shape = len(seeds), self.iterations, len(self.levels)
         score = np.empty(shape)
         evaluations, correct = np.zeros((2, *shape, self.actions), np.int8)
         for agent, i in np.ndindex(len(seeds), len(self.levels)):
             own_seeds = int(seeds[agent]), int(noise_seeds[agent])
-            eater = self._eater(self.cases[job.case], self.levels[i], *own_seeds)
+            eater = self._eater(self.cases[case], self.levels[i], *own_seeds)
             for iteration in range(self.iterations):
-                check_stop(stop)
+                check_stop(group.stop)
                 game = eater.play()
                 score[agent, iteration, i] = game.scores[: self.scored_actions][-1]
                 taken = agent, iteration, i, slice(len(game.scores))
                 evaluations[taken], correct[taken] = game.evaluations, game.correct
-        return {"seeds": seeds, "score": score, "evaluations": evaluations, "correct": correct}
+        return {"score": score, "evaluations": evaluations, "correct": correct}
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         agent, levels = [{"agent": self.cases[case]}], level_columns(self.levels)
@@ -95,11 +94,8 @@ class EpisodicMemoryExperiment(Experiment):
         actions = axis(
             "actions", np.minimum(firsts + _ACTIONS_PER_POINT, self.iterations * self.actions)
         )
-        return {
-            "summary": statistics.summarise_all(metrics, *axes),
-            "agents": statistics.by_agent(results["seeds"], metrics, *axes),
-            "curves": statistics.summarise(curve, "accuracy", agent, levels, actions),
-        }
+        curves = statistics.summarise(curve, "accuracy", agent, levels, actions)
+        return statistics.tables(results["seeds"], metrics, *axes) | {"curves": curves}
 
     def headline(self, tables: Tables, metric: str = "score") -> pd.DataFrame:
         rows = tables["summary"][tables["summary"]["metric"] == metric]

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments import conditions, config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
-from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.suites.loca.agents import LEARNERS, LoCALearner
 from gridnoise_gym.suites.loca.regret import LoCASchedule
 from gridnoise_gym.training import worlds
+from gridnoise_gym.training.trainer import Group
 
 _SCHEDULE = dataclasses.asdict(LoCASchedule())
 _PHASES = {"loca": (1, 2, 3), "default": (3,)}
@@ -38,19 +37,14 @@ class LoCAExperiment(Experiment):
             {"name": name, **dataclasses.asdict(each)} for name, each in self.cases
         ]
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        seeds, learner = agent_seeds(self.seed, job.agents), self.cases[job.case][1]
-        noises = [
-            Noise(**self.noise | {"noise_seed": s}) for s in worlds.noise_seeds(self.noise, seeds)
-        ]
-        shares = [
-            [
-                learner.shares(phases, self.schedule, noise, seed, stop)
-                for phases in _PHASES.values()
-            ]
-            for seed, noise in zip(seeds.tolist(), noises, strict=True)
-        ]
-        return {"seeds": seeds, "shares": np.array(shares)}
+    def run_group(self, case: int, group: Group) -> Arrays:
+        learner, noise_seeds = self.cases[case][1], worlds.noise_seeds(self.noise, group.seeds)
+        shares = np.empty((len(group.agents), len(_PHASES), self.schedule.n_tests))
+        for agent, seed in enumerate(group.seeds.tolist()):
+            noise = Noise(**self.noise | {"noise_seed": noise_seeds[agent]})
+            for k, phases in enumerate(_PHASES.values()):
+                shares[agent, k] = learner.shares(phases, self.schedule, noise, seed, group.stop)
+        return {"shares": shares}
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         agent, plan = [{"agent": self.cases[case][0]}], self.schedule

@@ -170,7 +170,6 @@ def run_agents(design: Design, world: World, learner: LearnerEntry, group: Group
                     scorer = Scorer(noisy, States.of(seen_in(name), shown))
                     exact[agent, i, k] = scorer.value_of(policies[agent])[0]
     return {
-        "seeds": seeds,
         "returns": returns,
         "exact_return": exact,
         "optimal_return": optimal,

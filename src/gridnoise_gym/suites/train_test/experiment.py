@@ -7,13 +7,12 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from gridnoise_gym import checks, own_code
+from gridnoise_gym import checks
 from gridnoise_gym.agents.cohort import Rounds
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments import config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
+from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Job, Tables
 from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner, read_levels
-from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.train_test import comparison
 from gridnoise_gym.suites.train_test.design import Design, run_agents, seconds_per_agent
 from gridnoise_gym.suites.train_test.pictures import read_pictures
@@ -65,7 +64,6 @@ class TrainTest(Experiment):
         if taken := {"env", "level"} & {learner.name for learner in learners}:
             raise checks.GridnoiseError(f"learners: the name {min(taken)!r} is taken.")
         self.cases = list(itertools.product(worlds, learners))
-        self._own_code: dict[int, str] = {}
         self._trainers: dict[int, Trainer] = {}
 
         for key, default in (
@@ -114,33 +112,26 @@ class TrainTest(Experiment):
         if world.task.is_enumerable and world.time_limit is None:
             raise checks.GridnoiseError("an episode here may never end. Give max_episode_steps.")
 
-    def check_agents(self) -> None:
-        for case, (world, learner) in enumerate(self.cases):
-            with config.within(f"{learner.name} in {world.entry['name']}"):
-                if not (learner.is_tabular or world.is_portable):
-                    raise checks.GridnoiseError(
-                        "this learner runs in a process of its own, which would not know the id. "
-                        'Register it in a module, and write it as "module:Id".'
-                    )
-                if learner.is_tabular:
-                    config.each("protocols", self.design.protocols, Protocol.check_tabular)
-                seen = world.preferring(learner.obs_type)
-                for observe in {protocol.observe for protocol in self.design.protocols}:
-                    learner.check(make_env(seen.entry), observe)
-                for protocol in filter(lambda each: each.env, self.design.protocols):
-                    with config.within(protocol.name):
-                        seen.check_transfer(
-                            protocol.env, learner.is_tabular and world.is_enumerable
-                        )
-            self.own_code(case)
+    def check_case(self, case: int) -> None:
+        world, learner = self.cases[case]
+        with config.within(f"{learner.name} in {world.entry['name']}"):
+            if not (learner.is_tabular or world.is_portable):
+                raise checks.GridnoiseError(
+                    "this learner runs in a process of its own, which would not know the id. "
+                    'Register it in a module, and write it as "module:Id".'
+                )
+            if learner.is_tabular:
+                config.each("protocols", self.design.protocols, Protocol.check_tabular)
+            seen = world.preferring(learner.obs_type)
+            for observe in {protocol.observe for protocol in self.design.protocols}:
+                learner.check(make_env(seen.entry), observe)
+            for protocol in filter(lambda each: each.env, self.design.protocols):
+                with config.within(protocol.name):
+                    seen.check_transfer(protocol.env, learner.is_tabular and world.is_enumerable)
 
-    def own_code(self, case: int) -> str:
-        # Hashed once, so that a job that starts after an edit is refused and not mixed in.
-        if case not in self._own_code:
-            world, learner = self.cases[case]
-            paths = learner.algorithm, *map(world.entry.get, CODE_KEYS)
-            self._own_code[case] = own_code.hash_of(paths, not self.needs_process(case))
-        return self._own_code[case]
+    def code_of(self, case: int) -> Code:
+        world, learner = self.cases[case]
+        return (learner.algorithm, *map(world.entry.get, CODE_KEYS)), not self.needs_process(case)
 
     @property
     def has_many_cases(self) -> bool:
@@ -169,9 +160,8 @@ class TrainTest(Experiment):
         each = len(design.levels) * len(design.protocols) * (pairs + 16 * design.plan.rounds)
         return min(max(_BYTES_PER_GPU_JOB // each, 1), math.ceil(self.agents / self.n_shards))
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        group = Group(job.agents, self.seed, stop, self.gpu)
-        return run_agents(self.design, *self.cases[job.case], group)
+    def run_group(self, case: int, group: Group) -> Arrays:
+        return run_agents(self.design, *self.cases[case], group)
 
     def estimate(self, case: int) -> float:
         if not self._trainer(case).is_compiled:

@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments import config
-from gridnoise_gym.experiments.base import Arrays, Job, Tables
-from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.experiments.base import Arrays, Tables
 from gridnoise_gym.levels import Level, completed
 from gridnoise_gym.mdp.distances import distance, find_level
 from gridnoise_gym.mdp.model import MDP
@@ -21,6 +19,7 @@ from gridnoise_gym.mdp.transfer import transfer_regret
 from gridnoise_gym.noise import LEVEL_FIELDS, Noise, checked_field
 from gridnoise_gym.suites.train_test.paired import NO_NOISE, PairedTraining
 from gridnoise_gym.suites.train_test.protocols import PAIR
+from gridnoise_gym.training.trainer import Group
 from gridnoise_gym.training.worlds import World, has_own_noise, noise_seeds
 
 _EXACT = ("total_variation", "optimal", "clean_optimal", "random", "transfer_regret", "share_lost")
@@ -50,9 +49,9 @@ class NoiseKinds(PairedTraining):
         worlds = self.read_shared(folder, [completed({}, LEVEL_FIELDS)])
         self.cases = list(itertools.product(worlds, kinds))
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        world, kind = self.cases[job.case]
-        mdp, vary, seeds = self.mdp(world, stop), kind["vary"], agent_seeds(self.seed, job.agents)
+    def run_group(self, case: int, group: Group) -> Arrays:
+        world, kind = self.cases[case]
+        mdp, vary, seeds = self.mdp(world, group.stop), kind["vary"], group.seeds
         fixed = {name: kind[name] for name in LEVEL_FIELDS if name in kind}
         with config.within(f"{kind['name']} in {world.entry['name']}"):
             values = [self._match(mdp, vary, fixed, has_own_noise(world.entry)), *kind["values"]]
@@ -64,16 +63,15 @@ class NoiseKinds(PairedTraining):
                 noisy = mdp.with_context(level, noise_seed=seed)
                 # One figure does for all agents where they meet the same MDP.
                 own = _is_drawn(noisy.context) and has_own_noise(world.entry)
-                if job.agents[agent] < (self.exact_agents if own else 1):
+                if group.agents[agent] < (self.exact_agents if own else 1):
                     exact[agent, k] = _solve(noisy)
 
         returns = np.empty((len(seeds), len(self.learners), len(self.budgets), 2))
-        plan = {"tests": levels[:1], "test_games": self.test_games, "stop": stop}
+        plan = {"tests": levels[:1], "test_games": self.test_games}
         for k, learner in enumerate(self.learners):
-            for place, result in self.train(world, learner, job.agents, levels[0], **plan).items():
+            for place, result in self.train(world, learner, group, levels[0], **plan).items():
                 returns[:, k, *place] = result.returns[:, 0, 0]
-        every = np.tile(values, (len(seeds), 1))
-        return {"seeds": seeds, "levels": every, "exact": exact, "returns": returns}
+        return {"levels": np.tile(values, (len(seeds), 1)), "exact": exact, "returns": returns}
 
     def _match(self, mdp: MDP, vary: str, fixed: Level, own_noise: bool) -> float:
         """The value of `vary` at which the agents train."""

@@ -1,15 +1,14 @@
 """What the experiments share that train each tabular agent both clean and in noise."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gridnoise_gym import checks, own_code
+from gridnoise_gym import checks
 from gridnoise_gym.agents.cohort import PopulationResult
 from gridnoise_gym.agents.settings import ALGORITHMS, TabularSettings
 from gridnoise_gym.experiments import config
-from gridnoise_gym.experiments.base import Experiment
+from gridnoise_gym.experiments.base import Code, Experiment
 from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import CLEAN, Level
@@ -59,24 +58,20 @@ class PairedTraining(Experiment):
             learners=[each.entry for each in self.learners],
             envs=[each.entry for each in worlds],
         )
-        self._own_code: dict[World, str] = {}
         return worlds
 
     def check_agents(self) -> None:
         for learner in self.learners:
             with config.within(learner.name):
                 self.check_learner(learner.tabular_settings)
-        for case in range(self.n_cases):
-            self.own_code(case)
+        super().check_agents()
 
     def check_learner(self, settings: TabularSettings) -> None:
         """Raise if the experiment cannot take this learner."""
 
-    def own_code(self, case: int) -> str:
-        if (world := self.cases[case][0]) not in self._own_code:
-            paths = *map(world.entry.get, CODE_KEYS), *(each.algorithm for each in self.learners)
-            self._own_code[world] = own_code.hash_of(paths)
-        return self._own_code[world]
+    def code_of(self, case: int) -> Code:
+        of_env = map(self.cases[case][0].entry.get, CODE_KEYS)
+        return (*of_env, *(each.algorithm for each in self.learners)), True
 
     def mdp(self, world: World, stop: Array) -> MDP:
         """Return the MDP of a world."""
@@ -85,14 +80,13 @@ class PairedTraining(Experiment):
         return mdp
 
     def train(
-        self, world: World, learner: LearnerEntry, agents: range, level: Level, **plan: Any
+        self, world: World, learner: LearnerEntry, group: Group, level: Level, **plan: Any
     ) -> dict[tuple[int, int], PopulationResult]:
         """Return the results by the budget's position, and 0 for clean or 1 for noisy training."""
-        group = Group(agents, self.seed, plan["stop"])
         population = TabularTrainer(learner, world).population(group, world)
+        train = functools.partial(population.train, rounds=1, stop=group.stop, **plan)
         return {
-            (b, noisy): population.train(
-                level if noisy else NO_NOISE, rounds=1, train_games=self.budgets[b], **plan
-            )
-            for b, noisy in np.ndindex(len(self.budgets), 2)
+            (b, noisy): train(context, train_games=budget)
+            for b, budget in enumerate(self.budgets)
+            for noisy, context in enumerate([NO_NOISE, level])
         }

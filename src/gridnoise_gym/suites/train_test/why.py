@@ -8,11 +8,10 @@ import pandas as pd
 import scipy
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.agents.settings import TabularSettings
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.statistics import axis
-from gridnoise_gym.experiments.base import Arrays, Job, Tables
+from gridnoise_gym.experiments.base import Arrays, Tables
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.evaluating import greedy_policy
 from gridnoise_gym.mdp.model import MDP
@@ -20,6 +19,7 @@ from gridnoise_gym.mdp.solving import best_actions
 from gridnoise_gym.mdp.transfer import transfer_regret
 from gridnoise_gym.suites.train_test.paired import NO_NOISE, PairedTraining
 from gridnoise_gym.suites.train_test.protocols import PAIR
+from gridnoise_gym.training.trainer import Group
 from gridnoise_gym.training.worlds import World, noise_seeds
 
 CAUSES = ("burnt", "outbid", "untried")
@@ -55,10 +55,10 @@ class WhyCleanWins(PairedTraining):
     def needs_process(self, case: int) -> bool:
         return self.cases[case][0].is_portable  # many small sweeps hold the GIL
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        (world,), seeds = self.cases[job.case], agent_seeds(self.seed, job.agents)
-        mdp, plan = self.mdp(world, stop), {"tests": [], "keep_q": True, "stop": stop}
-        trained = [self.train(world, each, job.agents, {}, **plan) for each in self.learners]
+    def run_group(self, case: int, group: Group) -> Arrays:
+        (world,), seeds = self.cases[case], group.seeds
+        mdp, plan = self.mdp(world, group.stop), {"tests": [], "keep_q": True}
+        trained = [self.train(world, each, group, {}, **plan) for each in self.learners]
         settings = [each.tabular_settings for each in self.learners]
         discounts, clean = {each.discount for each in settings}, mdp.with_context(NO_NOISE)
         best_clean = {discount: _best(clean, discount) for discount in discounts}
@@ -88,7 +88,7 @@ class WhyCleanWins(PairedTraining):
                     regret, moved = transfer.optimal - value, 0 if is_noisy else transfer.regret
                     split = value, regret, moved, regret - moved
                     values[agent, k, budget, is_noisy] = *split, *stopped.sum(1), mended - value
-        return {"seeds": seeds} | dict(zip(_METRICS, np.moveaxis(values, -1, 0), strict=True))
+        return dict(zip(_METRICS, np.moveaxis(values, -1, 0), strict=True))
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         axes = (

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments import conditions, config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.two_stage.agents import LEARNERS, NO_CHOICE, run_trials
 from gridnoise_gym.suites.two_stage.stays import CELLS, count_stays
 from gridnoise_gym.suites.two_stage.visits import first_and_last
 from gridnoise_gym.training import worlds
+from gridnoise_gym.training.trainer import Group
 
 Entry = dict[str, Any]
 _TRIALS_PER_JOB = 500_000
@@ -72,19 +72,15 @@ class TwoStageLoCAExperiment(TwoStageExperiment):
         "learners": ["model_free", "model_based"],
     }
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        seeds = agent_seeds(self.seed, job.agents)
-        trials = play(self.env, self.cases[job.case], seeds)
-        return {"seeds": seeds, "reward": trials["reward"], "p_better": chose_better(trials)}
+    def run_group(self, case: int, group: Group) -> Arrays:
+        trials = play(self.env, self.cases[case], group.seeds)
+        return {"reward": trials["reward"], "p_better": chose_better(trials)}
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         visits = visit_axis(self.phases)
         metrics = {name: results[name] for name in ("reward", "p_better")}
-        return {
-            "summary": statistics.summarise_all(
-                metrics, [{"agent": self.cases[case]["name"]}], visits
-            )
-        }
+        agent = [{"agent": self.cases[case]["name"]}]
+        return {"summary": statistics.summarise_all(metrics, agent, visits)}
 
     def headline(self, tables: Tables) -> pd.DataFrame:
         rows = first_and_last(tables["summary"])
@@ -105,11 +101,10 @@ class StayProbability(TwoStageExperiment):
                 "env: stay probabilities need the rewards of TwoStageNoisy-v0."
             )
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        seeds = agent_seeds(self.seed, job.agents)
-        trials = play(self.env, self.cases[job.case], seeds)
+    def run_group(self, case: int, group: Group) -> Arrays:
+        trials = play(self.env, self.cases[case], group.seeds)
         stays, pairs = count_stays(trials["choice1"], trials["state"], trials["reward"])
-        return {"seeds": seeds, "stays": stays, "pairs": pairs}
+        return {"stays": stays, "pairs": pairs}
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         metrics = {"p_stay": statistics.share(results["stays"], results["pairs"])}

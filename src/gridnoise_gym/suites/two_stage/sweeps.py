@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments import config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import CLEAN, COLUMNS, level_columns
 from gridnoise_gym.noise import FIELDS, LEVEL_FIELDS
 from gridnoise_gym.suites.two_stage.experiment import Entry, chose_better, play
+from gridnoise_gym.training.trainer import Group
 
 AGENTS = ("model_free", "model_based")
 _OF_ENV = {"p_common": 0.7} | CLEAN
@@ -53,15 +53,13 @@ class TwoStageSweeps(Experiment):
             raise checks.GridnoiseError("a value stands twice in one list.")
         return [(name, cell) for cell in cells]
 
-    def run(self, job: Job, stop: Array) -> Arrays:
-        seeds = agent_seeds(self.seed, job.agents)
-        trials = np.stack(
-            [_play(self.cases[job.case][1], agent, seeds) for agent in AGENTS], axis=1
-        )
+    def run_group(self, case: int, group: Group) -> Arrays:
+        cell = self.cases[case][1]
+        trials = np.stack([_play(cell, agent, group.seeds) for agent in AGENTS], axis=1)
         last_phase = trials[..., trials["phase"][0, 0] == 3]
         better = chose_better(last_phase)
         values = better[..., 0], last_phase["reward"][..., 0], better.mean(axis=-1)
-        return {"seeds": seeds} | dict(zip(_METRICS, values, strict=True))
+        return dict(zip(_METRICS, values, strict=True))
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         name, cell = self.cases[case]
