@@ -1,15 +1,14 @@
 """Training many DQNs at once, as a `BatchedDQN`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridnoise_gym.agents.cohort import Rounds
 from gridnoise_gym.agents.policies import Policy, agent_policy
-from gridnoise_gym.levels import Level
 from gridnoise_gym.training.budget import Checkpoints
 from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.trainer import Curriculum, Group, Look, Stages, Trained, Trainer
+from gridnoise_gym.training.trainer import Curriculum, Group, Look, Testing, Trained, Trainer
 from gridnoise_gym.training.worlds import World, has_own_noise, make_env
 
 if TYPE_CHECKING:
@@ -36,25 +35,14 @@ class BatchedTrainer(Trainer):
         for number, k in np.ndindex(len(group.agents), len(counts)):
             look(number, k, agent_policy(dqns.agent(number, counts[k])))
 
-    def train_and_test(
-        self,
-        group: Group,
-        curriculum: Curriculum,
-        tests: list[Level],
-        plan: Rounds,
-        stages: Stages,
-        keep: int = 0,
-    ) -> Trained:
+    def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
         """All agents play their tests at once."""
         dqns, test_env = self._dqns(group, curriculum), make_env(self.world.entry)
-        options: dict[str, Any] = plan._asdict() | {
-            "keep_after": stages.episodes,
-            "stop": group.stop,
-        }
-        result = dqns.train(curriculum.selector, tests, test_env=test_env, **options)
-        for episodes in stages.episodes:
-            stages.look(agent_policy(dqns.agent(0, episodes)))
-        kept: list[Policy] = [agent_policy(dqns.agent(number)) for number in range(keep)]
+        options = testing.plan._asdict() | {"keep_after": testing.stages, "stop": group.stop}
+        result = dqns.train(curriculum.selector, testing.tests, test_env=test_env, **options)
+        for episodes in testing.stages:
+            testing.look(agent_policy(dqns.agent(0, episodes)))
+        kept: list[Policy] = [agent_policy(dqns.agent(number)) for number in range(testing.keep)]
         return Trained(result.returns, kept)
 
     def _dqns(self, group: Group, curriculum: Curriculum) -> "BatchedDQN":

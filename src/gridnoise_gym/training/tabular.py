@@ -4,15 +4,13 @@ import contextlib
 
 import numpy as np
 
-from gridnoise_gym.agents.cohort import Rounds
 from gridnoise_gym.agents.policies import GreedyPolicy, Policy
 from gridnoise_gym.agents.population import Population, gpu_obstacle
 from gridnoise_gym.kernels.cuda.driver import Gpu
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.levels import Level
 from gridnoise_gym.training.budget import Checkpoints
 from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.trainer import Curriculum, Group, Look, Stages, Trained, Trainer
+from gridnoise_gym.training.trainer import Curriculum, Group, Look, Testing, Trained, Trainer
 from gridnoise_gym.training.worlds import World, has_own_noise
 
 _AGENTS_PER_JOB = 50  # enough to keep a thread's team of agents busy
@@ -66,15 +64,7 @@ class TabularTrainer(Trainer):
         for number, k in np.ndindex(q.shape[:2]):
             look(number, k, GreedyPolicy(q[number, k]))
 
-    def train_and_test(
-        self,
-        group: Group,
-        curriculum: Curriculum,
-        tests: list[Level],
-        plan: Rounds,
-        stages: Stages,
-        keep: int = 0,
-    ) -> Trained:
+    def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
         """The tests run inside the kernel. Agents whose policies are wanted train a second time."""
 
         def policies(size: int, episodes: int) -> list[Policy]:
@@ -83,11 +73,12 @@ class TabularTrainer(Trainer):
             self.train(first, curriculum, end, lambda number, k, policy: found.append(policy))
             return found
 
-        for episodes in stages.episodes:
-            stages.look(policies(1, episodes)[0])
+        plan, keep = testing.plan, testing.keep
+        for episodes in testing.stages:
+            testing.look(policies(1, episodes)[0])
         result = self.population(group, self.world.changed(curriculum.env)).train(
             curriculum.selector,
-            tests,
+            testing.tests,
             test_env=self.world.on_tables() if curriculum.env else None,
             keep_q=bool(keep) and not group.gpu,  # copying all values from a GPU would be slow
             keep_tried=True,

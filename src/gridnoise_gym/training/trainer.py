@@ -46,10 +46,17 @@ class Curriculum(NamedTuple):
     env: dict[str, object] = {}  # noqa: RUF012  (never changed)
 
 
-class Stages(NamedTuple):
-    """`look(policy)` gets the first agent's policy after each number of `episodes`."""
+class Testing(NamedTuple):
+    """The `tests` that follow each round of the `plan`, and the policies that the caller wants.
 
-    episodes: Sequence[int] = ()
+    The first `keep` agents keep their last policies. `look(policy)` gets the first agent's policy
+    after each number of episodes in `stages`.
+    """
+
+    tests: list[Level]
+    plan: Rounds
+    keep: int = 0
+    stages: Sequence[int] = ()
     look: Callable[[Policy], object] = print
 
 
@@ -92,20 +99,13 @@ class Trainer(abc.ABC):
         A policy may change when `look` has returned, unless it is the agent's last.
         """
 
-    def train_and_test(
-        self,
-        group: Group,
-        curriculum: Curriculum,
-        tests: list[Level],
-        plan: Rounds,
-        stages: Stages,
-        keep: int = 0,
-    ) -> Trained:
-        """Train in rounds, each followed by tests. The first `keep` agents keep their policies."""
+    def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
+        """Train in rounds, each followed by tests."""
+        tests, plan = testing.tests, testing.plan
         seeds, kept = group.seeds, dict[int, Policy]()
         returns = np.empty((len(seeds), len(tests), plan.rounds))
         ends = [(plan.train_games * (round_ + 1), round_) for round_ in range(plan.rounds)]
-        events = sorted([*ends, *((episodes, -1) for episodes in stages.episodes)])
+        events = sorted([*ends, *((episodes, -1) for episodes in testing.stages)])
 
         @functools.lru_cache(maxsize=1)
         def evaluator(number: int) -> Evaluator:
@@ -114,12 +114,12 @@ class Trainer(abc.ABC):
 
         def look(number: int, k: int, policy: Policy) -> None:
             if (round_ := events[k][1]) < 0 and number == 0:
-                stages.look(policy)
+                testing.look(policy)
             if round_ >= 0 and tests:
                 seed = seed_of_test(int(seeds[number]), round_)
                 played = evaluator(number).play(policy.actor(seed), seed, group.stop)
                 returns[number, :, round_] = played.mean(axis=1)
-            if number < keep:
+            if number < testing.keep:
                 kept[number] = policy
 
         self.train(group, curriculum, Checkpoints([count for count, _ in events], "episodes"), look)

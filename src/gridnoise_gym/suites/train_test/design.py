@@ -22,7 +22,7 @@ from gridnoise_gym.suites.train_test.pictures import Camera, Pictures
 from gridnoise_gym.suites.train_test.protocols import PAIR, Protocol
 from gridnoise_gym.training.entries import LearnerEntry
 from gridnoise_gym.training.scoring import Scorer
-from gridnoise_gym.training.trainer import Curriculum, Group, Stages, Trained, Trainer, trainer_for
+from gridnoise_gym.training.trainer import Curriculum, Group, Testing, Trained, Trainer, trainer_for
 from gridnoise_gym.training.worlds import World, make_env, noise_seeds
 
 _TIMING_SECONDS = 1.0
@@ -116,17 +116,18 @@ class _Trainings:
         return name if any(shared.name == name for shared in self._shared) else None
 
     def _train(self, protocol: Protocol, tests: list[Level]) -> Trained:
-        group, pictures, stages = self._group, self._pictures, Stages()
-        trainer = self.trainers[protocol.name]
+        group, pictures, trainer = self._group, self._pictures, self.trainers[protocol.name]
+        # A tabular agent that observes its context has no table over the task's states alone.
+        keep = 0 if trainer.learner.is_tabular and protocol.observe else self._keep
+        testing = Testing(tests, self._design.plan, keep)
         if pictures and protocol.trains and pictures.level in tests:
             seed, noise_seed = group.seeds[0], noise_seeds(trainer.world.entry, group.seeds)[0]
             camera = Camera(pictures.level, int(noise_seed), int(seed), group.stop)
             look = functools.partial(camera.record, trainer.world, protocol.observe, int(seed))
-            self._cameras[protocol.name], stages = camera, Stages(pictures.stages, look)
+            self._cameras[protocol.name] = camera
+            testing = testing._replace(stages=pictures.stages, look=look)
         curriculum = Curriculum(protocol.selector(tests[0]), protocol.observe, protocol.env)
-        # A tabular agent that observes its context has no table over the task's states alone.
-        keep = 0 if trainer.learner.is_tabular and protocol.observe else self._keep
-        return trainer.train_and_test(group, curriculum, tests, self._design.plan, stages, keep)
+        return trainer.train_and_test(group, curriculum, testing)
 
 
 def _explored_by_one(trained: dict[str, Trained]) -> Array | float:
@@ -188,7 +189,7 @@ def seconds_per_agent(design: Design, world: World, learner: LearnerEntry, size:
 
     def seconds(episodes: int, tests: list[Level]) -> float:
         start = time.perf_counter()
-        trainer.train_and_test(group, curriculum, tests, Rounds(1, episodes, test_games), Stages())
+        trainer.train_and_test(group, curriculum, Testing(tests, Rounds(1, episodes, test_games)))
         return time.perf_counter() - start
 
     seconds(1, design.levels[:1])  # this loads the kernels and the libraries
