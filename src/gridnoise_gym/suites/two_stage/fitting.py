@@ -1,7 +1,7 @@
 """Fitting a model to each person: by maximum likelihood, under priors, or hierarchically."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import NamedTuple
 
@@ -24,6 +24,18 @@ _MEAN = scipy.special.logit((astuple(Hybrid())[:-1] - RANGES[:, 0]) / np.ptp(RAN
 _SD = np.array([1, 1, 1.5, 1.5, 1.5, 0.1, 1.5])
 
 Tick = Callable[[float], None]  # is told how many more people are done
+
+
+class Plan(NamedTuple):
+    """The checked arguments of `analyze_two_stage` that concern models."""
+
+    models: list[Model]
+    method: str
+    priors: dict[str, Array]
+    recovery: int
+    recovery_trials: int | None
+    seed: int
+    workers: int
 
 
 class Choices(NamedTuple):
@@ -55,6 +67,9 @@ class Fit(NamedTuple):
     log_evidence: Array | None = None
     group: pd.DataFrame | None = None
     settled: bool = True
+
+
+Fits = dict[tuple[str, str], Fit]  # by the name of the model, and the method
 
 
 def choices_of(trials: pd.DataFrame, p_common: float) -> Choices:
@@ -121,24 +136,25 @@ def log_likelihoods(choices: Choices, parameters: Array) -> Array:
     return _search_all(problem, choices, parameters, nowhere, 1, lambda _: None).log_likelihood
 
 
-def fit_model(
-    choices: Choices,
-    model: Model,
-    method: str,
-    priors: Mapping[str, Array],
-    workers: int,
-    tick: Tick,
-) -> Fit:
-    """Fit by one of `METHODS`. Only "map" uses `priors`."""
+def fit_models(choices: Choices, plan: Plan, methods: list[str], tick: Tick) -> Fits:
+    """Fit each of the plan's models by each of some `METHODS`. Only "map" uses its priors."""
+    return {
+        (model.name, method): _fit(choices, plan, model, method, tick)
+        for model in plan.models
+        for method in methods
+    }
+
+
+def _fit(choices: Choices, plan: Plan, model: Model, method: str, tick: Tick) -> Fit:
     if method == "hierarchical":
-        return _fit_hierarchically(choices, model, workers, tick)
-    prior = np.array([priors[name] if method == "map" else np.zeros(4) for name in model.free])
+        return _fit_hierarchically(choices, model, plan.workers, tick)
+    prior = np.array([plan.priors[p] if method == "map" else np.zeros(4) for p in model.free])
     starts = _starts(model, _STARTS)
     if method == "map":  # on a bound, the curvature of a prior would hold a start in place
         starts = np.clip(starts, model.ranges[:, 0] + 0.01, model.ranges[:, 1] - 0.01)
     x = np.tile(starts[0], (len(choices.lengths), 1))
     problem = _problem(model, choices.p_common, prior)
-    found = _search_all(problem, choices, x, starts, workers, tick)
+    found = _search_all(problem, choices, x, starts, plan.workers, tick)
     return Fit(model.parameters(found.x), found.log_likelihood)
 
 
@@ -193,10 +209,11 @@ def criteria(choices: Choices, model: Model, log_likelihood: Array) -> dict[str,
     }
 
 
-def comparison(choices: Choices, fits: list[tuple[Model, Fit, Fit | None]]) -> pd.DataFrame:
-    """A row for each model, from its maximum-likelihood fit and its hierarchical one."""
+def comparison(choices: Choices, models: list[Model], fits: Fits) -> pd.DataFrame:
+    """Return a row for each model, from its maximum-likelihood fit and its hierarchical one."""
     rows, bics = [], []
-    for model, likeliest, hierarchical in fits:
+    for model in models:
+        likeliest, hierarchical = fits[model.name, "ml"], fits.get((model.name, "hierarchical"))
         scores = criteria(choices, model, likeliest.log_likelihood)
         bics.append(scores["bic"])
         evidence = np.nan
@@ -210,5 +227,5 @@ def comparison(choices: Choices, fits: list[tuple[Model, Fit, Fit | None]]) -> p
             | {name: values.sum() for name, values in scores.items()}
             | {"log_evidence": evidence, "integrated_bic": penalty - 2 * evidence}
         )
-    best = np.bincount(np.argmin(bics, axis=0), minlength=len(fits))
+    best = np.bincount(np.argmin(bics, axis=0), minlength=len(models))
     return pd.DataFrame(rows).assign(best_for=best)

@@ -1,39 +1,19 @@
 """Which fits and simulations an analysis asks for, and the tables that come of them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
 from gridnoise_gym.analysis.reading import some_names
 from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import count_workers
 from gridnoise_gym.progress import progress_bar
-from gridnoise_gym.suites.two_stage.fitting import (
-    METHODS,
-    Choices,
-    Fit,
-    comparison,
-    criteria,
-    fit_model,
-)
+from gridnoise_gym.suites.two_stage import fitting
+from gridnoise_gym.suites.two_stage.fitting import METHODS, Choices, Fit, Plan
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model, read_model, read_priors
 from gridnoise_gym.suites.two_stage.simulated import predictive_check, recover
-
-
-class Plan(NamedTuple):
-    """The checked arguments of `analyze_two_stage` that concern models."""
-
-    models: list[Model]
-    method: str
-    priors: dict[str, Array]
-    recovery: int
-    recovery_trials: int | None
-    seed: int
-    workers: int
 
 
 def read_plan(
@@ -72,18 +52,13 @@ def fit_tables(
     for_comparing = list(dict.fromkeys(["ml", plan.method] + ["hierarchical"] * (size > 1)))
     methods = for_comparing if len(models) > 1 else [plan.method]
     with progress_bar("Fitting", size * len(models) * len(methods)) as tick:
-        fits = {
-            (model.name, method): fit_model(choices, model, method, plan.priors, plan.workers, tick)
-            for model in models
-            for method in methods
-        }
+        fits = fitting.fit_models(choices, plan, methods, tick)
     chosen = {model.name: fits[model.name, plan.method] for model in models}
     people = {model.name: _people(choices, subjects, model, chosen[model.name]) for model in models}
     released = ["subject", *PARAMETERS, "trials", "log_likelihood", "bic"]
     tables = {"fits": people[models[0].name][released], "model_fits": _by_model(people)}
     if len(models) > 1:
-        both = [(m, fits[m.name, "ml"], fits.get((m.name, "hierarchical"))) for m in models]
-        tables["comparison"] = comparison(choices, both)
+        tables["comparison"] = fitting.comparison(choices, models, fits)
     if groups := {name: fit.group for (name, _), fit in fits.items() if fit.group is not None}:
         tables["group_priors"] = _by_model(groups)
     cautions += [
@@ -101,22 +76,9 @@ def fit_tables(
             }
         )
     if plan.recovery:
-        lengths = np.full(size, plan.recovery_trials) if plan.recovery_trials else choices.lengths
-        truths = [(model, chosen[model.name].parameters) for model in models]
         total = size * len(models) ** 2 * len(for_comparing) * plan.recovery
         with progress_bar("Recovering", total) as tick:
-            found = recover(
-                choices,
-                truths,
-                for_comparing,
-                plan.priors,
-                plan.recovery,
-                lengths,
-                plan.seed,
-                plan.workers,
-                tick,
-            )
-        tables |= zip(("parameter_recovery", "model_recovery", "recovered"), found, strict=True)
+            tables |= recover(choices, plan, chosen, for_comparing, tick)
     return tables
 
 
@@ -129,7 +91,7 @@ def _people(choices: Choices, subjects: Any, model: Model, fit: Fit) -> pd.DataF
         {"subject": subjects}
         | dict(zip(PARAMETERS, fit.parameters.T, strict=True))
         | {"trials": choices.lengths, "log_likelihood": fit.log_likelihood}
-        | criteria(choices, model, fit.log_likelihood)
+        | fitting.criteria(choices, model, fit.log_likelihood)
         | ({} if fit.log_evidence is None else {"log_evidence": fit.log_evidence})
     )
 

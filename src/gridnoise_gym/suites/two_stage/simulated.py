@@ -1,7 +1,6 @@
 """Simulating fitted people: a predictive check, and the recovery of parameters and models."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -11,20 +10,12 @@ from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis.statistics import share
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.two_stage.agents import Hybrid, run_trials
-from gridnoise_gym.suites.two_stage.fitting import Choices, Tick, comparison, fit_model
+from gridnoise_gym.suites.two_stage.fitting import Choices, Fit, Plan, Tick, comparison, fit_models
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model
 from gridnoise_gym.suites.two_stage.stays import count_stays, measures
 
 _GROUPS = 200  # that a predictive check simulates
 CRITERIA = ("aic", "bic", "integrated_bic")
-
-
-class Recovery(NamedTuple):
-    """The tables `parameter_recovery`, `model_recovery` and `recovered` of `TwoStageAnalysis`."""
-
-    parameters: pd.DataFrame
-    models: pd.DataFrame | None
-    people: pd.DataFrame
 
 
 def _runs(
@@ -62,43 +53,40 @@ def predictive_check(
 
 
 def recover(
-    choices: Choices,
-    truths: list[tuple[Model, Array]],
-    methods: list[str],
-    priors: Mapping[str, Array],
-    groups: int,
-    lengths: Array,
-    seed: int,
-    workers: int,
-    tick: Tick,
-) -> Recovery:
-    """Simulate groups from each model's fitted people, and fit every model to each."""
-    people, winners = [], []
-    models = [model for model, _ in truths]
-    for batch, (true_model, truth) in enumerate(truths, 1):
-        runs = list(_runs(truth, lengths, choices.p_common, groups, seed, batch))
-        for group in range(groups):
+    choices: Choices, plan: Plan, truths: Mapping[str, Fit], methods: list[str], tick: Tick
+) -> dict[str, pd.DataFrame | None]:
+    """Simulate groups from each model's fitted people, and fit every model to each.
+
+    `truths` holds those people by the model's name. The results are tables of `TwoStageAnalysis`.
+    """
+    people, winners, models = [], [], plan.models
+    lengths = choices.lengths
+    if plan.recovery_trials:
+        lengths = np.full(len(lengths), plan.recovery_trials)
+    for batch, true_model in enumerate(models, 1):
+        truth = truths[true_model.name].parameters
+        runs = list(_runs(truth, lengths, choices.p_common, plan.recovery, plan.seed, batch))
+        for group in range(plan.recovery):
             records = np.concatenate([own[group] for own in runs])
             simulated = Choices(records, np.append(0, lengths.cumsum()), choices.p_common)
-            fits = {
-                (model.name, method): fit_model(simulated, model, method, priors, workers, tick)
-                for model in models
-                for method in methods
-            }
+            fits = fit_models(simulated, plan, methods, tick)
             for method, name in ((m, name) for m in methods for name in true_model.free):
                 k = PARAMETERS.index(name)
                 labels = {"model": true_model.name, "parameter": name, "method": method}
                 fitted = fits[true_model.name, method].parameters[:, k]
                 values = {"group": group + 1, "true": truth[:, k], "fitted": fitted}
                 people.append(pd.DataFrame(labels | values))
-            both = [(m, fits[m.name, "ml"], fits.get((m.name, "hierarchical"))) for m in models]
-            scores = comparison(simulated, both).set_index("model")[list(CRITERIA)].dropna(axis=1)
+            compared = comparison(simulated, models, fits).set_index("model")
+            scores = compared[list(CRITERIA)].dropna(axis=1)
             winners += [(name, true_model.name, best) for name, best in scores.idxmin().items()]
 
     recovered = pd.concat(people, ignore_index=True)
     by_parameter = recovered.groupby(["model", "parameter", "method"], sort=False)
-    table = by_parameter[["true", "fitted"]].apply(_accuracy).reset_index()
-    return Recovery(table, _confusion(winners, models) if len(models) > 1 else None, recovered)
+    return {
+        "parameter_recovery": by_parameter[["true", "fitted"]].apply(_accuracy).reset_index(),
+        "model_recovery": _confusion(winners, models) if len(models) > 1 else None,
+        "recovered": recovered,
+    }
 
 
 def _accuracy(rows: pd.DataFrame) -> pd.Series:
