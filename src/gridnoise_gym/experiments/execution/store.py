@@ -36,10 +36,6 @@ _CODE = ("package_version", "source_hash", "own_code", "config")
 GO_ON = "Add --allow-code-change to its command to keep its jobs and go on with this code"
 
 
-class _DamagedError(GridnoiseError):
-    """A job that is missing or cannot be read."""
-
-
 class RunFolder:
     """The jobs in a folder. Their names say which agents they hold, so they may be of any sizes."""
 
@@ -48,7 +44,7 @@ class RunFolder:
 
     def missing(self, jobs: Iterable[Job]) -> list[Job]:
         """Those of `jobs` that have an agent whose result is not stored, or cannot be read."""
-        readable = functools.cache(self._is_readable)
+        readable = functools.cache(lambda job: self._read(job) is not None)
         stored = functools.cache(self._stored)
 
         def is_stored(job: Job) -> bool:
@@ -63,15 +59,14 @@ class RunFolder:
 
     def load(self, case: int, agents: int) -> Arrays:
         """The results of a whole case, joined along the agents."""
-        read, damage = {}, None
-        for job in self._stored(case):
-            try:
-                read[job] = self._read(job)[0]
-            except _DamagedError as error:
-                damage = error  # jobs of other sizes may hold the same agents
+        stored = {job: self._read(job) for job in self._stored(case)}
+        # A damaged job does no harm if jobs of other sizes hold the same agents.
+        read = {job: found[0] for job, found in stored.items() if found}
         chosen = _covering(read, range(agents))
         if chosen is None:
-            raise GridnoiseError(f"{damage} To compute it again, {self.how_to_resume()}.")
+            damaged = [f"{self._path(job)} is damaged. " for job in stored if job not in read]
+            advice = f"To compute it again, {self.how_to_resume()}."
+            raise GridnoiseError("".join(damaged[-1:]) + advice)
         rows: dict[str, list[Any]] = {}
         for job, skipped in chosen:
             for name, values in read[job].items():
@@ -98,23 +93,16 @@ class RunFolder:
         jobs = [Job(case, range(int(match[1]), int(match[2]) + 1)) for match in found]
         return [job for job in jobs if job.agents.stop <= self.record["config"]["agents"]]
 
-    def _is_readable(self, job: Job) -> bool:
-        try:
-            self._read(job)
-        except _DamagedError:
-            return False
-        return True
-
     def _path(self, job: Job) -> Path:
         return self.folder / "jobs" / f"{job.name}.npz"
 
-    def _read(self, job: Job) -> tuple[Arrays, dict[str, Any]]:
-        """A job's arrays, and the record of the code that made it."""
+    def _read(self, job: Job) -> tuple[Arrays, dict[str, Any]] | None:
+        """Return a job's arrays and the record of the code that made it; None if it is damaged."""
         path, arrays = self._path(job), None
         with contextlib.suppress(OSError):
             arrays = read_arrays(path.read_bytes())
         if arrays is None:
-            raise _DamagedError(f"{path} is damaged.")
+            return None
         stamp = str(arrays.pop("run", ""))
         for code in (self.record, *self.record.get("earlier_code", ())):
             if stamp == _stamp(code, job.case):
@@ -209,11 +197,10 @@ class RunWriter(RunFolder):
             return
         for case in range(self._n_cases):
             for job in sorted(before._stored(case), key=lambda job: job.agents.start):
-                with contextlib.suppress(_DamagedError):
-                    code = before._read(job)[1]
-                    if _stamp(code, case) != _stamp(self.record, case):
-                        entry = {key: code[key] for key in _CODE if key in code}
-                        earlier.setdefault(id(code), entry | {"jobs": []})["jobs"].append(job.name)
+                _, code = before._read(job) or (None, None)
+                if code and _stamp(code, case) != _stamp(self.record, case):
+                    entry = {key: code[key] for key in _CODE if key in code}
+                    earlier.setdefault(id(code), entry | {"jobs": []})["jobs"].append(job.name)
         if earlier:
             self.record |= {"format_version": 2, "earlier_code": list(earlier.values())}
 
