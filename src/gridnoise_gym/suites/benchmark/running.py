@@ -66,6 +66,7 @@ def run_cell(version: Version, cell: Cell, learner: LearnerEntry | None, group: 
     returns, bounds = found[..., 0], [[each.random, each.optimal] for each in scorers]
     scores = [scorer.score(returns[..., k]) for k, scorer in enumerate(scorers)]
     return {
+        "seeds": seeds,
         "scores": np.mean(scores, axis=0),
         "returns": returns.mean(axis=2),
         "exact": found[..., 1].all(axis=(1, 2)),
