@@ -33,6 +33,7 @@ _DASHES = ("-", "-.", (0, (5, 2)), (0, (1, 1)))  # for each lap through the colo
 MAX_PANELS = 20
 _UNNAMED = re.compile(r"_nolegend_|_(child|container)\d+|")  # as Matplotlib labels them
 T = TypeVar("T")
+Size = tuple[float, float]  # the width and the height of a panel, in inches
 
 
 def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -54,7 +55,7 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def panels(
-    count: int, columns: int, size: tuple[float, float], sharex: bool = False, sharey: bool = True
+    count: int, columns: int, size: Size, sharex: bool = False, sharey: bool = True
 ) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, each of this size in inches."""
     columns = min(columns, count)
@@ -67,6 +68,17 @@ def panels(
     for lowest in axes[count - columns : count]:
         lowest.tick_params(labelbottom=True)
     return figure, axes[:count]
+
+
+def titled_panels(
+    parts: Iterable[tuple[str, pd.DataFrame]], columns: int, size: Size, **sharing: bool
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """Return a figure with a panel for each title and its rows, and each panel with its rows."""
+    titles, frames = zip(*parts, strict=True)
+    figure, all_axes = panels(len(titles), columns, size, **sharing)
+    for axes, title in zip(all_axes, titles, strict=True):
+        axes.set_title(title)
+    return figure, list(zip(all_axes, frames, strict=True))
 
 
 def band(axes: Axes, frame: pd.DataFrame, x: str, label: str, **style: Any) -> None:
@@ -132,9 +144,9 @@ def sweeps(frame: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame]]:
     return found
 
 
-def some(parts: list[T], most: int = MAX_PANELS) -> list[T]:
-    """At most this many, evenly spread. More panels could not be read, and take minutes."""
-    count = min(len(parts), most)
+def some(parts: list[T]) -> list[T]:
+    """Return at most `MAX_PANELS`, evenly spread. More could not be read, and take minutes."""
+    count = min(len(parts), MAX_PANELS)
     return [parts[k * (len(parts) - 1) // max(count - 1, 1)] for k in range(count)]
 
 
@@ -190,14 +202,11 @@ def bars(
 
 
 def by_level(
-    frame: pd.DataFrame, columns: int, size: tuple[float, float]
+    frame: pd.DataFrame, columns: int, size: Size
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     """A figure with a titled panel for each noise level, and the rows of each."""
-    parts = some(levels.by_level(frame))
-    figure, all_axes = panels(len(parts), columns, size, sharex=True)
-    for axes, (level, _) in zip(all_axes, parts, strict=True):
-        axes.set_title(level_name(level))
-    return figure, [(axes, rows) for axes, (_, rows) in zip(all_axes, parts, strict=True)]
+    parts = [(level_name(level), rows) for level, rows in some(levels.by_level(frame))]
+    return titled_panels(parts, columns, size, sharex=True)
 
 
 def lines_by_level(frame: pd.DataFrame, x: str, series: str, y_label: str) -> Figure:

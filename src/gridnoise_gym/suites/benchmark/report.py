@@ -142,16 +142,14 @@ def _described(cell: Cell, bounds: pd.DataFrame) -> dict[str, str]:
 
 def _scores(summary: pd.DataFrame, style: dict[str, dict[str, str]]) -> Figure:
     parts, names = summary.groupby("track", sort=False), list(style)
-    figure, all_axes = plots.panels(len(parts), 3, (2.9, 0.7 + 0.22 * len(names)), sharex=True)
-    for axes, (track, rows) in zip(all_axes, parts, strict=True):
-        places, colours = (
-            rows["agent"].map(names.index),
-            [style[name]["color"] for name in rows["agent"]],
-        )
+    figure, panels = plots.titled_panels(parts, 3, (2.9, 0.7 + 0.22 * len(names)), sharex=True)
+    for axes, rows in panels:
+        places = rows["agent"].map(names.index)
+        colours = [style[name]["color"] for name in rows["agent"]]
         axes.barh(places, rows["value"], 0.7, color=colours)
         axes.hlines(places, rows["ci_low"], rows["ci_high"], color="black", linewidth=1.4)
         axes.axvline(1, color=plots.GREY, linestyle="--", linewidth=1)
-        axes.set(title=track, ylim=(len(names) - 0.5, -0.5))
+        axes.set_ylim(len(names) - 0.5, -0.5)
         axes.set_yticks(range(len(names)), names)
         axes.grid(axis="y", visible=False)
     figure.supxlabel("score", fontsize=10)
@@ -161,11 +159,10 @@ def _scores(summary: pd.DataFrame, style: dict[str, dict[str, str]]) -> Figure:
 def _lines(
     frame: pd.DataFrame, by: list[str], x: str, y_label: str, style: dict[str, dict[str, str]]
 ) -> Figure:
-    parts = frame.groupby(by, sort=False)
-    figure, all_axes = plots.panels(len(parts), 3, (3.0, 2.5))
-    for axes, (names, rows) in zip(all_axes, parts, strict=True):
+    parts = [(": ".join(names), rows) for names, rows in frame.groupby(by, sort=False)]
+    figure, panels = plots.titled_panels(parts, 3, (3.0, 2.5))
+    for axes, rows in panels:
         for name, line in rows.groupby("agent", sort=False):
             plots.band(axes, line, x, name, **style[name])
-        axes.set_title(": ".join(names))
     plots.label(figure, x, y_label)
     return figure

@@ -22,13 +22,11 @@ def write(page: Page, experiment: Experiment, tables: Tables) -> None:
     )
     curves = tables["curves"].assign(thousands=tables["curves"]["steps"] / 1000)
     style = plots.styles(curves["agent"])
-    figure, all_axes = plots.panels(2, 2, (4.6, 3.0))
-    for axes, (protocol, rows) in zip(
-        all_axes, curves.groupby("protocol", sort=False), strict=True
-    ):
+    parts = curves.groupby(curves["protocol"].map(_TITLES), sort=False)
+    figure, panels = plots.titled_panels(parts, 2, (4.6, 3.0))
+    for axes, rows in panels:
         for agent, line in rows.groupby("agent", sort=False):
             plots.band(axes, line, "thousands", agent, **style[agent])
-        axes.set_title(_TITLES[protocol])
     plots.label(figure, "steps of phase 3, in thousands", "share of tests that reach T2")
     page.figure("loca", figure, "Greedy episodes from the middle of the grid, during phase 3.")
     page.table(experiment.headline(tables))

@@ -57,12 +57,10 @@ def write_kinds(page: Page, experiment: NoiseKinds, tables: Tables) -> None:
     page.heading(f"Training at a total variation of {experiment.matched:g}")
     page.paragraph(f"Agents: {experiment.agents}. {_PROTOCOLS}")
     for number, (agent, gaps) in enumerate(tables["gap"].groupby("agent", sort=False), 1):
-        parts, style = gaps.groupby("env", sort=False), plots.styles(gaps["kind"])
-        figure, all_axes = plots.panels(len(parts), 3, (3.2, 3.1))
-        for axes, (env, rows) in zip(all_axes, parts, strict=True):
-            plots.bars(axes, rows, "training_games", "kind", style)
+        figure, panels = plots.titled_panels(gaps.groupby("env", sort=False), 3, (3.2, 3.1))
+        for axes, rows in panels:
+            plots.bars(axes, rows, "training_games", "kind", plots.styles(gaps["kind"]))
             axes.axhline(0, color=plots.GREY, linewidth=1)
-            axes.set_title(env)
         plots.label(figure, "training episodes", "gap in return")
         page.figure(f"gap{number}", figure, f"{agent}: above 0, training clean is better.")
     page.table(experiment.headline(tables))
@@ -70,15 +68,14 @@ def write_kinds(page: Page, experiment: NoiseKinds, tables: Tables) -> None:
 
 def _transfer(transfer: pd.DataFrame) -> Figure:
     parts, style = transfer.groupby("env", sort=False), plots.styles(transfer["kind"])
-    figure, all_axes = plots.panels(len(parts), 3, (3.2, 3.1), sharex=True)
+    figure, panels = plots.titled_panels(parts, 3, (3.2, 3.1), sharex=True)
     x, y = "total_variation", "share_lost"
-    for axes, (env, rows) in zip(all_axes, parts, strict=True):
+    for axes, rows in panels:
         for kind, own in rows.groupby("kind", sort=False):
             means = own.groupby("level")[[x, y]].mean()
             axes.plot([0, *means[x]], [0, *means[y]], label=kind, linewidth=1.4, **style[kind])
             axes.scatter(own[x], own[y], 9, style[kind]["color"])
-        axes.set_title(env)
-    all_axes[0].set_xlim(left=0)
+    figure.axes[0].set_xlim(left=0)
     plots.label(figure, "total variation from the clean game", "share lost")
     return figure
 

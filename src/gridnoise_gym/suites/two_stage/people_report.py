@@ -162,23 +162,23 @@ def _as_cells(rows: pd.DataFrame) -> pd.DataFrame:
 def _means(found: TwoStageAnalysis) -> Figure:
     groups = plots.some(list(found.summary["group"].unique()))
     rows = _as_cells(found.summary[found.summary["group"].isin(groups)])
-    return stay_panels(rows, "group", (3.1, 2.8), 3)[0]
+    return stay_panels(rows, "group", (3.1, 2.8), 3)
 
 
 def _pooled(found: TwoStageAnalysis) -> Figure:
     rows = found.pooled.assign(value=found.pooled["p_stay"], ci_high=np.nan, who="pooled")
-    figure, (axes,) = stay_panels(rows, "who", (5.5, 3.2), 1)
+    figure = stay_panels(rows, "who", (5.5, 3.2), 1)
     dots = found.per_person["p_stay"].head(4 * _MOST_DOTS)
     places = np.resize(_BAR_CENTRES, len(dots)) + np.linspace(-0.1, 0.1, len(dots))
-    axes.scatter(places, dots, 10, "black", alpha=0.6, linewidths=0, clip_on=False)
+    figure.axes[0].scatter(places, dots, 10, "black", alpha=0.6, linewidths=0, clip_on=False)
     return figure
 
 
 def _predictive(table: pd.DataFrame) -> Figure:
     rows = _as_cells(table)
     bars = rows.assign(value=rows["observed"], ci_high=np.nan)
-    figure, all_axes = stay_panels(bars, "model", (3.1, 2.8), 3)
-    for axes, (_, own) in zip(all_axes, rows.groupby("model", sort=False), strict=True):
+    figure = stay_panels(bars, "model", (3.1, 2.8), 3)
+    for axes, (_, own) in zip(figure.axes, rows.groupby("model", sort=False), strict=True):
         axes.vlines(_BAR_CENTRES, own["low"], own["high"], "black", linewidth=1.2)
         axes.plot(_BAR_CENTRES, own["predicted"], "o", color="black", markerfacecolor="white", ms=4)
     return figure
@@ -231,4 +231,4 @@ def _add_players(page: Page, found: TwoStageAnalysis, who: str, size: int) -> No
     if size <= _MOST_PANELS:
         rows = found.per_person.assign(value=found.per_person["p_stay"], ci_high=np.nan)
         caption = "Each player's stay probabilities."
-        page.figure("stay-per-person", stay_panels(rows, "subject", (2.0, 1.5), 5)[0], caption)
+        page.figure("stay-per-person", stay_panels(rows, "subject", (2.0, 1.5), 5), caption)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gridnoise_gym.analysis import statistics
@@ -17,6 +16,7 @@ from gridnoise_gym.suites.two_stage.sweeps import FACTORS
 from gridnoise_gym.suites.two_stage.visits import ends_of_phases
 
 _LABELS = {"reward": "mean reward", "p_better": "share of better first choices"}
+_BOOTSTRAPPING = {True: "values bootstrapped across trials", False: "each trial ends"}
 _TRANSITIONS = plots.styles(["common", "rare"])
 
 
@@ -66,14 +66,12 @@ def add_players_visits(page: Page, summary: pd.DataFrame) -> None:
 def _add_visits(page: Page, summary: pd.DataFrame, series: str, prefix: str = "") -> None:
     style = plots.styles(summary[series])
     for metric, rows in summary.groupby("metric", sort=False):
-        phases = rows.groupby("phase")
-        figure, all_axes = plots.panels(
-            len(phases), 3, (9.3 / max(len(phases), 2), 2.8), sharey=metric != "reward"
-        )
-        for axes, (phase, own) in zip(all_axes, phases, strict=True):
+        phases = [(f"phase {phase}", own) for phase, own in rows.groupby("phase")]
+        size = 9.3 / max(len(phases), 2), 2.8
+        figure, panels = plots.titled_panels(phases, 3, size, sharey=metric != "reward")
+        for axes, own in panels:
             for agent, line in own.groupby(series, sort=False):
                 plots.band(axes, line, "visit", agent, **style[agent])
-            axes.set_title(f"phase {phase}")
         plots.label(figure, "visit to a second stage", _LABELS[metric])
         caption = f"The {_LABELS[metric]} at each visit."
         page.figure(prefix + metric.replace("_", "-"), figure, caption)
@@ -111,31 +109,25 @@ def write_sweeps(page: Page, experiment: Experiment, tables: Tables) -> None:
             if key != "bootstrap" and rows[key].nunique() > 1
         ] or FACTORS[:1]
         rows = rows.assign(cell=rows[varied].map("{:g}".format).agg("\n".join, axis=1))
-        halves = rows.groupby("bootstrap", sort=False)
-        figure, all_axes = plots.panels(
-            len(halves), 1, (min(4 + 0.25 * rows["cell"].nunique(), 16), 2.7)
-        )
-        for axes, (bootstrap, own) in zip(all_axes, halves, strict=True):
+        halves = rows.groupby(rows["bootstrap"].map(_BOOTSTRAPPING), sort=False)
+        width = min(4 + 0.25 * rows["cell"].nunique(), 16)
+        figure, panels = plots.titled_panels(halves, 1, (width, 2.7))
+        for axes, own in panels:
             plots.bars(axes, own, "cell", "agent", plots.styles(rows["agent"]))
-            axes.set(
-                title="values bootstrapped across trials" if bootstrap else "each trial ends",
-                ylim=(0, 1),
-            )
+            axes.set_ylim(0, 1)
         plots.label(figure, ", ".join(varied).replace("_", " "), _LABELS["p_better"])
         page.figure(f"sweep{number}", figure, "At the first visit of phase 3.")
 
 
-def stay_panels(
-    frame: pd.DataFrame, by: str, size: tuple[float, float], columns: int
-) -> tuple[Figure, list[Axes]]:
-    """The classic plot of stay probabilities, with a panel for each value of `by`."""
-    groups = frame.groupby(by, sort=False)
-    figure, all_axes = plots.panels(len(groups), columns, size)
-    for axes, (name, rows) in zip(all_axes, groups, strict=True):
+def stay_panels(frame: pd.DataFrame, by: str, size: plots.Size, columns: int) -> Figure:
+    """Return the classic plot of stay probabilities, with a panel for each value of `by`."""
+    groups = [(str(name)[:30], rows) for name, rows in frame.groupby(by, sort=False)]
+    figure, panels = plots.titled_panels(groups, columns, size)
+    for axes, rows in panels:
         plots.bars(axes, rows, "reward", "transition", _TRANSITIONS)
-        axes.set(title=str(name)[:30], ylim=(0, 1))
+        axes.set_ylim(0, 1)
     plots.label(figure, "the trial before", "stay probability")
-    return figure, all_axes
+    return figure
 
 
 def write_stay(page: Page, experiment: Experiment, tables: Tables) -> None:
@@ -153,6 +145,6 @@ def write_stay(page: Page, experiment: Experiment, tables: Tables) -> None:
         f"rare transition: for {'; for '.join(parts)}."
     )
     _introduce(page, experiment)
-    figure, _ = stay_panels(tables["summary"], "agent", (3.1, 2.8), 3)
+    figure = stay_panels(tables["summary"], "agent", (3.1, 2.8), 3)
     page.figure("stay-probability", figure, "How often the first choice was repeated.")
     page.table(experiment.headline(tables))
