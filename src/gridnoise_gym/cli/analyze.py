@@ -1,7 +1,7 @@
 """`gridnoise analyze`: people's data. Suites add their own analyses to `app`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,16 +42,19 @@ def show(title: str, frame: Any, file: str) -> None:
 
 
 @contextlib.contextmanager
-def saved(report: Path, found: Any, *tables: str) -> Iterator[None]:
-    """Write some tables beside the report before the block prints, which a closed pipe would end.
+def saved(report: Path, found: Any, without: Collection[str] = ()) -> Iterator[None]:
+    """Write the tables of `found` beside the report, except those that `without` names.
 
-    After the block, say where every row went.
+    That comes before the block prints, which a closed pipe would end. After the block, say where
+    every row went.
     """
+    from pandas import DataFrame
+
     from gridnoise_gym.analysis.reading import describe_rows
 
-    for name in tables:
-        if (frame := getattr(found, name)) is not None:
-            write_csv(report.with_name(f"{name}.csv"), frame)
+    for name, value in vars(found).items():
+        if isinstance(value, DataFrame) and name not in without:
+            write_csv(report.with_name(f"{name}.csv"), value)
     yield
     cautions = [f"Caution: {each}" for each in getattr(found, "cautions", ())]
     lines = *getattr(found, "notes", ()), describe_rows(found.rows), *cautions, f"Report: {report}"
@@ -66,5 +69,5 @@ def games(files: Files, column: Columns = None, out: Out = None) -> None:
 
     folder = new_folder(out, "games-analysis")
     found = analyze_games(files, named_texts("--column", column))
-    with saved(write_returns(found, folder), found, "summary", "people"):
+    with saved(write_returns(found, folder), found):
         print_table(headline(found.summary))

@@ -47,8 +47,7 @@ def dsf(
         delay=_delay(delay),
         agents={path: path for path in agent or []},
     )
-    tables = "summary", "people", "faults", "agreement", "distances"
-    with saved(write_people(found, folder), found, *tables):
+    with saved(write_people(found, folder), found):
         print(finding(found), end="\n\n")
         print_table(found.summary.round(3))
         show("Each agent against the median distance from the goal", found.agreement, "agreement")

@@ -11,11 +11,6 @@ from gridnoise_gym.cli.text import named_texts, print_table
 from gridnoise_gym.files import new_folder
 
 Texts = list[str] | None
-_TABLES = (
-    *("pooled", "per_person", "fits", "people", "summary", "regression", "effects"),
-    *("model_fits", "comparison", "group_priors", "predictive"),
-    *("parameter_recovery", "model_recovery", "recovered"),
-)
 
 
 def _codes(pairs: Texts) -> dict[str, dict[str, str]]:
@@ -87,8 +82,8 @@ def two_stage(
         seed=seed,
         workers=workers,
     )
-    tables = *_TABLES, *["trials"] * write_trials
-    with saved(people_report.write_people(found, folder), found, *tables):
+    without = [] if write_trials else ["trials"]
+    with saved(people_report.write_people(found, folder), found, without):
         print(people_report.finding(found), end="\n\n")
         print_table(found.pooled.round(3))
         for name, (title, table) in people_report.tables(found).items():
@@ -103,5 +98,5 @@ def two_stage_loca(files: Files, column: Columns = None, out: Out = None) -> Non
 
     folder = new_folder(out, "two-stage-loca-analysis")
     found = analyze_two_stage_loca(files, named_texts("--column", column))
-    with saved(write_visits(found, folder), found, "summary", "people"):
+    with saved(write_visits(found, folder), found):
         print_table(ends_of_phases(found.summary))
