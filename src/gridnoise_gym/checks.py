@@ -137,9 +137,9 @@ def known_keys(what: str, given: Iterable[Any], known: Collection[str]) -> None:
             raise GridnoiseError(f"Unknown {what} {shown(key)}. {suggestion(key, known)}")
 
 
-def settings_of(kind: Callable[..., T], given: dict[str, Any], what: str = "agent setting") -> T:
+def settings_of(kind: Callable[..., T], given: dict[str, Any]) -> T:
     """`kind(**given)`, with a clear error for a name that it does not take."""
-    known_keys(what, given, inspect.signature(kind).parameters)
+    known_keys("agent setting", given, inspect.signature(kind).parameters)
     return kind(**given)
 
 

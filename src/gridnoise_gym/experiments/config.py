@@ -68,9 +68,9 @@ def table(value: Any, known: Collection[str] | None = None) -> dict[str, Any]:
     return dict(value)
 
 
-def table_or_name(value: Any, key: str, known: Collection[str] | None = None) -> dict[str, Any]:
+def table_or_name(value: Any, key: str) -> dict[str, Any]:
     """As `table`, but text alone stands for a table with only this `key`."""
-    return table({key: value} if isinstance(value, str) else value, known)
+    return table({key: value} if isinstance(value, str) else value)
 
 
 def learner_entry(entry: Any, default: str | None = None) -> tuple[str, str, dict[str, Any]]:

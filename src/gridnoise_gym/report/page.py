@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable
 from html import escape
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 import matplotlib
@@ -152,15 +151,10 @@ class Page:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._drawing:
             self._background.wait()
-        if error is not None:
+        if failure is not None:
             return
         lines = [
             '<!doctype html><html lang="en"><meta charset="utf-8">',

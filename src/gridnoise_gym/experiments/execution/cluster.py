@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 from unittest import mock
 
-from gridnoise_gym import checks, extras
+from gridnoise_gym import checks
 from gridnoise_gym.experiments.base import Experiment, Job
 from gridnoise_gym.experiments.execution import worker
 from gridnoise_gym.experiments.execution.worker import Failure, Outcome
@@ -67,11 +67,6 @@ def _connected(address: str | None, workers: int | None) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
-
-
-def require_ray() -> None:
-    """Raise unless Ray is installed."""
-    extras.require("ray", "The executor 'ray'", "ray")
 
 
 def _answer(request: str) -> bytes:

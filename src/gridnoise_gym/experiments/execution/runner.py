@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gridnoise_gym import checks
+from gridnoise_gym import checks, extras
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Experiment, Job, Tables
 from gridnoise_gym.experiments.execution import cluster
@@ -102,7 +102,7 @@ def check_executor(executor: str, address: str | None, workers: int | None) -> N
     """Raise if a run could not start with these arguments."""
     count_workers(workers)
     if checks.choice("executor", executor, EXECUTORS) == "ray":
-        cluster.require_ray()
+        extras.require("ray", "The executor 'ray'", "ray")
     elif address is not None:
         raise checks.GridnoiseError("An address needs the executor 'ray'.")
 

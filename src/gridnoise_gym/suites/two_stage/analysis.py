@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
+from gridnoise_gym import checks, extras
 from gridnoise_gym.analysis.reading import OTHER, Reader, other_columns
 from gridnoise_gym.analysis.statistics import mean_with_interval, share
 from gridnoise_gym.checks import GridnoiseError
@@ -128,7 +128,7 @@ def analyze_two_stage(
     if group is not None and not isinstance(group, str):
         raise GridnoiseError(f"group must be a column's name, not {checks.shown(group)}.")
     if regression := checks.flag("regression", regression) or bool(group or covariates):
-        regressions.require_statsmodels()
+        extras.require("analysis", "A regression", "statsmodels")
     names = _texts("models", ["hybrid"] if models is None else models)
     plan = read_plan(names, method, priors, recovery, recovery_trials, seed, workers)
     if not fit and (models or method or priors or recovery):

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym import extras
 from gridnoise_gym.analysis.cells import is_missing, plain
 from gridnoise_gym.analysis.reading import OTHER, other_columns, refuse
 from gridnoise_gym.checks import GridnoiseError
@@ -20,11 +19,6 @@ _TERMS = {
     "transition": (1, -1, 1, -1),
     "reward x transition": (1, -1, -1, 1),
 }
-
-
-def require_statsmodels() -> None:
-    """Raise unless the extra `analysis` is installed."""
-    extras.require("analysis", "A regression", "statsmodels")
 
 
 def traits_of(trials: pd.DataFrame, group: str | None, covariates: Sequence[str]) -> pd.DataFrame:

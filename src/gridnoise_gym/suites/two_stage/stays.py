@@ -1,7 +1,5 @@
 """Stay probabilities: how often a first choice is repeated, by what the trial before brought."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -22,15 +20,10 @@ def _cells_and_stays(choice1: Array, state: Array, reward: Array) -> tuple[Array
     return cell, choice1[..., 1:] == choice1[..., :-1]
 
 
-def count_stays(
-    choice1: Array, state: Array, reward: Array, follows: Any = True
-) -> tuple[Array, Array]:
-    """The stays and the pairs of each of `CELLS`, for trials along the last axis.
-
-    `follows` says, for each trial but the first, whether it came right after the one before.
-    """
+def count_stays(choice1: Array, state: Array, reward: Array) -> tuple[Array, Array]:
+    """Count the stays and the pairs of each of `CELLS`, for consecutive trials on the last axis."""
     cell, stayed = _cells_and_stays(choice1, state, reward)
-    pairs = (cell[..., None] == np.arange(4)) & np.asarray(follows)[..., None]
+    pairs = cell[..., None] == np.arange(4)
     return (pairs & stayed[..., None]).sum(axis=-2), pairs.sum(axis=-2)
 
 
