@@ -1,50 +1,30 @@
 """What each suite offers. Shared code finds it here by name, and imports it only to use it."""
 
-import importlib
+import importlib.util
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-
-class Suite(NamedTuple):
-    """One folder of `suites/`. Its TOML files are in its `experiments/` and `studies/`.
-
-    Attributes:
-        kinds: For each kind of experiment, its class and the function that fills its report.
-        commands: Whether its module `commands` adds to the command line.
-        study: Whether its module `study` adds to a study's export and report.
-    """
-
-    kinds: Mapping[str, tuple[str, str]]
-    commands: bool = False
-    study: bool = False
-
-
+# For each folder of `suites/`, its kinds of experiment: each one's class, and the function that
+# fills its report. A suite's TOML files are in its `experiments/` and `studies/`.
 SUITES = {
-    "train_test": Suite(
-        {
-            "train-test": ("experiment:TrainTest", "report:write"),
-            "noise-kinds": ("noise_kinds:NoiseKinds", "paired_reports:write_kinds"),
-            "regret-split": ("why:WhyCleanWins", "paired_reports:write_why"),
-        },
-        commands=True,
-    ),
-    "benchmark": Suite({"benchmark": ("experiment:Benchmark", "report:write")}),
-    "eaters": Suite({"episodic-memory": ("experiment:EpisodicMemoryExperiment", "report:write")}),
-    "two_stage": Suite(
-        {
-            "two-stage-loca": ("experiment:TwoStageLoCAExperiment", "report:write_loca"),
-            "two-stage-sweeps": ("sweeps:TwoStageSweeps", "report:write_sweeps"),
-            "stay-probability": ("experiment:StayProbability", "report:write_stay"),
-        },
-        commands=True,
-        study=True,
-    ),
-    "loca": Suite({"loca": ("experiment:LoCAExperiment", "report:write")}),
-    "dsf": Suite({"dsf": ("experiment:DSFExperiment", "report:write")}, commands=True, study=True),
+    "train_test": {
+        "train-test": ("experiment:TrainTest", "report:write"),
+        "noise-kinds": ("noise_kinds:NoiseKinds", "paired_reports:write_kinds"),
+        "regret-split": ("why:WhyCleanWins", "paired_reports:write_why"),
+    },
+    "benchmark": {"benchmark": ("experiment:Benchmark", "report:write")},
+    "eaters": {"episodic-memory": ("experiment:EpisodicMemoryExperiment", "report:write")},
+    "two_stage": {
+        "two-stage-loca": ("experiment:TwoStageLoCAExperiment", "report:write_loca"),
+        "two-stage-sweeps": ("sweeps:TwoStageSweeps", "report:write_sweeps"),
+        "stay-probability": ("experiment:StayProbability", "report:write_stay"),
+    },
+    "loca": {"loca": ("experiment:LoCAExperiment", "report:write")},
+    "dsf": {"dsf": ("experiment:DSFExperiment", "report:write")},
 }
-KINDS = {kind: name for name, suite in SUITES.items() for kind in suite.kinds}
+KINDS = {kind: name for name, kinds in SUITES.items() for kind in kinds}
 
 
 def experiment_class(kind: str) -> Any:
@@ -59,14 +39,17 @@ def report_writer(kind: str) -> Any:
 
 def _part(kind: str, place: int) -> Any:
     name = KINDS[kind]
-    return pkgutil.resolve_name(f"gridnoise_gym.suites.{name}.{SUITES[name].kinds[kind][place]}")
+    return pkgutil.resolve_name(f"gridnoise_gym.suites.{name}.{SUITES[name][kind][place]}")
 
 
 def modules(part: str) -> Iterator[Any]:
-    """The module `commands` or `study` of each suite that has one."""
-    for name, suite in SUITES.items():
-        if getattr(suite, part):
-            yield importlib.import_module(f"gridnoise_gym.suites.{name}.{part}")
+    """Yield the module `commands` or `study` of each suite that has one.
+
+    The first adds to the command line, and the second to a study's export and report.
+    """
+    for name in SUITES:
+        if importlib.util.find_spec(module := f"gridnoise_gym.suites.{name}.{part}"):
+            yield importlib.import_module(module)
 
 
 def built_in_files(folder: str) -> dict[str, Path]:
