@@ -71,6 +71,11 @@ class World:
         for selector in selectors:
             SelectContext(env, selector)
 
+    def check_episodes_end(self) -> None:
+        """Raise if the task can be enumerated, and the env has no time limit."""
+        if self.task.is_enumerable and self.time_limit is None:
+            raise GridnoiseError("an episode here may never end. Give max_episode_steps.")
+
     def changed(self, arguments: dict[str, Any]) -> "World":
         """Return this world with other arguments of the task."""
         if arguments and repr(arguments) not in self._changed:

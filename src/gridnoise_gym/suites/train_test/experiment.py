@@ -109,8 +109,7 @@ class TrainTest(Experiment):
         has_bound = any(protocol.is_solved for protocol in self.design.protocols)
         if has_bound or (self.design.exact_agents and none_enumerable):
             world.task.count_states("An exact figure (the protocol 'optimal', or exact_agents)")
-        if world.task.is_enumerable and world.time_limit is None:
-            raise checks.GridnoiseError("an episode here may never end. Give max_episode_steps.")
+        world.check_episodes_end()
 
     def check_case(self, case: int) -> None:
         world, learner = self.cases[case]

@@ -39,10 +39,7 @@ class PairedTraining(Experiment):
         def world(entry: Any) -> World:
             found = World(read_env(entry, folder, levels))
             found.task.count_states("This experiment")
-            if found.time_limit is None:
-                raise checks.GridnoiseError(
-                    "an episode here may never end. Give max_episode_steps."
-                )
+            found.check_episodes_end()
             return found
 
         budgets = config.each(
