@@ -22,7 +22,8 @@ def interquartile_mean(values: Array, counts: Array | None = None) -> Array:
     size, order = len(values), np.argsort(values)
     cut, ranks = size // 4, _weights(counts, size)[order].cumsum(axis=0)
     in_middle = np.diff(ranks.clip(cut, size - cut), axis=0, prepend=cut)
-    return np.squeeze((values[order, None] * in_middle).sum(axis=0) / (size - 2 * cut))
+    sums: Array = (values[order, None] * in_middle).sum(axis=0)
+    return np.squeeze(sums / (size - 2 * cut))
 
 
 def probability_of_improvement(first: Array, second: Array, counts: Array | None = None) -> Array:
@@ -32,7 +33,8 @@ def probability_of_improvement(first: Array, second: Array, counts: Array | None
     below = np.insert(weights[order].cumsum(axis=0), 0, 0, axis=0)
     beaten = below[np.searchsorted(second[order], first, "left")]
     beaten_or_tied = below[np.searchsorted(second[order], first, "right")]
-    return np.squeeze((weights * (beaten + beaten_or_tied)).sum(axis=0) / (2 * size * size))
+    half_wins: Array = (weights * (beaten + beaten_or_tied)).sum(axis=0)
+    return np.squeeze(half_wins / (2 * size * size))
 
 
 def _weights(counts: Array | None, size: int) -> Array:

@@ -1,6 +1,6 @@
 """Training many DQNs at once, as a `BatchedDQN`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,8 +38,10 @@ class BatchedTrainer(Trainer):
     def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
         """All agents play their tests at once."""
         dqns, test_env = self._dqns(group, curriculum), make_env(self.world.entry)
-        options = testing.plan._asdict() | {"keep_after": testing.stages, "stop": group.stop}
-        result = dqns.train(curriculum.selector, testing.tests, test_env=test_env, **options)
+        options: dict[str, Any] = {"keep_after": testing.stages, **testing.plan._asdict()}
+        result = dqns.train(
+            curriculum.selector, testing.tests, test_env=test_env, stop=group.stop, **options
+        )
         for episodes in testing.stages:
             testing.look(agent_policy(dqns.agent(0, episodes)))
         kept: list[Policy] = [agent_policy(dqns.agent(number)) for number in range(testing.keep)]

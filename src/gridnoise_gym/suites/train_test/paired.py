@@ -1,6 +1,5 @@
 """What the experiments share that train each tabular agent both clean and in noise."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +80,9 @@ class PairedTraining(Experiment):
     ) -> dict[tuple[int, int], PopulationResult]:
         """Return the results by the budget's position, and 0 for clean or 1 for noisy training."""
         population = TabularTrainer(learner, world).population(group, world)
-        train = functools.partial(population.train, rounds=1, stop=group.stop, **plan)
+        plan |= {"rounds": 1, "stop": group.stop}
         return {
-            (b, noisy): train(context, train_games=budget)
+            (b, noisy): population.train(context, train_games=budget, **plan)
             for b, budget in enumerate(self.budgets)
             for noisy, context in enumerate([NO_NOISE, level])
         }
