@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import ROOT, SIGMAS, assert_mean_is, mdp_of
+from PIL import Image
 from scipy import stats
 
 import gridnoise_gym as gn
@@ -123,3 +124,19 @@ def test_torch_loop(run):
     assert_is_a_return_on_v2(mean)
     mdp = mdp_of("v2", std=0.1)
     assert mean > (mdp.evaluate(None).value + mdp.solve().value) / 2
+
+
+def test_unseen_boards(run):
+    variables, ((score, regret),) = run("unseen_boards", 8192)
+    scores, agent = variables["scores"], variables["agent"]
+    assert agent.num_timesteps == 8192
+    assert (score, regret) == (round(scores["score"].mean(), 2), round(scores["regret"].mean()))
+    board, arguments = scores.index[0], {"slip": 0.2, "obs_type": "egocentric"}
+    env = gym.make("PacmanNoisy-v3", layout=gn.maze(board, (9, 9), 3), **arguments)
+    value = gn.MDP.from_env(env).evaluate(gn.policy_of(agent, env)).value
+    assert scores.loc[board, "return"] == pytest.approx(value)
+    with Image.open("unseen-board.gif") as film:
+        assert film.n_frames > 1
+    shown = re.search(r"```py\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)[1]
+    script = (ROOT / "examples/unseen_boards.py").read_text()
+    assert [line for line in shown.splitlines() if line not in script] == ["steps = 2_000_000"]
