@@ -68,6 +68,8 @@ def test_a_second_value_that_cannot_go_back_is_no_memory():
     env, first = gym.make(V3), Northerly().predict
     with_values = SimpleNamespace(predict=lambda obs, action_masks: (first(obs, action_masks), obs))
     assert (gn.policy_of(with_values, env) == gn.policy_of(Northerly(), env)).all()
+    with_extras = SimpleNamespace(predict=lambda obs, **_: (np.zeros(len(obs), int), {}))
+    assert not gn.policy_of(with_extras, env).any()
     misnamed = SimpleNamespace(predict=lambda obs, hidden=None: (np.zeros(len(obs), int), obs))
     with pytest.warns(UserWarning, match="If 'hidden' is the agent's memory"):
         gn.policy_of(misnamed, env)
@@ -175,3 +177,13 @@ def test_scores_on_boards_check_their_arguments(changes, message):
     arguments = {"agent": Northerly(), "env": gym.make(MAZES), "boards": [0]} | changes
     with pytest.raises(gn.GridnoiseError, match=message):
         gn.score_on_boards(**arguments)
+
+
+def test_a_subclass_of_a_tabular_agent_keeps_its_released_score():
+    class Own(gn.QLearning):
+        def predict(self, observations, action_masks):
+            return super().predict(observations, action_masks=action_masks)
+
+    env = gym.make(MAZES)
+    row = gn.score_on_boards(Own(env, seed=0), env, [0], episodes=20).loc[0]
+    assert (row["return"], row["exact"]) == (pytest.approx(-413.75), False)

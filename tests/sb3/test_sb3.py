@@ -287,8 +287,9 @@ def test_a_table_is_of_the_observations_that_the_model_learned_on(tmp_path):
     assert_same(gn.policy_of(Normalising(), env), real)
     model.save(tmp_path / "model")
     assert_same(gn.policy_of(PPO.load(tmp_path / "model", envs), env), real)
-    with pytest.warns(UserWarning, match="learned under VecNormalize"):
-        gn.policy_of(PPO.load(tmp_path / "model"), env)
+    for without in None, envs.venv:
+        with pytest.warns(UserWarning, match="learned under VecNormalize"):
+            gn.policy_of(PPO.load(tmp_path / "model", without), env)
     wrapped = make_vec_env(lambda: gym.wrappers.NormalizeObservation(gym.make(V3)))
     with pytest.warns(UserWarning, match="behind NormalizeObservation"):
         gn.policy_of(PPO("MlpPolicy", wrapped), env)

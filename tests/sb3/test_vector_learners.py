@@ -1,5 +1,7 @@
 """PPO on the vector env, with and without a memory."""
 
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -101,6 +103,21 @@ def test_training_in_parts_is_one_long_training(kind):
     assert weights_of(whole).equal(weights_of(parts))
 
 
+def test_an_interrupted_call_is_not_made_up_for():
+    class Interrupted(gym.vector.VectorWrapper):
+        calls = itertools.count()
+
+        def step(self, actions):
+            if next(self.calls) == 16:
+                raise KeyboardInterrupt
+            return self.env.step(actions)
+
+    agent = VectorPPOAgent(Interrupted(envs()))
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(10**6)
+    assert agent.learn(256).num_timesteps == 512
+
+
 @BOTH
 def test_an_agent_saves_and_loads(kind, tmp_path):
     def seeing(**view):
@@ -148,6 +165,7 @@ def test_an_agent_saves_and_loads(kind, tmp_path):
         (lambda: VectorPPOAgent(envs()).learn(-1), "total_timesteps must be"),
         (lambda: RecurrentPPOAgent(envs()).predict(np.zeros(6)), "action_masks must be"),
         (lambda: NoisyVecEnv(envs(), slip=0.2), "slip belongs in"),
+        (lambda: NoisyVecEnv(gym.wrappers.vector.DictInfoToList(envs())), "Leave out"),
         (lambda: NoisyVecEnv(envs(), 3), "n_envs belongs in"),
     ],
 )

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import CAPSULE_BOARD, assert_equal_in_step
+from helpers import CAPSULE_BOARD, assert_equal_in_step, run_built_in
 from helpers.own_agents import Northerly
 
 import gridnoise_gym as gn
@@ -90,3 +90,17 @@ def test_a_radius_needs_the_view():
         gym.make(V3, view_radius=2)
     with pytest.raises(gn.GridnoiseError, match="obs_type cannot be 'egocentric'"):
         gym.make("PongNoisy-v0", obs_type="egocentric")
+
+
+def test_a_tabular_learner_keeps_to_the_view(tmp_path):
+    view = {"obs_type": "egocentric", "view_radius": 1}
+    with pytest.raises(gn.GridnoiseError, match="cannot keep to a centred view"):
+        gn.Population(gym.make(V3, **view), 1)
+    changes = {"agents": 1, "rounds": 1, "train_games": 50, "final_rounds": 1, "exact_agents": 1}
+    changes |= {"envs": [{"id": V3, **view}], "levels": [{}], "protocols": ["generalization"]}
+    (row,) = run_built_in("indoor-training", tmp_path, pictures=True, **changes)["agents"].iloc
+    env = gym.make(V3, **view)
+    agent = gn.QLearning(env, seed=int(row["agent_seed"])).learn(episodes=50)
+    q = agent.legal_values(*env.unwrapped.view_states(range(1296)))
+    value = gn.MDP.from_env(env).evaluate(gn.greedy_policy(q)).value
+    assert row["exact_return"] == pytest.approx(value)

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import assert_mean_is, run_built_in
-from helpers.own_agents import Batched
+from helpers.own_agents import Batched, Northerly, Taped
 
 import gridnoise_gym as gn
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
@@ -73,6 +73,26 @@ def test_a_schedule_counts_over_all_envs(schedule, checkpoints):
     assert agent.slips[:9] == [0] * 6 + [8] * 3
 
 
+def test_a_protocol_numbers_the_episodes_of_all_envs_together():
+    class Resetting(Batched):
+        def learn(self, total_timesteps):
+            self.contexts = [*self.env.reset()[1]["context_id"]]
+            for _ in range(3):
+                super().learn(24)
+                self.contexts += [round(10 * each.slip) for each in self.env.unwrapped.context]
+
+    turns = gn.ContextSet([{"slip": k / 10} for k in range(10)])
+    schedule = gn.ContextSchedule({0: {}, 3: {"slip": 0.1}, 5: {"slip": 0.2}, 20: {"slip": 0.3}})
+    found = [trained(Resetting, Checkpoints([24]), each)[0].contexts for each in (turns, schedule)]
+    assert found[0] == [k % 10 for k in range(32)]
+    assert found[1] == [0] * 3 + [1] * 2 + [2] * 15 + [3] * 12
+
+
+def test_rounds_shorter_than_a_batch_get_a_warning():
+    with pytest.warns(UserWarning, match="plays 8 episodes at once"):
+        load_experiment("indoor-training", learners=["helpers.own_agents:Batched"], train_games=7)
+
+
 def test_a_vector_env_in_the_benchmark_keeps_its_noise():
     agent, _ = trained(Batched, Checkpoints([8], "steps"))
     for way in (
@@ -131,3 +151,29 @@ def test_probabilities_that_change_are_sampled():
     rng = np.random.default_rng(0)
     agent = SimpleNamespace(action_probabilities=lambda obs, _: rng.dirichlet([1] * 4, len(obs)))
     assert not gn.score_on_boards(agent, gym.make(MAZES), [0], episodes=5)["exact"].item()
+
+
+class Remembering(Taped):
+    action_probabilities = Batched.action_probabilities
+
+
+class WithAHelper(Northerly):
+    def action_probabilities(self, observations, temperature=1.0):
+        raise AssertionError
+
+
+class Both:
+    action_probabilities, predict = Batched.action_probabilities, Taped.predict
+
+
+class Overruling(Both):
+    predict = Northerly.predict
+
+
+@pytest.mark.parametrize(
+    ("kind", "plain"), [(Remembering, Taped), (WithAHelper, Northerly), (Overruling, Northerly)]
+)
+def test_where_predict_says_more_it_is_scored(kind, plain):
+    env = gym.make(MAZES, slip=0.1)
+    ours, theirs = (gn.score_on_boards(each(), env, [0], episodes=20) for each in (kind, plain))
+    assert ours.equals(theirs)

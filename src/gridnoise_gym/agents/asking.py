@@ -43,6 +43,7 @@ class Asker:
         self._predict, self._always = predict, always
         parameters = inspect.signature(predict).parameters
         self._names = list(parameters)[1:]
+        self.takes_state = "state" in self._names
         self._forwards = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         is_librarys = str(getattr(predict, "__module__", "")).startswith(("stable_base", "sb3_"))
         model = getattr(predict, "__self__", agent)
@@ -79,8 +80,10 @@ class Asker:
     def _memory_in(self, answer: tuple[Any, ...]) -> Memory:
         """The second part of an answer, if `predict` could take it back."""
         second = answer[1] if len(answer) > 1 else None
-        if second is None or self._forwards or "state" in self._names:
+        if second is None or self.takes_state:
             return second
+        if self._forwards:  # it may hand a state on to a model, but an empty dict is no state
+            return None if isinstance(second, dict | list | tuple) and not second else second
         if unfilled := [name for name in self._names if name not in _FILLED]:
             warnings.warn(
                 f"predict returns a second value, which is ignored. If {unfilled[0]!r} is the "
@@ -114,8 +117,10 @@ def _preparation(model: Any) -> Callable[[Observations], Observations]:
     if normaliser := model.get_vec_normalize_env():
         return normaliser.normalize_obs  # type: ignore[no-any-return]
     # A saved model keeps no statistics, but its last observation shows that it had some.
-    last = getattr(model, "_last_obs", None)
-    if last is not None and not model.observation_space.contains(rows_of(last, 0)):
+    # An on-policy model also keeps a raw one only then.
+    last = model._last_obs
+    is_outside = last is not None and not model.observation_space.contains(rows_of(last, 0))
+    if is_outside or (hasattr(model, "rollout_buffer") and model._last_original_obs is not None):
         warnings.warn(
             "The model learned under VecNormalize, and has lost it, so its observations are not "
             "normalised. Load it with env=VecNormalize.load(...).",

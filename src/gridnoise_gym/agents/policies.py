@@ -5,6 +5,7 @@ three can play. Only the first two have a `table`, and so an exact return.
 """
 
 import abc
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +25,10 @@ from gridnoise_gym.tasks.outcomes import playable
 
 BATCH = 1024  # the most observations that an agent gets at once, which bounds a network's memory
 _ASKS = 8  # of each state. A fair coin in a single state goes unnoticed once in 128 times.
+_HAS_MEMORY = (
+    "The agent has a memory, since its predict returns a state. No table can be its policy, so "
+    "play episodes to find its return."
+)
 
 
 class NoTableError(checks.GridnoiseError):
@@ -67,6 +72,10 @@ class Policy(abc.ABC):
     @abc.abstractmethod
     def actor(self, seed: int) -> Actor:
         """Return an actor for one batch of episodes. `seed` seeds the chance that we add."""
+
+    def scored_actor(self, seed: int) -> Actor:
+        """Return the actor whose episodes give a score that cannot be exact."""
+        return self.actor(seed)
 
     @abc.abstractmethod
     def table(self, states: States) -> Array:
@@ -136,6 +145,17 @@ class PredictedPolicy(Policy):
     def actor(self, seed: int) -> Actor:
         if callable(seed_ties := getattr(self._agent, "seed_ties", None)):
             seed_ties(seed)
+        return self._actor()
+
+    def scored_actor(self, seed: int) -> Actor:
+        # Released scores let a tabular agent go on with its own stream of ties.
+        return self._actor() if isinstance(self._agent, TabularAgent) else self.actor(seed)
+
+    def has_memory(self, turn: Turn) -> bool:
+        """Return whether `predict` names a `state`, and returns one at this turn."""
+        return self._asker.takes_state and self._ask(turn, turn.playing[:1], None)[1] is not None
+
+    def _actor(self) -> Actor:
         # A memory cannot be cut into rows, so envs that share one are asked together from then on,
         # even those whose episodes have ended.
         groups: list[tuple[Array, Memory]] = []
@@ -173,10 +193,7 @@ class PredictedPolicy(Policy):
                 turn = Turn(states.task, *view, rows, np.full(len(rows), ask == 0))
                 answer, memory = self._ask(turn, rows, None)
                 if memory is not None:
-                    raise NoTableError(
-                        "The agent has a memory, since its predict returns a state. No table can "
-                        "be its policy, so play episodes to find its return."
-                    )
+                    raise NoTableError(_HAS_MEMORY)
                 if ask and not np.array_equal(answer, actions[indices]):
                     raise NoTableError(
                         "The agent gave two actions for one observation, so one table cannot be "
@@ -195,15 +212,26 @@ class PredictedPolicy(Policy):
 
 
 class DrawnPolicy(Policy):
-    """Draws each action from `agent.action_probabilities(observations, action_masks)`."""
+    """Draws each action from `agent.action_probabilities(observations, action_masks)`.
+
+    That method takes no state, so an agent whose `predict` shows a memory plays by `predict`.
+    """
 
     def __init__(self, agent: Any) -> None:
         self._agent = agent
+        self._predicted = PredictedPolicy(agent) if hasattr(agent, "predict") else None
 
     def actor(self, seed: int) -> Actor:
-        generator = np.random.default_rng(seed)
+        generator, chosen = np.random.default_rng(seed), list[Actor]()
 
         def act(turn: Turn) -> Array:
+            if not chosen:
+                other = self._predicted
+                is_needed = other and (turn.masks is None or other.has_memory(turn))
+                chosen.append(other.actor(seed) if other and is_needed else draw)
+            return chosen[0](turn)
+
+        def draw(turn: Turn) -> Array:
             if turn.masks is None:
                 raise checks.GridnoiseError("action_probabilities needs discrete actions.")
             parts = [self._ask(turn.obs, turn.masks, rows) for rows in _batches(turn.playing)]
@@ -216,6 +244,9 @@ class DrawnPolicy(Policy):
         table = np.full((states.task.count_states(""), n_actions), 1 / n_actions)
         for indices in _batches(states.indices):
             view, rows = states.view(indices), np.arange(len(indices))
+            first = Turn(states.task, *view, rows, np.ones(len(rows), bool))
+            if self._predicted and self._predicted.has_memory(first):
+                raise NoTableError(_HAS_MEMORY)
             table[indices] = self._ask(*view, rows)
             if not np.allclose(table[indices], self._ask(*view, rows), rtol=0, atol=1e-6):
                 raise NoTableError(
@@ -243,8 +274,23 @@ class DrawnPolicy(Policy):
 
 def agent_policy(agent: Any) -> DrawnPolicy | PredictedPolicy:
     """Return an agent's policy: by its `action_probabilities` if it has them, or else `predict`."""
-    has_probabilities = callable(getattr(agent, "action_probabilities", None))
-    return DrawnPolicy(agent) if has_probabilities else PredictedPolicy(agent)
+    return DrawnPolicy(agent) if _acts_by_probabilities(agent) else PredictedPolicy(agent)
+
+
+def _acts_by_probabilities(agent: Any) -> bool:
+    """Return whether an agent has that method, with a second parameter for the masks."""
+    if not callable(method := getattr(agent, "action_probabilities", None)):
+        return False
+    parameters = list(inspect.signature(method).parameters.values())
+    others = [each for each in parameters if each.kind is each.VAR_POSITIONAL] or parameters[1:]
+    if not others or (others[0].default is not others[0].empty and "mask" not in others[0].name):
+        return False
+    # A subclass that changes only `predict` means to act otherwise than its base.
+    owners = [vars(cls).keys() & {"predict", "action_probabilities"} for cls in type(agent).__mro__]
+    return [names for names in owners if names][:2] != [
+        {"predict"},
+        {"predict", "action_probabilities"},
+    ]
 
 
 def policy_of(agent: Any, env: gym.Env[Any, Any]) -> Array:

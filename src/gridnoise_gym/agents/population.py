@@ -39,6 +39,9 @@ from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import ContextLike, Noise
 from gridnoise_gym.tasks.outcomes import masked, playable
 
+SEES_ALL = (
+    "A population sees the whole state, so it cannot keep to a centred view. TabularAgent can."
+)
 TEAM_SIZE = 64  # the most agents that one thread steps together; no more than a `BLOCK`
 _TEAM_BYTES = 8 * 10**7  # the most memory that one team's tables take
 # Trainings may run on several threads, and each may add the landings of a support to the tables.
@@ -72,6 +75,8 @@ class Population(Cohort):
     ) -> None:
         self.settings = TabularSettings.from_arguments(settings)
         super().__init__(env, agents, seed, own_noise)
+        if env.get_wrapper_attr("view_radius"):
+            raise checks.GridnoiseError(SEES_ALL)
         self.workers = count_workers(workers)
         self.device = resolve_device(device, obstacle=gpu_obstacle(self.settings.algorithm))
         self._gpu = Gpu() if self.device == "cuda" else None

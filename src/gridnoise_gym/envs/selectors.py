@@ -78,10 +78,6 @@ class Selector:
             *(changes | self._highs for changes in self.contexts if self._highs),
         ]
 
-    def shared_among(self, n_envs: int) -> "Selector":
-        """Return the selector for each of `n_envs` envs that follow this one together."""
-        return self
-
     def prepare(self, task: Task, bases: Array) -> None:
         """Check every context that this could make of the `CONTEXT` records, and ready the task."""
         for changes in self.contexts:
@@ -167,12 +163,6 @@ class ContextSchedule(Selector):
         super().__init__(mode, [stages[start] for start in starts], new_noise_seed, starts)
         pairs = [list(pair) for pair in zip(starts, self.contexts, strict=True)]
         self._record(ContextSchedule, stages=pairs, unit=unit)  # JSON has no numbers as keys
-
-    def shared_among(self, n_envs: int) -> "ContextSchedule":
-        """Each env begins a stage once it has played its share of the episodes or steps."""
-        stages = {-(-start // n_envs): context for start, context in self.record["stages"]}
-        new_noise_seed = self.selection.new_noise_seed
-        return ContextSchedule(stages, self.record["unit"], new_noise_seed=new_noise_seed)
 
     @classmethod
     def ramp(

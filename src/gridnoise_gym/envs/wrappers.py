@@ -27,7 +27,7 @@ else:  # older versions of Gymnasium take no parameters here
     AnyVectorWrapper = VectorWrapper
 
 
-class _Chooser:
+class Chooser:
     """Counts the episodes and steps of some envs, and sets their contexts."""
 
     def __init__(self, envs: Any, kind: type[EnvCore], selector: Any, observe: Observed) -> None:
@@ -79,28 +79,22 @@ class _Chooser:
         return spaces.Dict({"obs": space, "context": spaces.Box(np.zeros_like(high), high)})
 
 
-def has_selector(env: Any) -> bool:
-    """Return whether a selector is among the wrappers of a single or a vector env."""
+def has_wrapper(env: Any, *kinds: type) -> bool:
+    """Return whether one of these classes is among the wrappers of a single or a vector env."""
     is_wrapper = isinstance(env, gym.Wrapper | VectorWrapper)
-    return isinstance(env, SelectContext | VectorSelectContext) or (
-        is_wrapper and has_selector(env.env)
-    )
+    return isinstance(env, kinds) or (is_wrapper and has_wrapper(env.env, *kinds))
 
 
 def _innermost(env: Any) -> Any:
-    if has_selector(env):
+    if has_wrapper(env, SelectContext, VectorSelectContext):
         raise checks.GridnoiseError("This env has a selector already, and can have only one.")
-    while isinstance(env, gym.Wrapper | VectorWrapper):
-        if isinstance(env, gym.wrappers.Autoreset):
-            raise checks.GridnoiseError(
-                "Autoreset would hide resets. Put it outside SelectContext."
-            )
-        if isinstance(env, DictInfoToList):
-            raise checks.GridnoiseError(
-                "A selector adds to the dict of infos. Put DictInfoToList outside it."
-            )
-        env = env.env
-    return env
+    if has_wrapper(env, gym.wrappers.Autoreset):
+        raise checks.GridnoiseError("Autoreset would hide resets. Put it outside SelectContext.")
+    if has_wrapper(env, DictInfoToList):
+        raise checks.GridnoiseError(
+            "A selector adds to the dict of infos. Put DictInfoToList outside it."
+        )
+    return getattr(env, "unwrapped", env)
 
 
 def _refuse_context(options: Any) -> None:
@@ -130,7 +124,7 @@ class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
     ) -> None:
         if isinstance(selector, Mapping) and "class" in selector:  # from a spec
             selector = selector_from(selector)
-        self._chooser = _Chooser(_innermost(env), NoisyEnv, selector, observe)
+        self._chooser = Chooser(_innermost(env), NoisyEnv, selector, observe)
         gym.utils.RecordConstructorArgs.__init__(
             self, selector=self._chooser.selector.record, observe=observe
         )
@@ -166,10 +160,12 @@ class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
 class VectorSelectContext(AnyVectorWrapper):
     """`SelectContext` for a native vector env. Each env has its own counters and its own draws."""
 
+    _chooser_class = Chooser
+
     def __init__(
         self, env: VectorEnv[Any, Any, Any], selector: Selector, observe: Observed = False
     ) -> None:
-        self._chooser = _Chooser(_innermost(env), NoisyVectorEnv, selector, observe)
+        self._chooser = self._chooser_class(_innermost(env), NoisyVectorEnv, selector, observe)
         super().__init__(env)
         self._native: Any = env.unwrapped
         self.single_observation_space = self._chooser.space(env.single_observation_space)

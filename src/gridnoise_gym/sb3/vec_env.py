@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
@@ -18,7 +19,7 @@ from gridnoise_gym.agents.evaluation import envs_of
 from gridnoise_gym.envs import NoisyVectorEnv
 from gridnoise_gym.envs.common import METADATA, checked_options, not_started
 from gridnoise_gym.envs.selectors import Selector
-from gridnoise_gym.envs.wrappers import VectorSelectContext, has_selector
+from gridnoise_gym.envs.wrappers import VectorSelectContext, has_wrapper
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes, observed_fields
 from gridnoise_gym.tasks.outcomes import playable
@@ -137,7 +138,7 @@ class NoisyVecEnv(VecEnv):
         self, context: ContextLike | None = None, /, *, mask: Any = None, **changes: Any
     ) -> None:
         """Change the noise from the next step on, as `NoisyVectorEnv.set_context` does."""
-        if has_selector(self._envs):
+        if has_wrapper(self._envs, VectorSelectContext):
             raise checks.GridnoiseError("The selector sets the context of this env.")
         self._native.set_context(context, mask=mask, **changes)
 
@@ -242,6 +243,8 @@ def _vector_env(given: Any, n_envs: int | None, arguments: dict[str, Any]) -> An
         )
     if native.autoreset_mode is not AutoresetMode.SAME_STEP:
         raise checks.GridnoiseError('Make the vector env with autoreset_mode="SameStep".')
+    if has_wrapper(given, DictInfoToList):
+        raise checks.GridnoiseError("The adapter lists the infos itself. Leave out DictInfoToList.")
     for name in [*arguments, *["n_envs"] * (n_envs not in (None, native.num_envs))]:
         raise checks.GridnoiseError(f"{name} belongs in the gym.make_vec that made this env.")
     return given

@@ -61,7 +61,7 @@ class _VectorAgent:
         settings = self.settings = checks.settings_of(self._settings_class, given)
         check_device(settings.device)
         self.seed, self._inputs = checks.integer("seed", seed, 0), MaskedInputs(form)
-        self._has_envs, self._steps_due = envs is not None, 0
+        self._has_envs, self._surplus = envs is not None, 0
         self._choices = np.random.default_rng(seed)
         inner = AsInputs(envs, self._inputs) if envs else _without_episodes(self._inputs)
         # Scaling rewards by the spread of the returns lets one set of defaults serve every task.
@@ -74,10 +74,11 @@ class _VectorAgent:
             "optimizer_kwargs": {"fused": True, "eps": 1e-5},
         }
         shared = {name: getattr(settings, name) for name in _PASSED_ON}
+        shared["seed"] = seed % 2**32 if envs else None  # only to play, leave global generators be
         # Equal batches, so that any number of envs will do.
         rollout = settings.n_steps * inner.num_envs
         shared["batch_size"] = math.ceil(rollout / math.ceil(rollout / settings.batch_size))
-        self.model = self._make_model(network, gamma=settings.discount, seed=seed % 2**32, **shared)
+        self.model = self._make_model(network, gamma=settings.discount, **shared)
         self.model.set_logger(Logger(None, []))
         self._seed_envs()
 
@@ -105,13 +106,14 @@ class _VectorAgent:
         if not self._has_envs:
             raise checks.GridnoiseError("The agent has no envs. Give some to load().")
         steps, settings = checks.whole_steps(total_timesteps), self.settings
-        self._steps_due += steps
+        due, self._surplus = self.num_timesteps + steps - self._surplus, 0
         with without_denormals(), progress_bar("Training", steps) as advance:
-            while (before := self.num_timesteps) < self._steps_due:
+            while (before := self.num_timesteps) < due:
                 rate = settings.learning_rate / (1 + before / settings.halving_steps)
                 self.model.lr_schedule = ConstantSchedule(rate)
                 self.model.learn(1, reset_num_timesteps=False, log_interval=None)
                 advance(self.num_timesteps - before)
+        self._surplus = self.num_timesteps - due
         return self
 
     def seed_ties(self, seed: int) -> None:
@@ -162,7 +164,7 @@ class _VectorAgent:
         policy.optimizer.load_state_dict(adam)
         for name in _REWARD_STATISTICS:
             setattr(self._scaler.ret_rms, name, header["returns"][name])
-        self.model.num_timesteps = self._steps_due = header["num_timesteps"]
+        self.model.num_timesteps = header["num_timesteps"]
         self._seed_envs()
 
     def _tensor(self, array: Any) -> torch.Tensor:

@@ -3,12 +3,13 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from gridnoise_gym import checks
 from gridnoise_gym.envs import NoisyEnv, NoisyVectorEnv
 from gridnoise_gym.envs.common import EnvCore
 from gridnoise_gym.envs.selectors import Selector
-from gridnoise_gym.envs.wrappers import SelectContext, VectorSelectContext
+from gridnoise_gym.envs.wrappers import Chooser, SelectContext, VectorSelectContext
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import as_changes
@@ -22,6 +23,7 @@ class _Counted(EnvCore):
     """
 
     budget: Budget
+    n_steps = 0  # of all envs together
     _stages: tuple[tuple[int, dict[str, Any]], ...] | None = None  # first steps, and contexts
 
     def follow(self, schedule: Selector) -> None:
@@ -36,6 +38,7 @@ class _Counted(EnvCore):
         budget.take(len(self._live.states) * is_by_steps)
         self._begin_stages(before)
         result = super().step(actions)  # type: ignore[misc]
+        self.n_steps += len(self._live.states)
         if not is_by_steps:
             budget.take(int((result[2] | result[3]).sum()))
         return result
@@ -69,6 +72,21 @@ class _CountedVectorEnv(_Counted, NoisyVectorEnv):
     pass
 
 
+class _SharedChooser(Chooser):
+    """Numbers the episodes and the steps of all envs together, as if one env played them all."""
+
+    def choose(self, starting: Array) -> None:
+        envs: Any = self._live
+        begun = envs.budget.taken + np.count_nonzero(~starting)  # those finished, and those running
+        self.clocks["episode"][starting] = begun - 1 + np.arange(np.count_nonzero(starting))
+        self.clocks["step"] = envs.n_steps
+        super().choose(starting)
+
+
+class _SharedSelectContext(VectorSelectContext):
+    _chooser_class = _SharedChooser
+
+
 def vector_like(plain: Any, size: int, kind: type[NoisyVectorEnv] = NoisyVectorEnv) -> Any:
     """Return `size` envs like the single env `plain`, with same-step autoreset, on one thread."""
     task, context, time_limit = unwrap(plain, "Training")
@@ -90,6 +108,6 @@ def training_env(plain: Any, selector: Selector, observe: tuple[str, ...], budge
         env = gym.wrappers.TimeLimit(native, time_limit) if time_limit else native
     native.budget = budget
     if budget.unit == "episodes":
-        return VectorSelectContext(env, selector.shared_among(env.num_envs), observe)
+        return _SharedSelectContext(env, selector, observe)
     native.follow(selector)
     return env

@@ -52,7 +52,7 @@ class Scorer:
         try:
             table = policy.table(self._states)
         except NoTableError:
-            played = self._play(policy.actor(seed), seed) if self._play else np.array(np.nan)
+            played = self._play(policy.scored_actor(seed), seed) if self._play else np.array(np.nan)
             return float(played.mean()), False
         playing = self._states.indices
         random = greedy_policy(playable(self.mdp.action_mask[playing]))

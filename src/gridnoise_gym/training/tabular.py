@@ -6,7 +6,8 @@ import numpy as np
 
 from gridnoise_gym.agents.cohort import Rounds
 from gridnoise_gym.agents.policies import GreedyPolicy, Policy
-from gridnoise_gym.agents.population import Population, gpu_obstacle
+from gridnoise_gym.agents.population import SEES_ALL, Population, gpu_obstacle
+from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.cuda.driver import Gpu
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import Level
@@ -26,6 +27,8 @@ class TabularTrainer(Trainer):
 
     def __init__(self, learner: LearnerEntry, world: World) -> None:
         super().__init__(learner, world)
+        if world.hides_state:
+            raise GridnoiseError(SEES_ALL)
         pairs = world.task.count_states("") * world.task.n_actions
         self.agents_per_job = min(max(_VALUES_PER_JOB // pairs, 1), _AGENTS_PER_JOB)
         self.runs_on_gpu = not gpu_obstacle(learner.algorithm)

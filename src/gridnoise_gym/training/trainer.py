@@ -128,7 +128,7 @@ class Trainer(abc.ABC):
 
 def trainer_for(learner: LearnerEntry, world: World, observe: tuple[str, ...] = ()) -> Trainer:
     """Return the fastest trainer for a learner that sees these fields of the context."""
-    fits_tables = learner.is_tabular and world.is_enumerable and not observe
+    fits_tables = learner.is_tabular and world.is_enumerable and not (observe or world.hides_state)
     path = "tabular:TabularTrainer" if fits_tables else learner.trainer
     kind: type[Trainer] = checks.imported("trainer", f"gridnoise_gym.training.{path}")
     return kind(learner, world)

@@ -49,11 +49,13 @@ class World:
     Attributes:
         task: Its task.
         is_enumerable: Whether populations and exact answers can use it.
+        hides_state: Whether agents see only a part of the board, as those of a population cannot.
     """
 
     def __init__(self, entry: dict[str, Any]) -> None:
         self.entry = entry
-        self.task, _, self.time_limit = unwrap(make_env(entry), "An experiment")
+        self.task, _, self.time_limit = unwrap(env := make_env(entry), "An experiment")
+        self.hides_state = env.get_wrapper_attr("view_radius") is not None
         self.is_enumerable = self.task.is_enumerable and self.time_limit is not None
         self._changed: dict[str, World] = {}
 
@@ -98,7 +100,9 @@ class World:
 
     def by_index(self) -> "World":
         """Return this world with state indices as observations, whatever the entry names."""
-        return World(self.entry | {"obs_type": "index"})
+        return World(
+            self.entry | {"obs_type": "index"} | ({"view_radius": None} if self.hides_state else {})
+        )
 
     def on_tables(self) -> gym.Env[Any, Any]:
         """Return the env with its task enumerated. Consecutive jobs share the tables."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -124,6 +125,13 @@ class TrainTest(Experiment):
                     )
                 if learner.is_tabular:
                     config.each("protocols", self.design.protocols, Protocol.check_tabular)
+                if 0 < self.design.plan.train_games < (size := learner.vector_envs or 0):
+                    warnings.warn(
+                        f"{learner.name} plays {size} episodes at once, more than train_games. "
+                        "Only finished episodes count, so its early rounds are no fair measure. "
+                        "Raise train_games, or lower vector_envs.",
+                        stacklevel=2,
+                    )
                 seen = world.preferring(learner.obs_type)
                 for observe in {protocol.observe for protocol in self.design.protocols}:
                     learner.check(make_env(seen.entry), observe)
