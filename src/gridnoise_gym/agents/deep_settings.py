@@ -141,15 +141,15 @@ class VectorPPOSettings(DeepSettings):
     """
 
     learning_rate: float = 3e-3
-    discount: float = 0.97
+    discount: float = 0.98
     batch_size: int = 512
     vector_envs: int = 256
     halving_steps: int = 1_000_000
     n_steps: int = 16
     n_epochs: int = 1
-    gae_lambda: float = 0.8
+    gae_lambda: float = 0.7
     clip_range: float = 0.2
-    ent_coef: float = 0.01
+    ent_coef: float = 0.02
     hidden_size: int = 128
     hidden_layers: int = 2
     device: str = "cpu"
