@@ -50,3 +50,18 @@ def test_saved_dqns_have_their_values():
     dqns, obs = BatchedDQN.load(SAMPLES / "dqns-v1.npz", env), env.reset()[0]
     values = [dqns.agent(1, after).q_values(obs)[0] for after in (50, 200)]
     assert values == pytest.approx([-43.8218, -40.7], abs=1e-3)
+
+
+def test_saved_ppo_agents_act_as_they_did_and_learn_on():
+    from gridnoise_gym.sb3 import RecurrentPPOAgent, VectorPPOAgent
+
+    view = {"obs_type": "egocentric", "view_radius": 1}
+    envs = gym.make_vec("PacmanNoisy-v3", 8, autoreset_mode="SameStep", **view)
+    obs, info = gym.make("PacmanNoisy-v3", **view).reset()
+    plain = VectorPPOAgent.load(SAMPLES / "vector-ppo-v1.npz", envs)
+    chances = plain.action_probabilities(obs, info["action_mask"])
+    assert chances == pytest.approx([0, 0, 0.44298, 0.55702], abs=1e-4)
+    assert plain.learn(128).num_timesteps == 2048 + 128
+    recurrent = RecurrentPPOAgent.load(SAMPLES / "recurrent-ppo-v1.npz")
+    hidden = recurrent.predict(obs, action_masks=info["action_mask"])[1][0].ravel()
+    assert hidden == pytest.approx([-0.16257, 0.21544, -0.15121, 0.07922], abs=1e-4)
