@@ -165,5 +165,6 @@ class VectorPPOSettings(DeepSettings):
 class RecurrentPPOSettings(VectorPPOSettings):
     """`memory_size` is the number of units in the LSTM of the policy, and in that of the value."""
 
+    ent_coef: float = 0.08  # it finds wins later, and with less would settle on fleeing for ever
     hidden_layers: int = 1
     memory_size: int = 64
