@@ -1,6 +1,6 @@
 # The public names. `__init__.py` reads this file, and imports each when it is first used.
 
-from .agents.policies import policy_of as policy_of
+from .agents.agent_policies import policy_of as policy_of
 from .agents.population import Population as Population
 from .agents.tabular import (
     QLearning as QLearning,

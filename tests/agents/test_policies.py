@@ -9,9 +9,9 @@ from helpers import assert_mean_is, run_built_in
 from helpers.own_agents import Northerly, Taped
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents import policies
+from gridnoise_gym.agents import agent_policies
+from gridnoise_gym.agents.agent_policies import agent_policy
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
-from gridnoise_gym.agents.policies import agent_policy
 from gridnoise_gym.suites.dsf.agreement import episodes_of
 
 V3, MAZES = "PacmanNoisy-v3", "PacmanNoisy-Mazes-v0"
@@ -41,7 +41,7 @@ class Forwarding:
 
 @pytest.mark.parametrize("agent", [Taped(), Forwarding()], ids=["named", "kwargs"])
 def test_each_episode_of_a_batch_keeps_its_own_memory(agent, monkeypatch):
-    monkeypatch.setattr(policies, "BATCH", 7)
+    monkeypatch.setattr(agent_policies, "BATCH", 7)
     evaluator = Evaluator(envs_of(V3, {"mean": 0.3}), [{}], 30)
     expected = one_at_a_time(Taped(), gym.make(V3, mean=0.3), range(5, 35))
     for _ in range(2):  # and the next test starts without one

@@ -10,8 +10,9 @@ from helpers import BASE_IDS, assert_mean_is, assert_same, contents_of, first_ga
 
 import gridnoise_gym as gn
 from gridnoise_gym import progress
+from gridnoise_gym.agents.agent_policies import agent_policy
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
-from gridnoise_gym.agents.policies import RandomPolicy, agent_policy
+from gridnoise_gym.agents.policies import RandomPolicy
 from gridnoise_gym.experiments import load_experiment, run_experiment
 from gridnoise_gym.sb3 import NoisyVecEnv, RecurrentPPOAgent, VectorPPOAgent
 

@@ -10,8 +10,8 @@ from helpers import assert_mean_is, run_built_in
 from helpers.own_agents import Batched, Northerly, Taped
 
 import gridnoise_gym as gn
+from gridnoise_gym.agents.agent_policies import agent_policy
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
-from gridnoise_gym.agents.policies import agent_policy
 from gridnoise_gym.experiments import load_experiment
 from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
 from gridnoise_gym.training.counted_envs import training_env

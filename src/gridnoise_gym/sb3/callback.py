@@ -8,8 +8,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from gridnoise_gym import checks
+from gridnoise_gym.agents.agent_policies import PredictedPolicy
 from gridnoise_gym.agents.evaluation import Evaluator, envs_of
-from gridnoise_gym.agents.policies import PredictedPolicy
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import CLEAN, completed
 from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridnoise_gym.agents.agent_policies import agent_policy
 from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.agents.policies import Policy, agent_policy
+from gridnoise_gym.agents.policies import Policy
 from gridnoise_gym.training.budget import Checkpoints
 from gridnoise_gym.training.entries import LearnerEntry
 from gridnoise_gym.training.trainer import Curriculum, Group, Look, Testing, Trained, Trainer

@@ -3,7 +3,8 @@
 import functools
 from typing import Any
 
-from gridnoise_gym.agents.policies import RandomPolicy, agent_policy
+from gridnoise_gym.agents.agent_policies import agent_policy
+from gridnoise_gym.agents.policies import RandomPolicy
 from gridnoise_gym.training.budget import Budget, Checkpoints
 from gridnoise_gym.training.counted_envs import training_env
 from gridnoise_gym.training.entries import LearnerEntry

@@ -14,7 +14,7 @@ from helpers.own_agents import AnyLegal, Northerly
 from scipy import stats
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents.policies import agent_policy
+from gridnoise_gym.agents.agent_policies import agent_policy
 from gridnoise_gym.analysis import stratified
 from gridnoise_gym.experiments import load_experiment
 from gridnoise_gym.experiments.conditions import read_learner

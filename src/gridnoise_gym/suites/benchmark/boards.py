@@ -8,8 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from gridnoise_gym import checks
+from gridnoise_gym.agents.agent_policies import agent_policy
 from gridnoise_gym.agents.evaluation import Actor, Evaluator, envs_of
-from gridnoise_gym.agents.policies import States, agent_policy
+from gridnoise_gym.agents.policies import States
 from gridnoise_gym.envs import NoisyEnv
 from gridnoise_gym.envs.common import view_unchecked
 from gridnoise_gym.kernels.jit import Array

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.policies import Policy, RandomPolicy, SolvedPolicy, agent_policy
+from gridnoise_gym.agents.agent_policies import agent_policy
+from gridnoise_gym.agents.policies import Policy, RandomPolicy, SolvedPolicy
 from gridnoise_gym.agents.tabular import TabularAgent
 from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.envs.selectors import ContextSet
