@@ -39,10 +39,10 @@ def one_env(env_id: str, steps: int, **arguments: Any) -> Work:
     return work
 
 
-def many_envs(env_id: str, size: int = 1024, steps: int = 1000, **arguments: Any) -> Work:
+def many_envs(env_id: str, count: int = 1024, steps: int = 1000, **arguments: Any) -> Work:
     """Work that steps a vector env."""
     one_core = {"workers": 1} if "Noisy" in env_id else {}
-    envs = gym.make_vec(env_id, size, **one_core | arguments)
+    envs = gym.make_vec(env_id, count, **one_core | arguments)
     envs.reset(seed=0)
     envs.action_space.seed(0)
     batches = np.array([envs.action_space.sample() for _ in range(steps)])
@@ -50,7 +50,7 @@ def many_envs(env_id: str, size: int = 1024, steps: int = 1000, **arguments: Any
     def work() -> int:
         for actions in batches:
             envs.step(actions)
-        return len(batches) * size
+        return len(batches) * count
 
     return work
 
