@@ -13,13 +13,16 @@ from gridnoise_gym.mdp.cuda_jumps import CudaJumps
 from gridnoise_gym.mdp.jumps import EqualJumps, Jumps, Matrix, SparseJumps
 from gridnoise_gym.noise import Noise
 
+_FEW_BRANCHES = 8  # with more, products that serve all values of the items at once are faster
+
 
 class Dynamics:
     """The transitions of a task under one context. Arrays are `[action, state]`.
 
     In a step, a slip may replace the chosen action. The executed action then either jumps or takes
     the clean step. The arguments are those of `Jumps`. `dense` gives the executed action's jumps as
-    whole rows on the device, even where sweeps use a cheaper form.
+    whole rows on the device, even where sweeps use a cheaper form. `is_sparse` says whether there
+    is a `sparse_step`.
     """
 
     def __init__(
@@ -31,7 +34,7 @@ class Dynamics:
         stop: Array,
         gpu: Gpu | None,
     ) -> None:
-        self.clean, self.legal_only, self._stop, self._slip = clean, legal_only, stop, context.slip
+        self.clean, self.legal_only, self.stop, self.slip = clean, legal_only, stop, context.slip
         self.landings, self.landing_rewards = clean.task.landings(context.support)
         arguments = clean, context, memory_budget, legal_only, stop
         self.dense = self._jumps = CudaJumps(gpu, *arguments) if gpu else Jumps(*arguments)
@@ -40,6 +43,36 @@ class Dynamics:
             self._jumps = SparseJumps(*arguments)
         elif not (context.branching or context.std) and context.distribution == "gaussian":
             self._jumps = EqualJumps(*arguments)
+        branches = context.branching or 0
+        fits = branches <= _FEW_BRANCHES and 48 * branches * clean.legal.size <= memory_budget
+        self.is_sparse = (
+            not self.is_noisy
+            or isinstance(self._jumps, EqualJumps)
+            or (isinstance(self._jumps, SparseJumps) and fits)
+        )
+
+    @functools.cached_property
+    def sparse_step(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The chances by `[executed action * n_states + state, node]`, and by `[pool, node]`.
+
+        The nodes are the states, and then the *pools*. Where all jumps are equally likely, a jump
+        goes to the pool of its items, which passes it on to every landing in the same step.
+        """
+        clean, n_states = self.clean, self.clean.n_states
+        no_pools = sparse.csr_array((0, n_states))
+        if not self.is_noisy:
+            return clean.transitions, no_pools
+        actions, states = np.divmod(np.arange(clean.legal.size), n_states)
+        if isinstance(self._jumps, SparseJumps):
+            return self._rows_without_slips(states, actions), no_pools
+        n_pools, n_targets = self.landings.shape
+        jumps = self._jump_without_slips.ravel(), states // clean.task.n_poses
+        to_pools = sparse.csr_array((*jumps, np.arange(len(states) + 1)), (len(states), n_pools))
+        stays = sparse.diags_array(self.stay.ravel()) @ clean.transitions
+        landings = np.full(self.landings.size, 1 / n_targets), self.landings.ravel()
+        firsts = np.arange(n_pools + 1) * n_targets
+        pools = sparse.csr_array((*landings, firsts), (n_pools, n_states + n_pools))
+        return sparse.hstack([stays, to_pools], "csr"), pools
 
     @functools.cached_property
     def jump(self) -> Array:
@@ -62,26 +95,26 @@ class Dynamics:
         return self._jumps.expect(np.ones(self.landings.shape))
 
     @functools.cached_property
-    def _slips_to(self) -> Array:
+    def slips_to(self) -> Array:
         """The probability of a slip to each action, by `[executed action, state]`."""
-        return np.asarray(self._slip * self.clean.legal / self.clean.legal.sum(axis=0))
+        return np.asarray(self.slip * self.clean.legal / self.clean.legal.sum(axis=0))
 
     def _with_slips(self, by_action: Array) -> Array:
         """Turn executed actions' values into chosen actions', by mixing in slips, in place."""
-        if self._slip:
-            slipped = np.einsum("as,as->s", self._slips_to, by_action)
-            by_action *= 1 - self._slip
+        if self.slip:
+            slipped = np.einsum("as,as->s", self.slips_to, by_action)
+            by_action *= 1 - self.slip
             by_action += slipped
         return by_action
 
     def shares(self, states: Array, actions: Array) -> Array:
         """Return the chance of executing each action, by `[action, i]`, if pair `i` is chosen."""
         is_chosen = np.arange(self.clean.n_actions)[:, None] == actions
-        return np.asarray(self._slips_to[:, states] + (1 - self._slip) * is_chosen)
+        return np.asarray(self.slips_to[:, states] + (1 - self.slip) * is_chosen)
 
     def expect(self, values: Array) -> Array:
         """Return the expectation of `values[next state]`, by `[action, state]`."""
-        check_stop(self._stop)
+        check_stop(self.stop)
         result: Array = (self.clean.transitions @ values).reshape(self.clean.legal.shape)
         if self.is_noisy:
             result *= self.stay
@@ -96,12 +129,22 @@ class Dynamics:
 
     @functools.cached_property
     def _rewards_if_allowed(self) -> Array:
-        return np.where(self.clean.legal | (not self.legal_only), self.rewards, -np.inf)
+        return np.where(self.allowed, self.rewards, -np.inf)
+
+    @property
+    def allowed(self) -> Array:
+        """Whether an optimal policy may choose each `[action, state]`."""
+        return self.clean.legal | (not self.legal_only)
+
+    def executed(self, chosen: Array) -> Array:
+        """Return how often each `[action, state]` is executed, given how often it is `chosen`."""
+        if not self.slip:
+            return chosen
+        return np.asarray((1 - self.slip) * chosen + self.slips_to * chosen.sum(axis=0))
 
     def advance(self, flow: Array) -> Array:
         """Return the probability of each `[next state]`, given `flow[action, state]`."""
-        if self._slip:
-            flow = (1 - self._slip) * flow + self._slips_to * flow.sum(axis=0)
+        flow = self.executed(flow)
         result: Array = (flow * self.stay).ravel() @ self.clean.transitions
         if self.is_noisy:
             arriving = self._jumps.advance(flow).ravel()
@@ -110,13 +153,13 @@ class Dynamics:
 
     def jump_rows(self, states: Array, actions: Array) -> Matrix:
         """Return the jump probabilities by `[pair, target]`, slips included, on the device."""
-        if self._slip:
+        if self.slip:
             return self.dense.mixed_rows(states, self.shares(states, actions))
         return self.dense.rows(states, actions)
 
     def rows(self, states: Array, actions: Array) -> sparse.csr_array:
         """Return the probabilities by `[pair, next state]`, with unsorted column indices."""
-        if not self._slip:
+        if not self.slip:
             return self._rows_without_slips(states, actions)
         return sum(
             sparse.diags_array(share)

@@ -9,6 +9,7 @@ import numpy as np
 from gridnoise_gym import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import CleanPart
+from gridnoise_gym.mdp.compiled import Reachable
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.sweeps import ADVICE, settle
 from gridnoise_gym.mdp.transitions import numbers
@@ -92,25 +93,34 @@ class Evaluation:
 
     Attributes:
         value: The expected return from the start.
-        values: The expected return by `[state]`, with the whole horizon ahead.
     """
 
     def __init__(
         self, dynamics: Dynamics, policy: PolicyTable, horizon: int | None, discount: float
     ) -> None:
         self._dynamics, self._policy, self._horizon = dynamics, policy, horizon
-        self.values = self._expected_sum(dynamics.rewards, discount)
-        self.value = float(dynamics.clean.start @ self.values)
+        self._discount, start = discount, dynamics.clean.start
+        self._is_compiled = bool(horizon and dynamics.is_sparse and policy.is_stationary)
+        if self._is_compiled:
+            self.value = float(start @ self._expected_sum(dynamics.rewards, discount, start > 0))
+        else:
+            self.value = float(start @ self.values)
 
     def __repr__(self) -> str:
         return f"Evaluation(value={self.value:.6g}, horizon={self._horizon})"
+
+    @functools.cached_property
+    def values(self) -> Array:
+        """The expected return by `[state]`, with the whole horizon ahead."""
+        dynamics = self._dynamics
+        return self._expected_sum(dynamics.rewards, self._discount, dynamics.clean.playing)
 
     @functools.cached_property
     def win_probability(self) -> float:
         """The probability of winning within the horizon."""
         clean = self._dynamics.clean
         wins_now = self._dynamics.expect(clean.won.astype(float)) * clean.playing
-        return float(clean.start @ self._expected_sum(wins_now, 1.0, _NO_DISCOUNT))
+        return float(clean.start @ self._expected_sum(wins_now, 1.0, clean.start > 0, _NO_DISCOUNT))
 
     @functools.cached_property
     def occupancy(self) -> Array:
@@ -147,7 +157,16 @@ class Evaluation:
                 f"length and its occupancy are infinite. {_NO_DISCOUNT}"
             )
 
-    def _expected_sum(self, rewards: Array, discount: float, advice: str = ADVICE) -> Array:
+    def _expected_sum(
+        self, rewards: Array, discount: float, wanted: Array, advice: str = ADVICE
+    ) -> Array:
+        """Return the sum of the `rewards` to come, by `[state]`. Only those `wanted` are right."""
+        if self._horizon and self._is_compiled:
+            executed = self._dynamics.executed(chosen := self._policy.at(0))
+            paid = np.einsum("as,as->s", chosen, rewards)
+            reachable = Reachable(self._dynamics, executed > 0, wanted)
+            return reachable.expected_sums(executed, paid, self._horizon, discount)
+
         def sweep(values: Array, step: int = 0) -> Array:
             q = self._dynamics.expect(discount * values)
             q += rewards

@@ -1,5 +1,6 @@
 """The optimal value and policy, by value iteration."""
 
+import collections
 import functools
 from collections.abc import Callable, Sequence
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.mdp.compiled import Reachable
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
 from gridnoise_gym.mdp.sweeps import settle
@@ -15,12 +17,10 @@ TIE = 1e-9  # actions within this share of a state's best value count as tied wi
 
 
 class Solution:
-    """The optimal values and policy of an MDP.
+    """The optimal values and policy of an MDP. Properties are computed when first read.
 
     Attributes:
         value: The expected return from the start.
-        values: The expected return by `[state]`, with the whole horizon ahead.
-        q: The first step's Q-values `[state, action]`; minus infinity for a masked action.
         horizon: The number of steps, or None.
         discount: The discount.
     """
@@ -28,15 +28,36 @@ class Solution:
     def __init__(self, worlds: Sequence[Dynamics], horizon: int | None, discount: float) -> None:
         """Solve. With several `worlds`, each Q-value is the lowest that any of them gives."""
         self._worlds, self.horizon, self.discount = worlds, horizon, discount
-        self.q: Array
-        self.values = self._iterate(lambda q: setattr(self, "q", q.T))
-        self.value = min(float(each.clean.start @ self.values) for each in worlds)
+        compiled = self._compiled(worlds[0].clean.start > 0)
+        values = compiled[1] if compiled else self.values
+        self.value = min(float(each.clean.start @ values) for each in worlds)
         if horizon is None and discount == 1:
             self._check_attained()
 
     def __repr__(self) -> str:
         shown = f"value={self.value:.6g}, horizon={self.horizon}, discount={self.discount:g}"
         return f"{type(self).__name__}({shown})"
+
+    @functools.cached_property
+    def values(self) -> Array:
+        """The expected return by `[state]`, with the whole horizon ahead."""
+        return np.asarray(self.q.max(axis=1))
+
+    @functools.cached_property
+    def q(self) -> Array:
+        """The first step's Q-values `[state, action]`; minus infinity for a masked action."""
+        if compiled := self._compiled(self._worlds[0].clean.playing):
+            return self._backup(compiled[0]).T
+        last = collections.deque[Array](maxlen=1)
+        self._iterate(last.append)
+        return last[0].T
+
+    def _compiled(self, sources: Array) -> tuple[Array, Array] | None:
+        """Return `Reachable.best_values` from these states, if compiled sweeps can find them."""
+        world, *others = self._worlds
+        if others or not (self.horizon and world.is_sparse):
+            return None
+        return Reachable(world, world.allowed, sources).best_values(self.horizon, self.discount)
 
     def _check_attained(self) -> None:
         """Raise if undiscounted value iteration has converged to values that no policy attains.
@@ -54,7 +75,7 @@ class Solution:
     @functools.cached_property
     def policy(self) -> Array:
         """A best action by `[step, state]`; without a horizon, by state alone."""
-        n_states, n_actions = self.q.shape
+        n_actions, n_states = self._worlds[0].clean.legal.shape
         dtype = np.int8 if n_actions <= 128 else np.int32
         if self.horizon is None:
             return self._stationary_policy().astype(dtype)

@@ -16,30 +16,35 @@ _MAX_SWEEPS = 2_000_000
 ADVICE = "Give a horizon, or a lower discount."
 
 
-def _counting(horizon: int | None) -> Iterator[int]:
-    """Count sweeps from 1. On the main thread, slow ones get a progress bar."""
+def _counting(horizon: int | None, stride: int) -> Iterator[tuple[int, int]]:
+    """Yield each stride's sweeps and the total after it. On the main thread, show slow progress."""
     may_show = threading.current_thread() is threading.main_thread()
+    last = horizon or _MAX_SWEEPS
     with progress_bar("Sweeps", horizon) as advance:
-        for done in range(1, (horizon or _MAX_SWEEPS) + 1):
-            yield done
+        for done in range(0, last, stride):
+            yield (count := min(stride, last - done)), done + count
             if may_show:
-                advance(1)
+                advance(count)
 
 
 def settle(
-    sweep: Callable[[Array], Array],
+    sweep: Callable[..., Array],
     values: Array,
     horizon: int | None,
     discount: float,
     advice: str = ADVICE,
+    stride: int = 1,
 ) -> Array:
     """Return `values` after `horizon` sweeps, or earlier once they have converged.
 
     No sweep changes the values by more than the one before. So the last change bounds what the
-    remaining sweeps could do, and once that is within `TOLERANCE` they are left out.
+    remaining sweeps could do, and once that is within `TOLERANCE` they are left out. That is
+    tested after every `stride` sweeps. Above 1, it needs a `sweep(values, count)` that does many.
     """
     patience, earlier_change = max(len(values), 20_000), np.inf
-    for done in _counting(horizon):
+    for count, done in _counting(horizon, stride):
+        if count > 1:
+            values = sweep(values, count - 1)
         before, values = values, sweep(values)
         changes, sizes = np.abs(values - before), np.abs(values)
         change, scale = changes.max(), min(sizes.max(), LARGEST_SCALE)
