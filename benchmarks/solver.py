@@ -1,16 +1,21 @@
 """Exact answers: the time and memory of enumerating and solving, as the board grows."""
 
+import itertools
+import math
 import time
 import timeit
 import tracemalloc
 from collections.abc import Iterator
+from typing import Any
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
 
 from benchmarks.envs import V3
 from benchmarks.measure import NOISE, Row, Work, race
-from gridnoise_gym import MDP, TooLargeError
+from benchmarks.sb3 import BOARDS, MAZES
+from gridnoise_gym import MDP, TooLargeError, score_on_boards
 from gridnoise_gym.levels import level_name
 
 # 56 cells and two food: ten times the states of v3.
@@ -43,6 +48,32 @@ def _megabytes(layout: str) -> float:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 2**20
+
+
+class _FirstLegal:
+    def predict(self, observations: Any, action_masks: Any) -> Any:
+        return action_masks.argmax(axis=1)
+
+
+def _board_rows() -> Iterator[Row]:
+    """Exact scores on 9 x 9 boards, in processor time."""
+    env, numbers = gym.make(MAZES, obs_type="egocentric", **BOARDS), itertools.count()
+
+    def new_boards() -> int:
+        return len(
+            score_on_boards(_FirstLegal(), env, [next(numbers) for _ in range(3)], workers=1)
+        )
+
+    def factored() -> int:
+        with mock.patch("gridnoise_gym.mdp.compiled._LEAST_HORIZON", math.inf):
+            return new_boards()
+
+    def known_boards() -> int:
+        return len(score_on_boards(_FirstLegal(), env, range(3), workers=1))
+
+    peer = "sweeps over all states", factored, None, time.process_time
+    yield race("score_on_boards, 9 x 9 boards", new_boards, *peer)
+    yield race("  boards that it has solved before", known_boards, *peer)
 
 
 def rows() -> Iterator[Row]:
@@ -83,6 +114,7 @@ def rows() -> Iterator[Row]:
 
     yield race("Value iteration on v3, sweeps", factored, "SciPy sparse", sparse, None)
 
+    yield from _board_rows()
     crossroads = MDP.from_env(gym.make("PacmanNoisy-Crossroads-v0"))
 
     def sweeping(**context: float) -> Work:

@@ -18,6 +18,7 @@ from .checks import (
 from .envs import NoisyEnv as NoisyEnv, NoisyVectorEnv as NoisyVectorEnv
 from .envs.checking import check_task as check_task
 from .envs.foreign import add_noise as add_noise, from_arrays as from_arrays
+from .envs.replay import BoardReplay as BoardReplay
 from .envs.selectors import (
     ContextRanges as ContextRanges,
     ContextSchedule as ContextSchedule,
@@ -28,6 +29,7 @@ from .envs.wrappers import (
     SelectContext as SelectContext,
     VectorSelectContext as VectorSelectContext,
 )
+from .mdp.boards import optimal_returns as optimal_returns
 from .mdp.distances import (
     distance as distance,
     find_level as find_level,
@@ -38,7 +40,6 @@ from .mdp.model import MDP as MDP
 from .mdp.transfer import transfer_regret as transfer_regret
 from .noise import Noise as Noise
 from .registry import env_ids as env_ids, register_task as register_task
-from .suites.benchmark.boards import score_on_boards as score_on_boards
 from .suites.benchmark.experiment import benchmark_scores as benchmark_scores
 from .suites.dsf.agents import DSFController as DSFController, anytime_score as anytime_score
 from .suites.dsf.analysis import analyze_dsf as analyze_dsf
@@ -58,4 +59,5 @@ from .suites.two_stage.analysis import (
     two_stage_log_likelihood as two_stage_log_likelihood,
 )
 from .tasks.pacman.mazes import maze as maze
+from .training.boards import score_on_boards as score_on_boards
 from .version import __version__ as __version__

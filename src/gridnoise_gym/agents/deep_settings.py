@@ -5,6 +5,7 @@ from typing import Any
 
 from gridnoise_gym import checks
 from gridnoise_gym.envs import NoisyEnv
+from gridnoise_gym.envs.priorities import PRIORITIES
 
 MAX_ENVS = 2**16  # of one agent
 
@@ -41,6 +42,10 @@ class DeepSettings:
         for field in fields(self):
             if field.name == "device":
                 checks.choice("device", getattr(self, field.name), ("cpu", "cuda"))
+                continue
+            if field.name == "replay":
+                if (priority := getattr(self, field.name)) is not None:
+                    checks.choice("replay", priority, PRIORITIES)
                 continue
             check: Any = checks.integer if field.type is int else checks.number
             bounds = _RANGES.get(field.name, (1, 10**9) if field.type is int else (0, 1))
@@ -138,6 +143,7 @@ class VectorPPOSettings(DeepSettings):
         batch_size: The most steps in one update. A rollout is cut into batches of equal size.
         halving_steps: The learning rate is divided by `1 + steps / halving_steps`. That needs no
             total of steps, so training can be cut into parts, or go on.
+        replay: A priority of `BoardReplay`, which then chooses the boards of training.
     """
 
     learning_rate: float = 3e-3
@@ -153,6 +159,7 @@ class VectorPPOSettings(DeepSettings):
     hidden_size: int = 128
     hidden_layers: int = 2
     device: str = "cpu"
+    replay: str | None = None
 
     @classmethod
     def check_env(cls, env: Any) -> None:

@@ -59,6 +59,7 @@ class BatchStep(NamedTuple):
     playing: Array
     actions: Array
     rewards: Array
+    won: Array
 
 
 class Evaluator:
@@ -99,18 +100,22 @@ class Evaluator:
             self.envs = VectorSelectContext(self.native, ContextSet(), observe)
 
     def steps(
-        self, actor: Actor, seed: int | Sequence[int] | None, stop: Array | None = None
+        self,
+        actor: Actor,
+        seed: int | Sequence[int] | None,
+        stop: Array | None = None,
+        options: dict[str, Any] | None = None,
     ) -> Iterator[BatchStep]:
         """Play each episode to its end.
 
         Episode `i` starts from `seed + i`. With several agents there is a `seed` for each. With
-        None, the envs go on with their random streams.
+        None, the envs go on with their random streams. `options` are those of the reset.
         """
         task, (_, n_contexts, episodes), seeds = self.native.task, self._shape, None
         if seed is not None:
             firsts = seed if isinstance(seed, Sequence) else [seed]
             seeds = [first + i for first in firsts for i in [*range(episodes)] * n_contexts]
-        obs, info = self.envs.reset(seed=seeds)
+        obs, info = self.envs.reset(seed=seeds, options=options)
         playing, starts = np.arange(self.envs.num_envs), np.ones(self.envs.num_envs, bool)
         actions = np.zeros(len(playing), np.int64 if task.n_actions else np.float64)
         ended = ~starts
@@ -119,7 +124,9 @@ class Evaluator:
                 check_stop(stop)
             actions[playing] = actor(Turn(task, obs, info.get("action_mask"), playing, starts))
             obs, rewards, terminated, truncated, info = self.envs.step(actions)
-            yield BatchStep(playing, actions[playing], rewards[playing])
+            yield BatchStep(
+                playing, actions[playing], rewards[playing], info["is_success"][playing]
+            )
             starts, ended = ended, terminated | truncated
             playing = playing[~ended[playing]]
 

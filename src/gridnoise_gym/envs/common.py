@@ -22,6 +22,7 @@ from gridnoise_gym.mdp.tables import EnumeratedTask, fastest_form
 from gridnoise_gym.noise import FIELDS, SUPPORTS, Noise, as_changes
 from gridnoise_gym.tasks import TaskLike, make_task
 from gridnoise_gym.tasks.base import CENTRED, MAX_VIEW_RADIUS, VIEW_RADIUS, claimed_names
+from gridnoise_gym.tasks.boards import Boards, BoardTask, Choice, with_boards
 from gridnoise_gym.tasks.outcomes import indices_of, states_of
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
@@ -150,6 +151,35 @@ class EnvCore:
         """The live states as kernels read them, one to a row."""
         return self._live.states
 
+    def set_boards(self, boards: Sequence[int] | Array | None, weights: Any = None) -> None:
+        """Let all later resets draw from these boards, in proportion to any `weights`.
+
+        None stands for the boards that the env was made with. Running episodes go on.
+        """
+        task = with_boards(self.task, "set_boards")
+        given = task.own_boards if boards is None else boards
+        choice = None if boards is None and weights is None else task.checked_choice(given, weights)
+        self.check_boards(choice.boards if choice else task.own_boards)
+        self.task = task.choosing(choice)
+
+    def check_boards(self, boards: Boards) -> None:
+        """For this package: raise if the env may not play one of these boards, which exist."""
+
+    def _starts_on(self, boards: Mapping[int, Any]) -> dict[int, Array]:
+        """Return first states in place of the numbers that the reset option `board` gives."""
+        task = with_boards(self.task, "The reset option 'board'")
+        numbers = {i: task.checked_board(board) for i, board in boards.items()}
+        self.check_boards(np.array([*numbers.values()], np.int64))
+        return {i: task.start_on(number) for i, number in numbers.items()}
+
+    @property
+    def _choice(self) -> Choice | None:
+        return self.task.choice if isinstance(self.task, BoardTask) else None
+
+    def _restore_choice(self, state: EnvState) -> None:
+        if isinstance(self.task, BoardTask) and state.choice != self.task.choice:
+            self.task = self.task.choosing(state.choice)
+
     def view_states(self, indices: Sequence[int] | Array) -> tuple[Array, Array]:
         """The observations and the action masks of the states with these indices."""
         last = self.task.count_states("view_states") - 1
@@ -226,6 +256,9 @@ class EnvCore:
         if count not in (1, size):
             raise checks.GridnoiseError(f"This state is of {count} envs, and cannot set {size}.")
         rows = np.frombuffer(state.states, np.int64).reshape(count, -1)
+        if isinstance(self.task, BoardTask):
+            self.check_boards(rows[:, -1])
+            self.check_boards(state.choice.boards if state.choice else self.task.own_boards)
         if state.by_index == isinstance(self.task, EnumeratedTask):
             return rows
         if isinstance(self.task, EnumeratedTask):

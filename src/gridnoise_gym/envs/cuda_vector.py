@@ -192,7 +192,8 @@ class CudaVectorEnv(NoisyVectorEnv):
         with self._gpu.use():
             self._batch.seed(which, seeded_streams(seeds))
 
-    def _start(self, which: Any) -> tuple[Any, dict[str, Any]]:
+    def _start(self, which: Any, starts: Any = None) -> tuple[Any, dict[str, Any]]:
+        # No task with `starts` on chosen boards can be enumerated, so none runs here.
         with self._gpu.use():
             which = which if is_on_a_gpu(which) else self._gpu.upload(which)
             view = self._batch.new_view(len(_INFO))

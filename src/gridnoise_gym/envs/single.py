@@ -80,10 +80,17 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Start an episode. `seed` picks the trajectory; `options["context"]` sets the noise."""
+        """Start an episode. `seed` picks the trajectory.
+
+        `options["context"]` sets the noise, and `options["board"]` the board of this episode.
+        """
+        starts = None
         if seed is not None or options is not None:
             seed = common.checked_seed(seed)
-            if "context" in (given := common.checked_options(options, ["context"])):
+            given = common.checked_options(options, ["board", "context"])
+            if given.get("board") is not None:
+                starts = self._starts_on({0: given["board"]})
+            if "context" in given:
                 self.set_context(given["context"])
         if seed is not None:
             super().reset(seed=seed)
@@ -96,6 +103,9 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
             self._bind()
         _, reset_episode, _, address, copy_mask, observe = self._bound
         reset_episode(None, address)
+        if starts:
+            self._live.states[0] = starts[0]
+            self._look()
         self._started = True
         info = {"action_mask": copy_mask(), "jumped": False, "slipped": False, "is_success": False}
         if self._has_more_to_do:
@@ -112,7 +122,7 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
             raise common.not_started("step")
         if self._has_new_generator:
             self._seed_from_generator()
-        if self.task.rules is not self._bound[0]:  # a new support has added its targets
+        if self.task.rules is not self._bound[0]:  # a new support, or a new choice of boards
             self._bind()
         _, _, step_episode, address, copy_mask, observe = self._bound
         reward, ended, jumped, slipped, won = step_episode(None, address, action)
@@ -125,19 +135,21 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         """For this package: raise if `user` may not train in a context or an env of its own."""
 
     def get_state(self) -> EnvState:
-        """The state and the random stream, for `set_state`; nothing of the context or a wrapper."""
+        """The state, the random stream and the choice of boards; not the context or a wrapper."""
         self._before_saving()
         return EnvState(
             self.task.identity,
             isinstance(self.task, EnumeratedTask),
             self._live.states.tobytes(),
             self._stream.tobytes(),
+            choice=self._choice,
         )
 
     def set_state(self, state: EnvState, seed: int | None = None) -> None:
         """Go on from a saved state: exactly as the saved env would, or with chance from `seed`."""
         seed = common.checked_seed(seed)
         self._live.states[:] = self._states_of(state)
+        self._restore_choice(state)
         if seed is None:
             self._stream[:] = np.frombuffer(state.streams, np.uint64)
         else:

@@ -1,6 +1,9 @@
 """The saved state of an env, for planners."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from gridnoise_gym.tasks.boards import Choice
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -13,6 +16,10 @@ class EnvState:
     streams: bytes  # uint64 [env]
     ages: bytes | None = None  # int64 [env]. A single env leaves counting to its `TimeLimit`.
     ended: bytes | None = None  # bool [env]
+    choice: Choice | None = None  # from `set_boards`
+
+    def __setstate__(self, fields: list[Any]) -> None:
+        EnvState.__init__(self, *fields)  # a pickle of 0.2.0 has no `choice`
 
     def __repr__(self) -> str:
         return f"EnvState(of {len(self.streams) // 8} envs)"

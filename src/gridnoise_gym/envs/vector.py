@@ -24,7 +24,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.stepping import Observations, StepResults
 from gridnoise_gym.kernels.threads import count_workers, side_by_side
 from gridnoise_gym.mdp.tables import EnumeratedTask
-from gridnoise_gym.noise import ContextLike, Noise, as_changes
+from gridnoise_gym.noise import FIELDS, ContextLike, Noise, as_changes
 from gridnoise_gym.tasks import TaskLike
 
 _INT64 = np.dtype(np.int64)
@@ -101,6 +101,13 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         return tuple(map(weights.unpack, self._live.contexts))
 
     @property
+    def shared_context(self) -> Noise | None:
+        """The noise in force in all envs, or None if they differ."""
+        contexts = self._live.contexts
+        is_shared = all((contexts[name] == contexts[name][0]).all() for name in FIELDS)
+        return weights.unpack(contexts[0]) if is_shared else None
+
+    @property
     def n_targets(self) -> Array:
         """`N`, the number of targets, in each env."""
         return self._count_targets()
@@ -125,13 +132,14 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         """Start new episodes. Env `i` is seeded with `seed + i`, or with `seed[i]`.
 
         `options["reset_mask"]` marks the envs to reset; all by default. `options["context"]` is
-        as `set_context`, for those envs.
+        as `set_context`, for those envs. `options["board"]` is the board of their episodes: one
+        number, or a list with a number or None for each env.
         """
-        given = common.checked_options(options, ["context", "reset_mask"])
-        which = self._checked_mask("reset_mask", given.get("reset_mask", self._everyone))
+        which, given = self.marked_by(options), options or {}
         if not (self._started or which.all()):
             raise error.ResetNeeded("The first reset() must reset every env.")
         seeds = self.seeds_by_env(seed, which)
+        starts = self._chosen_starts(given.get("board"), which)
         if "context" in given:
             self.set_context(given["context"], mask=which)
 
@@ -144,12 +152,12 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
             self._seed(range(self.num_envs), self._checked_seeds(secrets.randbits(63)))
         if seeds:
             self._seed(list(seeds), list(seeds.values()))
-        return self._start(which)
+        return self._start(which, starts)
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         """Take one step in every env."""
         bound = self._bound
-        if bound is None or bound.rules is not self.task.rules:  # a new support adds its targets
+        if bound is None or bound.rules is not self.task.rules:  # a new support, or new boards
             bound = self._bound = self._bind()
         is_plain = (
             bound.copy_actions
@@ -183,10 +191,11 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         return obs, results.rewards, results.terminated, results.truncated, info
 
     def get_state(self) -> EnvState:
-        """The states, step counts and random streams, for `set_state`; nothing of the context."""
+        """The states, step counts, random streams and choice of boards; not the context."""
         self._before_saving()
-        arrays = (array.tobytes() for array in self._read_progress())
-        return EnvState(self.task.identity, isinstance(self.task, EnumeratedTask), *arrays)
+        states, streams, ages, ended = (array.tobytes() for array in self._read_progress())
+        by_index = isinstance(self.task, EnumeratedTask)
+        return EnvState(self.task.identity, by_index, states, streams, ages, ended, self._choice)
 
     def set_state(self, state: EnvState, seed: int | Sequence[int] | None = None) -> None:
         """Go on from a saved state: exactly as the saved envs would, or with chance from `seed`.
@@ -205,6 +214,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         if seeds:
             streams, self._has_new_generator = seeded_streams(seeds)["counter"], False
         self._write_progress(states, streams, ages, ended)
+        self._restore_choice(state)
         self._started = True
 
     @property
@@ -219,6 +229,11 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
     def close_extras(self, **kwargs: Any) -> None:
         """Close the window, if there is one."""
         self._close_window()
+
+    def marked_by(self, options: Any) -> Array:
+        """Which envs a reset with these `options` starts."""
+        given = common.checked_options(options, ["board", "context", "reset_mask"])
+        return self._checked_mask("reset_mask", given.get("reset_mask", self._everyone))
 
     def seeds_by_env(self, seed: Any, which: Array) -> dict[int, int]:
         """The seeds that a reset with this `seed` gives to the envs that `which` marks."""
@@ -275,10 +290,27 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
             on_threads(False, True)
         return self._observe(states, view.obs) if out is None else out
 
-    def _start(self, which: Array) -> tuple[Any, dict[str, Any]]:
+    def _chosen_starts(self, boards: Any, which: Array) -> dict[int, Array]:
+        """Return the first state of each env that `which` marks and `boards` names a board for."""
+        if not isinstance(boards, list | tuple | range) and getattr(boards, "ndim", 0) == 0:
+            boards = [boards] * (self.num_envs if boards is not None else 0)
+        elif len(boards) != self.num_envs:
+            raise checks.GridnoiseError(
+                f"board must be one number, or one for each of the {self.num_envs} envs, "
+                f"not {len(boards)}."
+            )
+        named = {i: board for i, board in enumerate(boards) if board is not None and which[i]}
+        return self._starts_on(named) if named else {}
+
+    def _start(
+        self, which: Array, starts: dict[int, Array] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         """The end of a reset, once its episodes have their seeds and contexts."""
         view = self._new_view()
         self.task.run(stepping.reset_episodes, self._live, view, which)
+        if starts:
+            self._live.states[[*starts]] = [*starts.values()]
+            self.task.run(stepping.reset_episodes, self._live, view, ~self._everyone)  # only looks
         self._progress.ages[which], self._progress.ended[which] = 0, False
         self._started = True
         if self.render_mode == "human":

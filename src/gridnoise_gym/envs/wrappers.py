@@ -160,7 +160,7 @@ class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
 class VectorSelectContext(AnyVectorWrapper):
     """`SelectContext` for a native vector env. Each env has its own counters and its own draws."""
 
-    _chooser_class = Chooser
+    _chooser_class, keeps_mdp = Chooser, True
 
     def __init__(
         self, env: VectorEnv[Any, Any, Any], selector: Selector, observe: Observed = False
@@ -177,7 +177,7 @@ class VectorSelectContext(AnyVectorWrapper):
         """Start episodes under their next contexts."""
         _refuse_context(options)
         obs, info = self.env.reset(seed=seed, options=options)
-        which = np.array((options or {}).get("reset_mask", ~self._chooser.nobody))
+        which = self._native.marked_by(options)
         self._chooser.reset(which, self._native.seeds_by_env(seed, which))
         return self._shown(obs), self._with_ids(info, which)
 

@@ -60,6 +60,10 @@ def read_env(entry: Any, folder: Path, levels: Sequence[Level] = ()) -> dict[str
             make_env(
                 {"id": env_id, **arguments}, layout=folder / Path(source).expanduser()
             )  # errors name the file
+    if isinstance(sources := arguments.get("layouts"), list):
+        arguments["layouts"] = [
+            portable_layout(each, folder) if isinstance(each, str) else each for each in sources
+        ]
     env = {"id": env_id, "name": config.text("name", given_name or name), **arguments}
     make_env(env)
     return env

@@ -16,6 +16,12 @@ from gridnoise_gym.mdp.sweeps import settle
 
 # A call takes enough sweeps to outweigh Python, and few enough to stop soon after they converge.
 _SWEEPS_PER_CALL, _ENTRIES_PER_CALL = 32, 2**21
+_LEAST_HORIZON = 30  # fewer sweeps take less time than finding and copying the reachable states
+
+
+def suits(dynamics: Dynamics, horizon: int | None) -> bool:
+    """Return whether compiled sweeps can serve a problem, and are faster there."""
+    return dynamics.is_sparse and horizon is not None and horizon >= _LEAST_HORIZON
 
 
 class _Rows(NamedTuple):
@@ -144,7 +150,8 @@ class Reachable:
             _Rows.of(self._pools),
             _Choices(
                 np.argsort(order).astype(np.uint32)[choices.rows],
-                *map(np.ascontiguousarray, choices[1:3]),
+                np.ascontiguousarray(choices.rewards),
+                np.ascontiguousarray(choices.slips),
                 float(choices.no_slip),
             ),
         )

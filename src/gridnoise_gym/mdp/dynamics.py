@@ -134,7 +134,7 @@ class Dynamics:
     @property
     def allowed(self) -> Array:
         """Whether an optimal policy may choose each `[action, state]`."""
-        return self.clean.legal | (not self.legal_only)
+        return np.asarray(self.clean.legal | (not self.legal_only))
 
     def executed(self, chosen: Array) -> Array:
         """Return how often each `[action, state]` is executed, given how often it is `chosen`."""

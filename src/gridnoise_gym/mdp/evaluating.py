@@ -9,7 +9,7 @@ import numpy as np
 from gridnoise_gym import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import CleanPart
-from gridnoise_gym.mdp.compiled import Reachable
+from gridnoise_gym.mdp.compiled import Reachable, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.sweeps import ADVICE, settle
 from gridnoise_gym.mdp.transitions import numbers
@@ -100,7 +100,7 @@ class Evaluation:
     ) -> None:
         self._dynamics, self._policy, self._horizon = dynamics, policy, horizon
         self._discount, start = discount, dynamics.clean.start
-        self._is_compiled = bool(horizon and dynamics.is_sparse and policy.is_stationary)
+        self._is_compiled = suits(dynamics, horizon) and policy.is_stationary
         if self._is_compiled:
             self.value = float(start @ self._expected_sum(dynamics.rewards, discount, start > 0))
         else:

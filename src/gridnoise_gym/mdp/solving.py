@@ -8,7 +8,7 @@ import numpy as np
 
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.compiled import Reachable
+from gridnoise_gym.mdp.compiled import Reachable, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
 from gridnoise_gym.mdp.sweeps import settle
@@ -55,7 +55,7 @@ class Solution:
     def _compiled(self, sources: Array) -> tuple[Array, Array] | None:
         """Return `Reachable.best_values` from these states, if compiled sweeps can find them."""
         world, *others = self._worlds
-        if others or not (self.horizon and world.is_sparse):
+        if others or not (self.horizon and suits(world, self.horizon)):
             return None
         return Reachable(world, world.allowed, sources).best_values(self.horizon, self.discount)
 

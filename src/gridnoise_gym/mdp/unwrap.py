@@ -19,6 +19,8 @@ _NEUTRAL = (
     wrappers.HumanRendering,
 )
 _OBSERVING = (wrappers.FrameStackObservation, gym.ObservationWrapper)
+# Our own vector wrappers say so through `keeps_mdp`.
+_NEUTRAL_VECTOR = (wrappers.vector.RecordEpisodeStatistics, gym.vector.VectorObservationWrapper)
 
 
 def peel(
@@ -56,3 +58,29 @@ def unwrap(env: Any, user: str, keep_observations: bool = True) -> tuple[Task, N
             f"not {checks.shown(env)}."
         )
     return task, context, time_limit
+
+
+def peel_vector(envs: Any, user: str) -> Any:
+    """Return the native vector env inside wrappers that change no action, reward or info."""
+    while isinstance(envs, gym.vector.VectorWrapper):
+        if not (isinstance(envs, _NEUTRAL_VECTOR) or vars(type(envs)).get("keeps_mdp")):
+            raise checks.GridnoiseError(
+                f"{user} works on the task itself, and would ignore the wrapper "
+                f"{type(envs).__name__}. Pass the env as gym.make_vec returns it."
+            )
+        envs = envs.env
+    if not isinstance(getattr(envs, "task", None), Task) or not hasattr(envs, "num_envs"):
+        raise checks.GridnoiseError(
+            f"{user} needs a native vector env of this package, not {checks.shown(envs)}."
+        )
+    return envs
+
+
+def unwrap_vector(envs: Any, user: str) -> tuple[Task, Noise, int | None]:
+    """Return what `unwrap` does, for a vector env whose envs share one context."""
+    envs = peel_vector(envs, user)
+    if (context := envs.shared_context) is None:
+        raise checks.GridnoiseError(
+            f"{user} needs one context for all envs, since a board's optimum depends on it."
+        )
+    return envs.task, context, envs.max_episode_steps

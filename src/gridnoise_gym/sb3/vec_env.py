@@ -18,6 +18,7 @@ from gridnoise_gym import checks
 from gridnoise_gym.agents.evaluation import envs_of
 from gridnoise_gym.envs import NoisyVectorEnv
 from gridnoise_gym.envs.common import METADATA, checked_options, not_started
+from gridnoise_gym.envs.replay import BoardReplay
 from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.envs.wrappers import VectorSelectContext, has_wrapper
 from gridnoise_gym.kernels.jit import Array
@@ -27,7 +28,7 @@ from gridnoise_gym.tasks.outcomes import playable
 _BY_ENV = ("context", "n_targets")
 _SHARED = ("render_mode", "task", "obs_type", "view_radius", "max_episode_steps")
 _OWN = ("observation_space", "action_space", "metadata")
-_METHODS = ("action_masks", "set_context", "render")
+_METHODS = ("action_masks", "set_boards", "set_context", "render")
 _ATTRIBUTES = (*_BY_ENV, *_SHARED, *_OWN, *_METHODS, "spec", "_max_episode_steps")
 _VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "autoreset_mode", "workers")
 
@@ -78,9 +79,13 @@ class NoisyVecEnv(VecEnv):
 
     def reset(self) -> Any:
         """Start new episodes, with the seeds of `seed()` and the options of `set_options()`."""
-        options = [checked_options(each, ["context"]) for each in self._options]
-        self._change_contexts([as_changes(each.get("context")) for each in options])
-        obs, info = self._envs.reset(seed=self._seeds)
+        options = [checked_options(each, ["board", "context"]) for each in self._options]
+        if len(options) != self.num_envs:
+            raise checks.GridnoiseError(f"set_options needs one dict, or {self.num_envs} of them.")
+        boards = [each.get("board") for each in options]
+        given = {"board": boards} if any(board is not None for board in boards) else {}
+        given |= self._changed_contexts([as_changes(each.get("context")) for each in options])
+        obs, info = self._envs.reset(seed=self._seeds, options=given or None)
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
@@ -142,24 +147,34 @@ class NoisyVecEnv(VecEnv):
             raise checks.GridnoiseError("The selector sets the context of this env.")
         self._native.set_context(context, mask=mask, **changes)
 
-    def _change_contexts(self, changes: list[dict[str, Any]]) -> None:
-        """Make each env's own changes: all of them, or none."""
-        if len(changes) != self.num_envs:
-            raise checks.GridnoiseError(f"set_options needs one dict, or {self.num_envs} of them.")
-        if any(changes):
-            pairs = zip(self._native.context, changes, strict=True)
-            noises = [noise.replace(**change) for noise, change in pairs]
-            self.set_context({name: [getattr(n, name) for n in noises] for name in FIELDS})
+    def set_boards(self, boards: Sequence[int] | Array | None, weights: Any = None) -> None:
+        """Let all later resets draw from these boards, as `NoisyVectorEnv.set_boards` does."""
+        if has_wrapper(self._envs, BoardReplay):
+            raise checks.GridnoiseError("BoardReplay sets the boards of this env.")
+        self._native.set_boards(boards, weights)
+
+    def _changed_contexts(self, changes: list[dict[str, Any]]) -> dict[str, Any]:
+        """Return the option of a reset that makes each env's own changes, if there are any."""
+        if not any(changes):
+            return {}
+        pairs = zip(self._native.context, changes, strict=True)
+        noises = [noise.replace(**change) for noise, change in pairs]
+        return {"context": {name: [getattr(n, name) for n in noises] for name in FIELDS}}
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        """`action_masks`, `set_context` or `render`, as if called on each of some single envs."""
+        """Call `action_masks`, `set_boards`, `set_context` or `render`, as on single envs."""
         which = self._checked_indices(indices)
         if method_name == "action_masks":
             return list(self.action_masks()[slice(None) if indices is None else which])
         if method_name == "set_context":
             self.set_context(*args, mask=np.isin(np.arange(self.num_envs), which), **kwargs)
+            return [None] * len(which)
+        if method_name == "set_boards":
+            if len(set(which)) < self.num_envs:
+                raise checks.GridnoiseError("All envs share their boards. Leave out indices.")
+            self.set_boards(*args, **kwargs)
             return [None] * len(which)
         if method_name == "render":
             pictures = self._native.render()

@@ -20,6 +20,8 @@ from gridnoise_gym.agents.asking import Memory, Observations
 from gridnoise_gym.agents.deep_settings import RecurrentPPOSettings, VectorPPOSettings
 from gridnoise_gym.agents.policies import draw_actions
 from gridnoise_gym.deep.networks import check_device, without_denormals
+from gridnoise_gym.envs.priorities import PRIORITIES
+from gridnoise_gym.envs.replay import BoardReplay
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.progress import progress_bar
 from gridnoise_gym.sb3.network_inputs import AsInputs, DenseLayers, MaskedInputs, form_of, scales_of
@@ -48,7 +50,7 @@ class _VectorAgent:
     _format: ClassVar[storage.Format]
 
     def __init__(self, envs: Any, *, seed: int = 0, **settings: Any) -> None:
-        adapter = _adapted(envs)
+        adapter = _adapted(envs, settings.get("replay"))
         if settings.setdefault("vector_envs", adapter.num_envs) != adapter.num_envs:
             raise checks.GridnoiseError(f"vector_envs must be that of envs, {adapter.num_envs}.")
         self._set_up(adapter, form_of(adapter), seed, settings)
@@ -140,7 +142,8 @@ class _VectorAgent:
     def load(cls, path: str | os.PathLike[str], envs: Any = None, device: str = "cpu") -> Self:
         """Read a saved agent. With `envs`, which must fit, it can learn on, in new episodes."""
         header, arrays = storage.read_agent(Path(path), cls._format)
-        agent, adapter = cls.__new__(cls), None if envs is None else _adapted(envs)
+        replay = isinstance(saved := header.get("settings"), dict) and saved.get("replay")
+        agent, adapter = cls.__new__(cls), None if envs is None else _adapted(envs, replay or None)
         if adapter:
             storage.check_fit(header.get("spaces"), form_of(adapter))
         changes = {"device": check_device(device)} | (
@@ -249,12 +252,14 @@ class RecurrentPPOAgent(_VectorAgent):
         return actions if self._inputs.is_batch(observation) else actions[0], state
 
 
-def _adapted(envs: Any) -> NoisyVecEnv:
+def _adapted(envs: Any, replay: str | None) -> NoisyVecEnv:
     if not isinstance(envs, gym.vector.VectorEnv):
         raise checks.GridnoiseError(
             f'envs must come from gym.make_vec(..., autoreset_mode="SameStep"), '
             f"not be {checks.shown(envs)}."
         )
+    if replay is not None:
+        envs = BoardReplay(envs, checks.choice("replay", replay, PRIORITIES))
     adapter = NoisyVecEnv(envs, full_infos=False)
     VectorPPOSettings.check_env(envs)
     return adapter

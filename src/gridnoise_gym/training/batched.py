@@ -27,7 +27,7 @@ class BatchedTrainer(Trainer):
     def train(
         self, group: Group, curriculum: Curriculum, checkpoints: Checkpoints, look: Look
     ) -> None:
-        dqns, (counts, unit) = self._dqns(group, curriculum), checkpoints
+        dqns, (counts, unit, _) = self._dqns(group, curriculum), checkpoints
         if unit == "steps":
             dqns.train_steps(counts, curriculum.selector, stop=group.stop)
         else:

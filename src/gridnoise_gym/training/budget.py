@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,13 +14,18 @@ from gridnoise_gym.kernels.threads import check_stop
 # A learner that plays whole rollouts may be many episodes ahead of what it was asked for.
 _IDLE_CALLS = 1000
 _LONG_EPISODE = 1000  # steps
+_ONE_PROCESS = "An env with a budget cannot go to another process. For many envs, set vector_envs."
 
 
 class Checkpoints(NamedTuple):
-    """The counts of episodes or steps, in rising order, after which an agent is looked at."""
+    """The counts of episodes or steps, in rising order, after which an agent is looked at.
+
+    With `at_once`, a call of `learn` is asked for all that is left, not just for the next count.
+    """
 
     counts: Sequence[int]
     unit: Literal["episodes", "steps"] = "episodes"
+    at_once: bool = False
 
 
 class BudgetSpent(BaseException):
@@ -41,7 +47,8 @@ class Budget:
         stop: Array,
         n_envs: int | None = None,
     ) -> None:
-        (self._counts, self.unit), self._look, self._stop = checkpoints, look, stop
+        self._counts, self.unit, self._at_once = checkpoints
+        self._look, self._stop, self._process = look, stop, os.getpid()
         self.n_envs, self.is_enforced = n_envs, self.unit == "steps" or n_envs is not None
         self.agent: Any = None
         self.taken = self._passed = self._n_takes = 0
@@ -67,6 +74,8 @@ class Budget:
         """Count steps or episodes that the agent has yet to see. It has learned from all before."""
         if self._is_looking:
             raise checks.GridnoiseError("predict must not step the env, or a copy of it.")
+        if os.getpid() != self._process:  # a fork has a budget of its own
+            raise checks.GridnoiseError(_ONE_PROCESS)
         counts = self._counts
         while self._passed < len(counts) and self.taken + max(amount, 1) > counts[self._passed]:
             try:
@@ -81,7 +90,8 @@ class Budget:
         """Call `learn` until it has reached checkpoint `k`, or takes no more steps."""
         names, idle = inspect.signature(self.agent.learn).parameters, 0
         while self._passed == k and idle < _IDLE_CALLS:
-            before, request = self._n_takes, self._request(self._counts[k] - self.taken, [*names])
+            left = self._counts[-1 if self._at_once else k] - self.taken
+            before, request = self._n_takes, self._request(left, [*names])
             if not any(request.values()):
                 return
             self.agent.learn(**request)
@@ -119,4 +129,4 @@ class Budget:
         return self  # a copy of the env spends the same budget
 
     def __reduce__(self) -> Any:
-        raise checks.GridnoiseError("An env with a budget cannot go to another process.")
+        raise checks.GridnoiseError(_ONE_PROCESS)

@@ -1,9 +1,10 @@
 """The envs that agent objects learn in: they follow a curriculum, and spend a `Budget`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from gridnoise_gym import checks
 from gridnoise_gym.envs import NoisyEnv, NoisyVectorEnv
@@ -13,13 +14,17 @@ from gridnoise_gym.envs.wrappers import Chooser, SelectContext, VectorSelectCont
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import as_changes
+from gridnoise_gym.tasks.boards import Boards, is_among, with_boards
 from gridnoise_gym.training.budget import Budget
+
+_NAMESPACE = "gridnoise-budget"
 
 
 class _Counted(EnvCore):
     """An env counts inside all wrappers, so that `env.unwrapped` is no way around its budget.
 
-    On a budget of steps it also follows a schedule, and refuses any other change of its context.
+    On a budget of steps it also follows a schedule, and refuses any other change of its context,
+    and any board but its own.
     """
 
     budget: Budget
@@ -30,7 +35,7 @@ class _Counted(EnvCore):
         """Take all contexts from a schedule over the steps of the whole budget."""
         starts = schedule.selection.starts.tolist()
         self._stages = tuple(zip(starts, schedule.contexts, strict=False))
-        self._begin_stages(0)
+        self._begin_stages(self.budget.taken)
 
     def step(self, actions: Any) -> Any:
         budget, is_by_steps = self.budget, self.budget.unit == "steps"
@@ -51,6 +56,13 @@ class _Counted(EnvCore):
     def set_context(self, *arguments: Any, **changes: Any) -> None:
         self.check_free("set_context")
         super().set_context(*arguments, **changes)  # type: ignore[misc]
+
+    def check_boards(self, boards: Boards) -> None:
+        own = with_boards(self.task, "Training").own_boards
+        if self._stages is not None and not is_among(boards, own):
+            raise checks.GridnoiseError(
+                f"The benchmark trains on the boards {checks.shown(own)}. Choose only among those."
+            )
 
     @property
     def context_records(self) -> Array:
@@ -84,30 +96,64 @@ class _SharedChooser(Chooser):
 
 
 class _SharedSelectContext(VectorSelectContext):
-    _chooser_class = _SharedChooser
+    _chooser_class, keeps_mdp = _SharedChooser, True
 
 
-def vector_like(plain: Any, size: int, kind: type[NoisyVectorEnv] = NoisyVectorEnv) -> Any:
-    """Return `size` envs like the single env `plain`, with same-step autoreset, on one thread."""
+def vector_like(
+    plain: Any, size: int, kind: type[NoisyVectorEnv] = NoisyVectorEnv, mode: Any = "SameStep"
+) -> Any:
+    """Return `size` envs like the single env `plain`, with this autoreset, on one thread."""
     task, context, time_limit = unwrap(plain, "Training")
     arguments = plain.unwrapped.view | as_changes(context)
-    envs = kind(size, task, max_episode_steps=time_limit, autoreset_mode="SameStep", **arguments)
+    envs = kind(size, task, max_episode_steps=time_limit, autoreset_mode=mode, **arguments)
     envs.workers = 1
     return envs
+
+
+class _Maker(NamedTuple):
+    """Makes envs like `plain` that spend one budget, by the stages of one schedule."""
+
+    plain: Any
+    budget: Budget
+    schedule: Selector | None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Maker":
+        return self
+
+    def single(self, **changes: Any) -> Any:
+        task, context, _ = unwrap(self.plain, "Training")
+        view = self.plain.unwrapped.view
+        return self._counted(_CountedEnv(task, **view, **as_changes(context)), changes)
+
+    def vector(self, num_envs: int, autoreset_mode: Any = "NextStep", **changes: Any) -> Any:
+        changes.pop("max_episode_steps", None)  # `gym.make_vec` passes that of the spec
+        envs = vector_like(self.plain, num_envs, _CountedVectorEnv, autoreset_mode)
+        return self._counted(envs, changes)
+
+    def _counted(self, native: _Counted, changes: dict[str, Any]) -> Any:
+        for name in (name for name, value in changes.items() if value is not None):
+            raise checks.GridnoiseError(f"The experiment sets this env's arguments, so not {name}.")
+        native.budget, spec = self.budget, self.plain.spec
+        if self.schedule is None:
+            return native
+        # No registry knows this id, so a library cannot make an uncounted env from it by mistake.
+        native.spec = EnvSpec(
+            f"{_NAMESPACE}/{spec.id.rpartition('/')[2] if spec else 'Env'}",
+            self.single,
+            max_episode_steps=unwrap(self.plain, "Training")[2],
+            vector_entry_point=self.vector,  # type: ignore[arg-type]
+        )
+        native.follow(self.schedule)
+        return native
 
 
 def training_env(plain: Any, selector: Selector, observe: tuple[str, ...], budget: Budget) -> Any:
     """Return an env like `plain` for one agent: a vector env, if its budget is for one."""
     if not budget.is_enforced:
         return SelectContext(plain, selector, observe)
+    maker = _Maker(plain, budget, selector if budget.unit == "steps" else None)
     if budget.n_envs:
-        env = native = vector_like(plain, budget.n_envs, _CountedVectorEnv)
-    else:
-        task, context, time_limit = unwrap(plain, "Training")
-        native = _CountedEnv(task, **plain.unwrapped.view, **as_changes(context))
-        env = gym.wrappers.TimeLimit(native, time_limit) if time_limit else native
-    native.budget = budget
-    if budget.unit == "episodes":
-        return _SharedSelectContext(env, selector, observe)
-    native.follow(selector)
-    return env
+        env = maker.vector(budget.n_envs, "SameStep")
+        return env if maker.schedule else _SharedSelectContext(env, selector, observe)
+    env, limit = maker.single(), unwrap(plain, "Training")[2]
+    return gym.wrappers.TimeLimit(env, limit) if limit else env

@@ -12,6 +12,7 @@ from gridnoise_gym import checks, extras, own_code
 from gridnoise_gym.agents import deep_settings as deep
 from gridnoise_gym.agents.settings import ALGORITHMS, TabularSettings, is_learner
 from gridnoise_gym.agents.tabular import TabularAgent
+from gridnoise_gym.envs.replay import BoardReplay
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.envs.wrappers import SelectContext, VectorSelectContext
 from gridnoise_gym.tasks.base import CENTRED
@@ -149,6 +150,8 @@ class LearnerEntry:
             is_sb3 = self._built_in.path.startswith("sb3")
             extras.require_deep_learning() if is_sb3 else extras.require_torch()
             self._built_in.settings.check_env(env)
+            if self.settings.get("replay"):
+                BoardReplay(env, self.settings["replay"])
         elif not self.is_tabular:
             self._check_own(env)
         elif self.algorithm != "random":

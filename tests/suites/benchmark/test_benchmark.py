@@ -33,8 +33,9 @@ FIRST_CELLS = [next(cell for cell in V1.cells if cell.track == track) for track 
 
 
 def run_one(cell, algorithm):
-    learner = algorithm and read_learner(algorithm)
-    return running.run_cell(V1, cell, learner, Group(range(1), 0, STOP))
+    entrant = running.Entrant(algorithm or "optimal", algorithm and read_learner(algorithm))
+    group = Group(range(1), 0, STOP)
+    return running.run_cells(V1, [cell], entrant, group)[0] | {"seeds": group.seeds}
 
 
 def on_a_budget(cell, look, env=None):
@@ -45,7 +46,9 @@ def on_a_budget(cell, look, env=None):
 
 
 def test_version_1_is_frozen():
-    cells = [(*cell, V1.checkpoints(cell)) for cell in V1.cells]
+    cells = [(*cell[:6], V1.checkpoints(cell)) for cell in V1.cells]
+    assert {(cell.boards, len(cell.tested)) for cell in V1.cells} == {(None, 0)}
+    assert (V1.is_detailed, V1.dqn_sees) == (False, "grid")
     frozen = cells, V1.noise_seed, V1.training_boards, V1.test_boards
     assert V1.episodes == 2000
     assert hashlib.sha256(repr(frozen).encode()).hexdigest()[:16] == "2454167c9715e202"

@@ -13,6 +13,7 @@ from gridnoise_gym.suites.benchmark.cells import TRACKS, Cell
 
 OVERALL = "overall"
 THRESHOLDS = np.linspace(-0.2, 1, 61).round(2)
+_SUMMARY = ["agent", "track", "metric", "value", "ci_low", "ci_high", "n"]
 _DIGITS = 9  # scores that differ only by the solver's rounding are ties
 
 
@@ -49,14 +50,19 @@ def aggregates(agents: pd.DataFrame, cells: Sequence[Cell]) -> Tables:
         "score", ["agent", "agent_number"], "cell", sort=False
     )
     tables = {
-        "summary": pd.DataFrame(summary),
+        "summary": pd.DataFrame(summary, columns=_SUMMARY),
         "cells": statistics.mean_with_interval(grouped).reset_index(),
         "profiles": pd.concat(profiles or [pd.DataFrame()], ignore_index=True),
         "improvement": pd.DataFrame(improvement),
         "scores": wide.rename_axis(columns=None).reset_index(),
     }
     tables["cells"].insert(3, "metric", "score")
-    return {name: table for name, table in tables.items() if len(table)}
+    if "training_score" in agents:
+        gaps = agents.assign(gap=agents["training_score"] - agents["score"]).dropna(subset="gap")
+        by_cell = gaps.groupby(["agent", "track", "cell"], sort=False)["gap"]
+        tables["gaps"] = statistics.mean_with_interval(by_cell).reset_index()
+        tables["gaps"].insert(3, "metric", "gap")
+    return {name: table for name, table in tables.items() if len(table) or name == "summary"}
 
 
 def _numbers(interval: stratified.Interval) -> dict[str, float]:

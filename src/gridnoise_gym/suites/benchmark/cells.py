@@ -1,5 +1,6 @@
 """The cells of the benchmark. Those of a released version never change."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 TRACKS = ("learning", "robustness", "adaptation", "boards")
@@ -15,6 +16,8 @@ class Cell(NamedTuple):
         context: The noise in which the agent is scored.
         steps: The budget.
         clean_steps: How many of those are in the clean game. The rest are in `context`.
+        boards: The generated boards of training, in place of the version's.
+        tested: Arguments of the task that hold only where the agent is scored.
     """
 
     track: str
@@ -23,6 +26,29 @@ class Cell(NamedTuple):
     context: dict[str, Any]
     steps: int
     clean_steps: int = 0
+    boards: range | None = None
+    tested: dict[str, Any] = {}  # noqa: RUF012  (never changed)
+
+    @property
+    def label(self) -> str:
+        """Its name among all cells of a version."""
+        return f"{self.track}/{self.name}"
+
+    @property
+    def has_boards(self) -> bool:
+        """Whether it trains on generated boards, and is scored on others."""
+        return bool(self.env["id"] == _MAZES["id"])
+
+    @property
+    def is_scored_at_end(self) -> bool:
+        """Whether only its last checkpoint counts. Otherwise its score is the mean of all."""
+        return self.track in ("robustness", "boards")
+
+    @property
+    def training(self) -> str:
+        """A text that cells share if one training serves them all."""
+        noise = self.context if self.clean_steps < self.steps else {}
+        return repr((self.track, self.env, noise, self.steps, self.clean_steps, self.boards))
 
     @property
     def stages(self) -> dict[int, dict[str, Any]]:
@@ -40,20 +66,38 @@ class Version(NamedTuple):
         test_boards: Those on which they are scored.
         n_checkpoints: How often an agent is scored on a track that measures how fast it learns.
         episodes: Those behind each score that must be sampled.
+        is_detailed: Whether all cells have learning curves, and those on boards a score for each
+            board and for the training boards. `learn` is then asked for a whole budget at once.
+        dqn_sees: The observations of `batched_dqn` on generated boards.
     """
 
     cells: tuple[Cell, ...]
     noise_seed: int
     training_boards: range
-    test_boards: range
+    test_boards: Sequence[int]
     n_checkpoints: int
     episodes: int
+    is_detailed: bool = False
+    dqn_sees: str = "grid"
+
+    def boards_of(self, cell: Cell) -> range:
+        """Return the generated boards on which a cell trains."""
+        return cell.boards or self.training_boards
 
     def checkpoints(self, cell: Cell) -> list[int]:
-        """Return the steps after which an agent is scored. A cell's score is the mean there."""
-        count = 1 if cell.track in ("robustness", "boards") else self.n_checkpoints
-        span = cell.steps - cell.clean_steps
-        return [cell.clean_steps + span * (k + 1) // count for k in range(count)]
+        """Return the steps after which an agent is scored."""
+        count = 1 if cell.is_scored_at_end and not self.is_detailed else self.n_checkpoints
+        first = 0 if cell.is_scored_at_end else cell.clean_steps
+        return [first + (cell.steps - first) * (k + 1) // count for k in range(count)]
+
+    def shortened(self) -> "Version":
+        """Return a trial of this version: each track's last cell, with a fiftieth of its steps."""
+        cells = (
+            cell._replace(steps=cell.steps // 50, clean_steps=cell.clean_steps // 50)
+            for cell in {cell.track: cell for cell in self.cells}.values()
+        )
+        few = {"test_boards": self.test_boards[:2], "n_checkpoints": 2, "episodes": 100}
+        return self._replace(cells=tuple(cells), **few)  # type: ignore[arg-type]
 
 
 _PACMAN, _PONG = {"id": "PacmanNoisy-v3"}, {"id": "PongNoisy-v0"}
@@ -87,4 +131,29 @@ _CELLS_1 = (
     Cell("boards", "jumps", _MAZES, {"mean": 0.1}, 50_000),
 )
 
-VERSIONS = {1: Version(_CELLS_1, 1, range(200), range(200, 250), n_checkpoints=5, episodes=2000)}
+_CROSSROADS, _ALL_BRICKS = {"id": "PacmanNoisy-Crossroads-v0"}, {"id": "BreakoutNoisy-v0"}
+_NINE = _MAZES | {"size": (9, 9), "food": 3}
+_NARROW = _NINE | {"obs_type": "egocentric", "view_radius": 1}
+_HUNTER = {"ghost": "directional", "ghost_bias": 0.9}
+_SLIP, _ALL = {"slip": 0.2}, 1_000_000
+
+_CELLS_2 = (
+    Cell("learning", "crossroads", _CROSSROADS, _SLIP, _ALL),
+    Cell("learning", "breakout", _ALL_BRICKS, _SLIP, _ALL),
+    Cell("learning", "pong", _PONG, {"mean": 0.3, "branching": 1}, _ALL),
+    Cell("robustness", "slip", _NINE, {"slip": 0.5}, _ALL, _ALL),
+    Cell("robustness", "jumps", _NINE, {"mean": 0.3}, _ALL, _ALL),
+    Cell("robustness", "hunter", _NINE, {}, _ALL, _ALL, tested=_HUNTER),
+    Cell("adaptation", "branching", _PACMAN, {"mean": 0.3, "branching": 1}, _ALL, 750_000),
+    Cell("adaptation", "density", _PONG, {"mean": 3, "density": 0.25}, _ALL, 750_000),
+    Cell("boards", "few", _NINE, _SLIP, _ALL, boards=range(16)),
+    Cell("boards", "many", _NINE, _SLIP, _ALL, boards=range(200)),
+    Cell("boards", "narrow", _NARROW, _SLIP, _ALL),
+)
+# The first after the training boards whose walls, in any rotation or reflection, none of those has.
+_UNSEEN = tuple(board for board in range(10_000, 10_025) if board not in (10013,))
+
+VERSIONS = {
+    1: Version(_CELLS_1, 1, range(200), range(200, 250), n_checkpoints=5, episodes=2000),
+    2: Version(_CELLS_2, 2, range(10_000), _UNSEEN, 4, 2400, True, "egocentric"),
+}

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -15,45 +15,65 @@ from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL, aggregates, matrices
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS, Cell
-from gridnoise_gym.suites.benchmark.running import run_cell, world_of
-from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.suites.benchmark.running import OPTIMAL, SCRIPTED, Entrant, run_cells, world_of
 from gridnoise_gym.training.trainer import Group, trainer_for
 from gridnoise_gym.training.worlds import make_env
 
-_OPTIMAL = "optimal"
-
-
-class Entrant(NamedTuple):
-    """An entry of `learners`. The solver's policy has no `learner`."""
-
-    name: str
-    learner: LearnerEntry | None
+NOT_LEARNING = f"{SCRIPTED} (no learning)"
+_NO_SCORE = "a short run, which only tries a class, and gives no score"
 
 
 class Benchmark(Experiment):
-    """Scores on the tracks of one version of the benchmark."""
+    """Scores on the tracks of one version of the benchmark. A case's cells share one training."""
 
-    cases: list[tuple[Entrant, Cell]]
+    cases: list[tuple[Entrant, list[Cell]]]
     kind = "benchmark"
-    defaults: ClassVar[dict[str, Any]] = {"version": 1, "tracks": list(TRACKS), "learners": [{}]}
+    defaults: ClassVar[dict[str, Any]] = {
+        "version": 1,
+        "tracks": list(TRACKS),
+        "learners": [{}],
+        "cells": None,
+        "short": False,
+    }
 
     def read(self, folder: Path) -> None:
         def entrant(entry: Any) -> Entrant:
-            learner = None if entry == _OPTIMAL else read_learner(entry, folder)
-            return Entrant(learner.name if learner else _OPTIMAL, learner)
+            if entry in (OPTIMAL, SCRIPTED):
+                return Entrant(OPTIMAL if entry == OPTIMAL else NOT_LEARNING)
+            learner = read_learner(entry, folder)
+            return Entrant(learner.name, learner)
 
         self.version = self.whole("version", 1, max(VERSIONS))
-        self.rules = VERSIONS[self.version]
+        self.is_short = checks.flag("short", self.settings["short"])
+        self.rules = VERSIONS[self.version].shortened() if self.is_short else VERSIONS[self.version]
         self.cells = self.rules.cells
-        tracks = config.choices("tracks", self.settings["tracks"], TRACKS)
-        entrants = config.each("learners", self.settings["learners"], entrant)
-        config.distinct("learners", [each.name for each in entrants])
-        self.cases = list(itertools.product(entrants, [c for c in self.cells if c.track in tracks]))
-        entries = [each.learner.entry if each.learner else _OPTIMAL for each in entrants]
-        self.settings.update(tracks=tracks, learners=entries)
+        self.entrants = config.each("learners", self.settings["learners"], entrant)
+        config.distinct("learners", [each.name for each in self.entrants])
+        chosen, self.cases = self._chosen_cells(), []
+        for each in self.entrants:
+            if not (played := [cell for cell in chosen if each.plays(cell)]):
+                raise checks.GridnoiseError(
+                    f"{each.name} has no cell here: replay needs boards, and the script Pacman."
+                )
+            shared = itertools.groupby(played, lambda cell: cell.training)
+            self.cases += [(each, list(cells)) for _, cells in shared]
+        self.settings["learners"] = [
+            each.learner.entry if each.learner else each.name.split()[0] for each in self.entrants
+        ]
+        for key in ("cells", "short"):  # a run that does not use them records what 0.2.0 did
+            if not self.settings[key]:
+                del self.settings[key]
+
+    def _chosen_cells(self) -> list[Cell]:
+        tracks = self.settings["tracks"] = config.choices("tracks", self.settings["tracks"], TRACKS)
+        cells = {cell.label: cell for cell in self.cells if cell.track in tracks}
+        if self.settings["cells"] is None:
+            return list(cells.values())
+        labels = self.settings["cells"] = config.choices("cells", self.settings["cells"], cells)
+        return [cell for label, cell in cells.items() if label in labels]
 
     def check_case(self, case: int) -> None:
-        (name, learner), cell = self.cases[case]
+        (name, learner), (cell, *_) = self.cases[case]
         if learner:
             with config.within(f"{name} on the track {cell.track}"):
                 learner.check(make_env(world_of(self.rules, cell, learner).entry))
@@ -64,75 +84,128 @@ class Benchmark(Experiment):
         return ((learner.algorithm,), learner.is_tabular) if learner else ((), False)
 
     def needs_process(self, case: int) -> bool:
-        (_, learner), cell = self.cases[case]
-        return cell.track == "boards" or bool(learner and not learner.is_tabular)
+        (_, learner), (cell, *_) = self.cases[case]
+        return cell.has_boards or bool(learner and not learner.is_tabular)
 
     def agents_per_job(self, case: int) -> int:
-        (_, learner), cell = self.cases[case]
+        (_, learner), (cell, *_) = self.cases[case]
         if learner is None or learner.is_tabular:
             return 20  # these learn in less time than solving their MDPs takes
         return trainer_for(learner, world_of(self.rules, cell, learner)).agents_per_job
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        entrant, cell = self.cases[case]
-        return run_cell(self.rules, cell, entrant.learner, group)
+        entrant, cells = self.cases[case]
+        by_cell = enumerate(run_cells(self.rules, cells, entrant, group))
+        return {_key(name, k): each for k, found in by_cell for name, each in found.items()}
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
-        entrant, cell = self.cases[case]
+        entrant, cells = self.cases[case]
+        parts = [self._tabulate(entrant, cell, results, k) for k, cell in enumerate(cells)]
+        return {
+            name: pd.concat([part[name] for part in parts], ignore_index=True) for name in parts[0]
+        }
+
+    def _tabulate(self, entrant: Entrant, cell: Cell, results: Arrays, place: int) -> Tables:
+        scores, returns, bounds, exact = (
+            results[_key(name, place)] for name in ("scores", "returns", "bounds", "exact")
+        )
         who = [{"agent": entrant.name, "track": cell.track, "cell": cell.name}]
+        counted = slice(-1 if cell.is_scored_at_end else 0, None)
         metrics = {
-            "score": results["scores"].mean(axis=1),
-            "return": results["returns"].mean(axis=1),
-            "random_return": results["bounds"][:, 0],
-            "optimal_return": results["bounds"][:, 1],
-            "exact": results["exact"],
+            "score": scores[:, counted].mean(axis=1),
+            "return": returns[:, counted].mean(axis=1),
+            "random_return": bounds[:, 0],
+            "optimal_return": bounds[:, 1],
+            "exact": exact,
         }
         steps = statistics.axis("steps", self.rules.checkpoints(cell))
-        return {
-            "agents": statistics.by_agent(results["seeds"], metrics, who),
-            "curves": statistics.summarise(results["scores"], "score", who, steps),
-        }
+        tables = {"curves": statistics.summarise(scores, "score", who, steps)}
+        if (by_board := results.get(_key("board_scores", place))) is not None:
+            metrics["training_score"] = results[_key("training_scores", place)]
+            boards = statistics.axis("board", self.rules.test_boards)
+            tables["boards"] = statistics.summarise(by_board, "score", who, boards)
+        return {"agents": statistics.by_agent(results["seeds"], metrics, who)} | tables
 
     def across_cases(self, tables: Tables) -> Tables:
-        return aggregates(tables["agents"], self.cells) | tables if tables else tables
+        if not tables:
+            return tables
+        tables = aggregates(tables["agents"], self.cells) | tables
+        if self.is_short:  # so that no file of it can pass for a score
+            trial = {"score": "trial", "training_score": "training_trial"}
+            kept = [name for name in ("summary", "agents", "cells", "curves") if name in tables]
+            return {
+                name: tables[name].rename(columns=trial).replace({"metric": trial}) for name in kept
+            }
+        return tables
 
     def beside(self, tables: Tables, runs: Sequence[str | Path]) -> Tables:
-        agents = tables["agents"].assign(run="")
+        if self.is_short:
+            raise checks.GridnoiseError(f"This is {_NO_SCORE}. Nothing can stand beside it.")
+        agents, curves = tables["agents"].assign(run=""), tables["curves"]
         for run in runs:
-            others, label = self._agents_of(run), Path(run).resolve().name
-            others = others[others["track"].isin(self.settings["tracks"])].assign(run=str(run))
+            found, label = self._tables_of(run), Path(run).resolve().name
+            others = found["agents"][found["agents"]["track"].isin(self.settings["tracks"])]
             if others.empty:
                 raise checks.GridnoiseError(
                     f"{run} has none of this run's tracks: {', '.join(self.settings['tracks'])}."
                 )
+            renamed: dict[str, str] = {}
             for name in sorted(set(others["agent"]) & set(agents["agent"])):
-                free, taken = name, {*agents["agent"], *others["agent"]}
+                free, taken = name, {*agents["agent"], *others["agent"], *renamed.values()}
                 while free in taken:
                     free += f" ({label})"
-                others["agent"] = others["agent"].replace(name, free)
+                renamed[name] = free
+            others = others.assign(run=str(run)).replace({"agent": renamed})
             agents = pd.concat([agents, others], ignore_index=True)
-        return self.across_cases({"agents": agents, "curves": tables["curves"]})
+            if self.rules.is_detailed:
+                more = found["curves"][found["curves"]["track"].isin(self.settings["tracks"])]
+                curves = pd.concat([curves, more.replace({"agent": renamed})], ignore_index=True)
+        own = {"boards": tables["boards"]} if "boards" in tables else {}
+        return self.across_cases({"agents": agents, "curves": curves} | own)
 
-    def _agents_of(self, run: str | Path) -> pd.DataFrame:
+    def _tables_of(self, run: str | Path) -> Tables:
         if run == "baselines" and not Path(run).exists():
-            return pd.read_csv(Path(__file__).with_name(f"baselines-{self.version}.csv"))
-        other, tables = load_results(run)
-        if not isinstance(other, Benchmark) or other.version != self.version:
-            raise checks.GridnoiseError(
-                f"{run} is no run of the benchmark's version {self.version}."
+            stems = {"agents": "baselines"} | (
+                {"curves": "curves"} if self.rules.is_detailed else {}
             )
-        return tables["agents"]
+            return {
+                name: pd.read_csv(Path(__file__).with_name(f"{stem}-{self.version}.csv"))
+                for name, stem in stems.items()
+            }
+        other, tables = _scored_run(run)
+        if other.version != self.version:
+            raise checks.GridnoiseError(
+                f"{run} is no run of the benchmark's version {self.version}, but of version "
+                f"{other.version}. Their scores cannot be compared."
+            )
+        return tables
 
     def headline(self, tables: Tables) -> pd.DataFrame:
+        """The score of each track or, if no track is whole, of each cell."""
         summary = tables["summary"]
+        if summary.empty:
+            summary = tables["cells"].assign(track=lambda rows: rows["track"] + "/" + rows["cell"])
         cells = summary.assign(cell=statistics.with_bounds(summary, 2))
-        return statistics.spread(cells, ["agent", "n"], "track").rename(columns={"n": "runs"})
+        table = statistics.spread(cells, ["agent", "n"], "track").rename(columns={"n": "runs"})
+        return table.assign(note="short run: no score") if self.is_short else table
+
+
+def _key(name: str, place: int) -> str:
+    """Return the name of an array in a job, for the cell at this place of its case."""
+    return f"{name}_{place}" if place else name
+
+
+def _scored_run(folder: str | Path) -> tuple[Benchmark, Tables]:
+    experiment, tables = load_results(folder)
+    if not isinstance(experiment, Benchmark):
+        raise checks.GridnoiseError(f"{folder} is no run of the benchmark.")
+    if experiment.is_short:
+        raise checks.GridnoiseError(f"{folder} is {_NO_SCORE}.")
+    return experiment, tables
 
 
 def benchmark_scores(folder: str | Path, track: str = OVERALL) -> dict[str, Array]:
     """For each learner of a stored run, its scores by `[run, cell]`, as rliable takes them."""
-    experiment, tables = load_results(folder)
-    if not isinstance(experiment, Benchmark):
-        raise checks.GridnoiseError(f"{folder} is no run of the benchmark.")
+    experiment, tables = _scored_run(folder)
     by_track = matrices(tables["agents"], experiment.cells)
     return by_track[checks.choice("track", track, by_track)]

@@ -1,6 +1,7 @@
 """The benchmark's report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,11 +9,16 @@ from matplotlib.figure import Figure
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, wording
+from gridnoise_gym.report.boards import gallery
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.cells import Cell
-from gridnoise_gym.suites.benchmark.experiment import Benchmark
+from gridnoise_gym.suites.benchmark.experiment import NOT_LEARNING, Benchmark
+from gridnoise_gym.suites.benchmark.running import world_of
+from gridnoise_gym.tasks.boards import with_boards
 
+Styles = dict[str, dict[str, Any]]
+_WORST = 4  # boards that are shown of each learner
 _ENOUGH_RUNS = 10  # for the bootstrap's intervals to be about as wide as they should
 
 
@@ -23,7 +29,7 @@ def findings(summary: pd.DataFrame, own: Sequence[str]) -> list[str]:
         rows = summary[summary["track"] == track]
         ours = rows[rows["agent"].isin(own)]
         text = f"{_where(track)}, {_ahead(rows)}."
-        if len(ours) < len(rows) and set(statistics.leaders(rows)["agent"]) != set(own):
+        if 0 < len(ours) < len(rows) and set(statistics.leaders(rows)["agent"]) != set(own):
             text += f" In this run, {_ahead(ours)}."
         if absent := [name for name in summary["agent"].unique() if name not in set(rows["agent"])]:
             text += f" Not ranked, for want of a score there: {wording.listed(absent)}."
@@ -60,10 +66,19 @@ def _ahead(rows: pd.DataFrame) -> str:
 
 def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
     """Fill the page."""
+    if experiment.is_short:
+        _write_trial(page, experiment, tables)
+        return
     summary, agents = tables["summary"], tables["agents"]
-    style, own = plots.styles(summary["agent"]), [entrant.name for entrant, _ in experiment.cases]
-    for finding in findings(summary, own):
+    style, own = plots.styles(agents["agent"]), [each.name for each in experiment.entrants]
+    learners = summary[summary["agent"] != NOT_LEARNING]
+    for finding in findings(learners, own) or ["No learner ran a whole track, so none is ranked."]:
         page.finding(finding)
+    if NOT_LEARNING in style:
+        page.paragraph(
+            f"{NOT_LEARNING} is a rule for Pacman that sees the whole board. It walks to the "
+            "nearest food by a path that keeps away from the ghosts. It is not ranked."
+        )
     page.paragraph(
         f"This is version {experiment.version} of the benchmark. A score is (return - random) / "
         "(optimal - random), with exact bounds. A track's score is the interquartile mean over its "
@@ -77,13 +92,32 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
             f"Set beside this run: {'; '.join(runs)}. Their scores on tracks that this run lacks "
             "are left out. The files beside-*.csv hold the tables of this page."
         )
-    page.paragraph(wording.about_noise(cell.context for _, cell in experiment.cases))
+    labels = set(agents["track"] + "/" + agents["cell"])
+    played = [cell for cell in experiment.cells if cell.label in labels]
+    page.paragraph(wording.about_noise(cell.context for cell in played))
     if sampled := list(agents.loc[~agents["exact"], "agent"].unique()):
         page.paragraph(
-            f"{', '.join(sampled)} acted by chance, so each return is the mean of "
-            f"{experiment.rules.episodes:,} "
-            "episodes. All other returns are exact."
+            f"{', '.join(sampled)} acted by chance or had a memory, so each return is the mean "
+            f"of {experiment.rules.episodes:,} episodes. All other returns are exact."
         )
+    if len(summary):
+        _write_tracks(page, experiment, tables, style)
+    _write_cells(page, played, tables, style)
+    if "gaps" in tables:
+        _write_boards(page, experiment, tables)
+
+
+def _write_trial(page: Page, experiment: Benchmark, tables: Tables) -> None:
+    page.finding("This is a short run, and no score. It shows only that these learners run.")
+    page.paragraph(
+        f"Each trained for {experiment.cells[0].steps:,} steps in one cell of each track. The "
+        "figures are on the scale of a score, with 0 for random play and 1 for optimal play."
+    )
+    page.table(experiment.headline(tables))
+
+
+def _write_tracks(page: Page, experiment: Benchmark, tables: Tables, style: Styles) -> None:
+    summary = tables["summary"]
     page.figure("scores", _scores(summary, style), "Each track's score, with its interval.")
     page.table(experiment.headline(tables))
 
@@ -110,6 +144,8 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
                 table = statistics.spread(rows, ["agent"], "other")
                 page.table(table[["agent", *"over " + table["agent"]]])
 
+
+def _write_cells(page: Page, played: list[Cell], tables: Tables, style: Styles) -> None:
     page.heading("Every cell")
     page.paragraph("Mean scores, with 95% intervals over runs.")
     cells = tables["cells"]
@@ -118,21 +154,44 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
     curves = tables["curves"].groupby(["agent", "track", "cell"]).filter(lambda rows: len(rows) > 1)
     if len(curves):
         figure = _lines(curves, ["track", "cell"], "steps", "score", style)
-        page.figure(
-            "curves", figure, "This run's scores at each checkpoint. A cell's score is their mean."
+        caption = (
+            "The scores at each checkpoint. On the tracks learning and adaptation, a cell's score "
+            "is their mean. On the others it is the last."
         )
-    bounds = agents.groupby(["track", "cell"])[["random_return", "optimal_return"]].first()
-    described = [_described(cell, bounds) for cell in experiment.cells if cell[:2] in bounds.index]
-    page.table(pd.DataFrame(described))
+        page.figure("curves", figure, caption)
+    bounds = tables["agents"].groupby(["track", "cell"])[["random_return", "optimal_return"]]
+    page.table(pd.DataFrame([_described(cell, bounds.first()) for cell in played]))
+
+
+def _write_boards(page: Page, experiment: Benchmark, tables: Tables) -> None:
+    page.heading("Training boards and unseen boards")
+    page.paragraph(
+        "The generalization gap: the score on training boards minus that on unseen ones, at the "
+        "end of training and under the same noise. It uses at most the first "
+        f"{len(experiment.rules.test_boards)} training boards. Boards differ in difficulty, so "
+        "even a rule that learns nothing has a small gap."
+    )
+    gaps = tables["gaps"]
+    gaps = gaps.assign(name=gaps["track"] + ": " + gaps["cell"], agent=gaps["agent"] + " ")
+    page.table(statistics.spread(gaps.drop(columns="cell"), ["name"], "agent", 2))
+    if "boards" not in tables:
+        return
+    cell = next(cell for cell in experiment.cells if cell.has_boards)  # all share their boards
+    task = with_boards(world_of(experiment.rules, cell, None).task, "The report")
+    means = tables["boards"].groupby(["agent", "board"], sort=False)["value"].mean().reset_index()
+    means["title"] = means["value"].map("score {:z.2f}".format)
+    by_agent = means.groupby("agent", sort=False)
+    figure = gallery({name: (task, rows.nsmallest(_WORST, "value")) for name, rows in by_agent})
+    caption = "Each learner's worst unseen boards, by its mean score over its runs and cells."
+    page.figure("worst-boards", figure, caption)
 
 
 def _described(cell: Cell, bounds: pd.DataFrame) -> dict[str, str]:
-    random, optimal = bounds.loc[cell[:2]]
+    (random, optimal), under = bounds.loc[cell[:2]], cell.context | cell.tested
     return {
         "track": cell.track,
         "name": cell.name,
-        "scored under": ", ".join(f"{key} {value}" for key, value in cell.context.items())
-        or "no noise",
+        "scored under": ", ".join(f"{key} {value}" for key, value in under.items()) or "no noise",
         "clean steps": f"{cell.clean_steps if cell.context else cell.steps:,}",
         "all steps": f"{cell.steps:,}",
         "random": f"{random:.1f}",
@@ -140,8 +199,8 @@ def _described(cell: Cell, bounds: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _scores(summary: pd.DataFrame, style: dict[str, dict[str, str]]) -> Figure:
-    parts, names = summary.groupby("track", sort=False), list(style)
+def _scores(summary: pd.DataFrame, style: Styles) -> Figure:
+    parts, names = summary.groupby("track", sort=False), list(summary["agent"].unique())
     figure, panels = plots.titled_panels(parts, 3, (2.9, 0.7 + 0.22 * len(names)), sharex=True)
     for axes, rows in panels:
         places = rows["agent"].map(names.index)
@@ -156,9 +215,7 @@ def _scores(summary: pd.DataFrame, style: dict[str, dict[str, str]]) -> Figure:
     return figure
 
 
-def _lines(
-    frame: pd.DataFrame, by: list[str], x: str, y_label: str, style: dict[str, dict[str, str]]
-) -> Figure:
+def _lines(frame: pd.DataFrame, by: list[str], x: str, y_label: str, style: Styles) -> Figure:
     parts = [(": ".join(names), rows) for names, rows in frame.groupby(by, sort=False)]
     figure, panels = plots.titled_panels(parts, 3, (3.0, 2.5))
     for axes, rows in panels:

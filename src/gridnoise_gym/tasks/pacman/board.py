@@ -62,7 +62,7 @@ class Board(NamedTuple):
 
 def build_board(layout: Layout, ghost_bias: float) -> Board:
     """Check a layout and lay it out. A `ghost_bias` of 0 makes random ghosts."""
-    movers = _find_movers(layout)
+    movers = find_movers(layout)
     food = layout.find(FOOD)
     if not food:
         raise layout.error(f"there is no food. Add at least one {FOOD!r}.")
@@ -108,7 +108,8 @@ def count_item_values(board: Board) -> int:
     return int(2 ** len(board.item_cells) * scare_values)
 
 
-def _find_movers(layout: Layout) -> list[int]:
+def find_movers(layout: Layout) -> list[int]:
+    """Return the cell of Pacman, and then those of the ghosts in the order in which they move."""
     pacmen = layout.find(PACMAN)
     if len(pacmen) != 1:
         raise layout.error(

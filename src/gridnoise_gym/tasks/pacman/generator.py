@@ -44,7 +44,8 @@ class Maze(NamedTuple):
     start: int
     stride: int
     count: int  # type: ignore[assignment]
-    starts: Array  # the first state on each of them if they are few, and else none
+    starts: Array  # the first state on each of them, unless they are generated at each reset
+    ends: Array  # their cumulative probabilities, unless those are equal
 
 
 def _may_become_wall(pattern: int) -> bool:
@@ -114,8 +115,15 @@ def generate(maze: Maze, board: int, state: Array) -> None:
         is_wall = _MAY_BECOME_WALL[np.uint32(_around(rows, y, x))] & (spare > 0)
         rows[np.uint32(y)] ^= is_wall << x
         spare -= is_wall
-    _note_exits(maze, rows, state)
     _place(maze, rows, order, size, state)
+    finish_board(maze, board, state)
+
+
+@inline
+def finish_board(maze: Maze, board: int, state: Array) -> None:
+    """Add to a state what follows from the open cells of its rows, and its board's number."""
+    rows = state[maze.first_row :]
+    _note_exits(maze, rows, state)
     n_open = n_even = 0
     for y in range(maze.height):
         row = rows[y]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gridnoise_gym.kernels import interface as task
-from gridnoise_gym.kernels.dice import below
+from gridnoise_gym.kernels.dice import below, uniform
 from gridnoise_gym.kernels.dispatch import implementations, implements
 from gridnoise_gym.kernels.jit import Array, Record, inline, kernel, short_kernel
 from gridnoise_gym.kernels.memory import copy_bytes
@@ -18,6 +18,7 @@ from gridnoise_gym.tasks.pacman.generator import (
     OPEN,
     Maze,
     count_bits,
+    finish_board,
     generate,
     lowest_bit,
 )
@@ -38,7 +39,7 @@ for _stub in (
 
 @implements(task.start, Maze)
 def _start(maze: Maze, state: Array, stream: Record) -> None:
-    k = below(stream, maze.count)
+    k = _weighted(stream, maze.ends) if len(maze.ends) else below(stream, maze.count)
     if len(maze.starts):
         for field in range(len(state)):
             state[field] = maze.starts[np.uint64(k), field]
@@ -47,9 +48,31 @@ def _start(maze: Maze, state: Array, stream: Record) -> None:
 
 
 @inline
+def _weighted(stream: Record, ends: Array) -> int:
+    """Draw a position by its cumulative probability, through a bisection."""
+    draw, low, high = uniform(stream), 0, len(ends) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if draw < ends[middle] else (middle + 1, high)
+    return low
+
+
+@inline
 def _start_on(maze: Any, board: int, state: Array) -> None:
     """Set `state` to the start of an episode on this board."""
     generate(maze, board, state)
+    _begin(maze, state)
+
+
+@short_kernel
+def start_laid_out(maze: Any, board: int, state: Array) -> None:
+    """Do the same for a state that already has its open cells, its movers' homes and its food."""
+    finish_board(maze, board, state)
+    _begin(maze, state)
+
+
+@inline
+def _begin(maze: Any, state: Array) -> None:
     rules.set_up(maze, state)
     for block in range(N_BLOCKS):
         size = 1

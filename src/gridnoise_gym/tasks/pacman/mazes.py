@@ -1,6 +1,7 @@
 """Pacman on generated boards, as the shared code sees it."""
 
 import functools
+import hashlib
 import itertools
 import math
 from collections.abc import Sequence
@@ -12,14 +13,15 @@ from gymnasium import spaces
 
 from gridnoise_gym import checks
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.layouts import EMPTY, WALL
+from gridnoise_gym.layouts import EMPTY, WALL, LayoutSource
 from gridnoise_gym.tasks import bits
-from gridnoise_gym.tasks.base import Task
+from gridnoise_gym.tasks.boards import Boards, BoardTask, Choice
 from gridnoise_gym.tasks.drawing import OBSERVED_TILE, Canvas, pixel_space
 from gridnoise_gym.tasks.grid import DX, DY, as_text, biased_moves, checked_bias
 from gridnoise_gym.tasks.pacman import centred, drawing, maze_rules, observations
 from gridnoise_gym.tasks.pacman.board import CELL, CELL_RECORD, FOOD, MAX_GHOSTS, PACMAN
 from gridnoise_gym.tasks.pacman.generator import MAX_SIDE, MIN_SIDE, Maze
+from gridnoise_gym.tasks.pacman.maze_layouts import Form, first_state, read_layouts
 from gridnoise_gym.tasks.pacman.task import Pacman
 
 N_BOARDS = 2**31
@@ -38,7 +40,7 @@ def maze(board: int, size: Sequence[int] = (7, 7), food: int = 2, ghosts: int = 
     return Mazes(size=size, food=food, ghosts=ghosts).layout(board)
 
 
-class Mazes(Task):
+class Mazes(BoardTask):
     """Pacman on a board that is drawn anew at each reset, and that `info["board"]` names.
 
     Actions, rewards and end: as in `Pacman`.
@@ -49,6 +51,8 @@ class Mazes(Task):
         boards: A range or a list of the numbers to draw from; by default any.
         size: As for `maze`, like `food` and `ghosts`.
         ghost: As for `Pacman`, like `ghost_bias`.
+        layouts: Texts, paths or shipped names, in place of generated boards. They set `size`,
+            `food` and `ghosts`, and a board's number is its position.
     """
 
     rules: Maze
@@ -59,27 +63,23 @@ class Mazes(Task):
     def __init__(
         self,
         boards: range | Sequence[int] | None = None,
-        size: Sequence[int] = (7, 7),
-        food: int = 2,
-        ghosts: int = 1,
+        size: Sequence[int] | None = None,
+        food: int | None = None,
+        ghosts: int | None = None,
         ghost: str = "random",
         ghost_bias: float | None = None,
+        layouts: Sequence[LayoutSource] | None = None,
     ) -> None:
-        checks.numbers_within("size", size, MIN_SIDE, MAX_SIDE, 2)
-        height, width = self.board_shape = self._shape = (
-            checks.integer("size[0]", size[0], 1),
-            checks.integer("size[1]", size[1], 1),
+        stated = {"size": size, "food": food, "ghosts": ghosts}
+        parsed = [] if layouts is None else read_layouts(layouts, **stated)
+        form = Form.of(parsed[0]) if parsed else _generated_form(**stated)
+        height, width = self.board_shape = self._shape = form.size
+        food, n_movers = form.food, 1 + form.ghosts
+        self.n_poses, self.n_boards = (
+            ((height - 2) * (width - 2)) ** n_movers,
+            len(parsed) or N_BOARDS,
         )
-        inner, n_movers = (
-            (height - 2) * (width - 2),
-            1 + checks.integer("ghosts", ghosts, 0, MAX_GHOSTS),
-        )
-        food, self.n_poses = checks.integer("food", food, 1), inner**n_movers
-        if n_movers + food > inner // 2:
-            raise checks.GridnoiseError(
-                f"A board of size {self._shape} has room for {inner // 2} things, Pacman among "
-                "them. Use less food, fewer ghosts or a larger size."
-            )
+        self.own_boards = self.checked_boards(range(self.n_boards) if boards is None else boards)
         if self.n_poses >= 2**63:
             raise checks.GridnoiseError(
                 "The movers could have 2**63 poses or more. Use fewer ghosts or a smaller size."
@@ -103,19 +103,36 @@ class Mazes(Task):
             first_food,
             first_exits,
             first_row,
-            *_checked_boards(boards),
-            np.empty((0, 0), np.int64),
+            **_drawing_from(self.own_boards),
+            starts=np.empty((0, 0), np.int64),
+            ends=np.empty(0),
         )
         self.state_size = self.rules.first_row + height + maze_rules.N_BLOCKS + 1
         self.action_space = spaces.Discrete(4)
         self.centred_highs = centred.plane_highs(self.rules)
-        if boards is not None and len(boards) <= _FEW_BOARDS:
-            starts = np.array([self._start_on(board) for board in boards])
+        self._texts = ["\n".join(each.rows) + "\n" for each in parsed]
+        self._laid_out = np.array(
+            [first_state(self.rules, each, k, self.blank_state()) for k, each in enumerate(parsed)]
+        )
+        if parsed or len(self.own_boards) <= _FEW_BOARDS:
+            starts = np.array([self.start_on(board) for board in self.own_boards])
             self.rules = self.rules._replace(starts=starts)
+        self._own_rules = self.rules
+        if parsed:  # a later choice may name any of them
+            self.identity = hashlib.sha256(self.identity + self._laid_out.tobytes()).digest()
+
+    def rules_for(self, choice: Choice | None) -> Maze:
+        if choice is None:
+            return self._own_rules
+        boards = choice.boards
+        starts = self._laid_out[boards] if self._texts else np.empty((0, 0), np.int64)
+        ends = np.frombuffer(choice.ends).copy()
+        return self._own_rules._replace(**_drawing_from(boards), starts=starts, ends=ends)
 
     def layout(self, board: int) -> str:
-        """The text of one board."""
-        state, rules = self._start_on(board), self.rules
+        if self._texts:
+            return self._texts[self.checked_board(board)]
+        state, rules = self.start_on(board), self.rules
         is_open = state[rules.first_row :][: rules.height, None] >> np.arange(rules.width) & 1
         symbols, things = (
             np.where(is_open, EMPTY, WALL),
@@ -125,12 +142,21 @@ class Mazes(Task):
         return as_text(symbols)
 
     def fixed(self, board: int) -> Pacman:
-        """The same game on one board, which can be enumerated."""
         return _fixed(self.layout(board), self.max_states, **self._ghost)
 
+    def game_on(self, board: int) -> str:
+        return f"Pacman {self._ghost}\n{self.layout(board)}"
+
+    def start_on(self, board: int) -> Array:
+        number, state = self.checked_board(board), self.blank_state()
+        if self._texts:
+            state[:] = self._laid_out[number]
+        else:
+            maze_rules.start_on(self.rules, number, state)
+        return state
+
     def states_on(self, board: int, fixed_states: Array) -> Array:
-        """Some states of `fixed(board)` as this task holds them."""
-        states = np.tile(self._start_on(board), (len(fixed_states), 1))
+        states = np.tile(self.start_on(board), (len(fixed_states), 1))
         states[:, : self.rules.first_home] = fixed_states
         return states
 
@@ -164,10 +190,20 @@ class Mazes(Task):
     def player_cell(self, state: Array) -> tuple[int, int]:
         return divmod(int(state[CELL]), self.rules.width)
 
-    def _start_on(self, board: int) -> Array:
-        state = self.blank_state()
-        maze_rules.start_on(self.rules, checks.integer("board", board, 0, N_BOARDS - 1), state)
-        return state
+
+def _generated_form(size: Any, food: Any, ghosts: Any) -> Form:
+    """Check the arguments of generated boards. None stands for the default of `maze`."""
+    size = (7, 7) if size is None else size
+    checks.numbers_within("size", size, MIN_SIDE, MAX_SIDE, 2)
+    height, width = (checks.integer(f"size[{k}]", size[k], 1) for k in range(2))
+    ghosts = checks.integer("ghosts", 1 if ghosts is None else ghosts, 0, MAX_GHOSTS)
+    food = checks.integer("food", 2 if food is None else food, 1)
+    if 1 + ghosts + food > (room := (height - 2) * (width - 2) // 2):
+        raise checks.GridnoiseError(
+            f"A board of size {height, width} has room for {room} things, Pacman among "
+            "them. Use less food, fewer ghosts or a larger size."
+        )
+    return Form((height, width), food, ghosts)
 
 
 @functools.lru_cache(maxsize=32)
@@ -187,14 +223,9 @@ def _cells(height: int, width: int) -> Array:
     return cells.T.ravel()
 
 
-def _checked_boards(boards: Any) -> tuple[Array, int, int, int]:
-    """The fields of `Maze` from `listed` to `count`."""
-    boards = range(N_BOARDS) if boards is None else boards
-    if not isinstance(boards, range | list | tuple | np.ndarray) or not np.size(boards[:1]):
-        raise checks.GridnoiseError(
-            f"boards must be a range or a list of board numbers, not {checks.shown(boards)}."
-        )
+def _drawing_from(boards: Boards) -> dict[str, Any]:
+    """Return the fields of `Maze` that name these boards."""
     if not isinstance(boards, range):
-        return checks.indices("boards", boards, N_BOARDS), 0, 0, len(boards)
-    checks.indices("boards", [boards[0], boards[-1]], N_BOARDS)
-    return np.empty(0, np.int64), boards[0], boards.step * (len(boards) > 1), len(boards)
+        return {"listed": boards, "start": 0, "stride": 0, "count": len(boards)}
+    numbers = {"start": boards[0], "stride": boards.step * (len(boards) > 1), "count": len(boards)}
+    return {"listed": np.empty(0, np.int64)} | numbers

@@ -1,0 +1,171 @@
+"""A vector wrapper that replays boards by priority, after Jiang et al. (2021)."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from gridnoise_gym import checks
+from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
+from gridnoise_gym.envs.vector import NoisyVectorEnv
+from gridnoise_gym.envs.wrappers import AnyVectorWrapper, has_wrapper
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.mdp.boards import BoardMDPs
+from gridnoise_gym.mdp.unwrap import peel_vector
+from gridnoise_gym.tasks.boards import with_boards
+
+_FIRST_EPISODES = 2  # after a single one, both stand-ins are 0 on every board
+_UPDATE_EPISODES = 256
+
+
+class BoardReplay(AnyVectorWrapper):
+    """Draws the boards of a vector env from a pool, by rank of priority and by staleness.
+
+    It learns from finished episodes alone, and sets new weights after every 256 of them. A reset
+    with a seed starts it anew.
+
+    Args:
+        envs: A native vector env of `PacmanNoisy-Mazes-v0`. The pool comes from the boards that
+            it draws from now. The wrapper calls its `set_boards`.
+        priority: `"regret"`: the exact optimum minus the recent mean return. `"best_return"`: the
+            best return seen, minus that mean. `"learnability"`: `p (1 - p)` for the recent rate of
+            wins. `"uniform"`: equal weights.
+        capacity: The most boards in the pool.
+        renewal: If the env has more boards than that: the new boards for each finished episode.
+            They replace those of the lowest priority.
+        temperature: The board of rank `r` has the weight `r ** (-1 / temperature)`.
+        staleness: The share of draws that go by the episodes since a board was last played.
+        memory: About how many of a board's episodes are recent.
+    """
+
+    keeps_mdp = True
+
+    def __init__(
+        self,
+        envs: VectorEnv[Any, Any, Any],
+        priority: str = "regret",
+        *,
+        capacity: int = 1000,
+        renewal: float = 0.01,
+        temperature: float = 1.0,
+        staleness: float = 0.3,
+        memory: int = 10,
+    ) -> None:
+        self.priority = checks.choice("priority", priority, PRIORITIES)
+        self.capacity = checks.integer("capacity", capacity, 1, 10**7)
+        self.renewal = checks.number("renewal", renewal, 0, 1)
+        self.temperature = checks.number("temperature", temperature, 0.01, 1000)
+        self.staleness = checks.number("staleness", staleness, 0, 1)
+        self.memory = checks.integer("memory", memory, 1)
+        self._native: NoisyVectorEnv = peel_vector(envs, "BoardReplay")
+        if has_wrapper(envs, BoardReplay):
+            raise checks.GridnoiseError(
+                "This env has a BoardReplay already, and can have only one."
+            )
+        own = with_boards(self._native.task, "BoardReplay").boards
+        self._boards = own if isinstance(own, range) else np.unique(own)
+        if priority == "regret":
+            BoardMDPs.of(envs, "BoardReplay").task.fixed(self._boards[0]).count_states("Regret")
+        super().__init__(envs)
+        self._returns = np.zeros(envs.num_envs)
+        self._records, self._weights = new_records(np.empty(0)), np.empty(0)
+
+    @property
+    def boards(self) -> Array:
+        """The numbers of the boards in the pool, in rising order; none before the first reset."""
+        return self._records["board"].copy()
+
+    @property
+    def priorities(self) -> Array:
+        """The priority of each of `boards`. Infinite, before a board's second episode."""
+        records = self._records
+        if self.priority == "regret":
+            self._solve()
+        is_new = (records["episodes"] < _FIRST_EPISODES) & (self.priority != "uniform")
+        return np.where(is_new, np.inf, PRIORITIES[self.priority](records))
+
+    @property
+    def weights(self) -> Array:
+        """The probability that a reset draws each of `boards`."""
+        return self._weights.copy()
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start episodes on boards from the pool."""
+        native = self._native
+        which = native.marked_by(options)
+        seeds = native.seeds_by_env(seed, which)
+        if not len(self._records) or (seeds and which.all()):
+            self._begin(np.random.default_rng([*seeds.values()] or None))
+        result = self.env.reset(seed=seed, options=options)
+        self._returns[which] = 0
+        return result
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Take a step in every env, and note the episodes that end."""
+        result = _, rewards, terminated, truncated, info = self.env.step(actions)
+        self._returns += rewards
+        if (ended := terminated | truncated).any():
+            last = info.get("final_info", info)
+            self._note(last["board"][ended], self._returns[ended], last["is_success"][ended])
+            self._returns[ended] = 0
+        return result
+
+    def _begin(self, generator: np.random.Generator) -> None:
+        self._generator, self._waiting, self._due = generator, 0, 0.0
+        self._context = self._native.shared_context
+        self._records = new_records(np.sort(self._draw(min(self.capacity, len(self._boards)))))
+        self._set_weights()
+
+    def _draw(self, count: int) -> Array:
+        """Return this many different boards of the env's own."""
+        places = self._generator.choice(len(self._boards), count, replace=False)
+        return np.array([self._boards[place] for place in places.tolist()], np.int64)
+
+    def _note(self, boards: Array, returns: Array, wins: Array) -> None:
+        records = self._records
+        places = np.searchsorted(records["board"], boards).clip(max=len(records) - 1)
+        in_pool = records["board"][places] == boards
+        records["idle"] += len(boards)
+        add_episodes(records, places[in_pool], returns[in_pool], wins[in_pool], self.memory)
+        self._waiting += len(boards)
+        if self._waiting >= _UPDATE_EPISODES:
+            if (context := self._native.shared_context) != self._context:
+                # Returns under the old noise say nothing against the new optimum.
+                self._context, self._records = context, new_records(records["board"])
+            self._renew()
+            self._set_weights()
+
+    def _solve(self) -> None:
+        """Find the optimum of each board that has enough episodes for a priority."""
+        records = self._records
+        due = (records["episodes"] >= _FIRST_EPISODES) & np.isnan(records["optimal"])
+        mdps, boards = BoardMDPs.of(self._native, "BoardReplay"), records["board"][due].tolist()
+        records["optimal"][due] = mdps.optimal(boards, self._native.workers)
+
+    def _ranking(self) -> Array:
+        """Return the places in the pool, from the highest priority down. Chance breaks ties."""
+        return np.lexsort((self._generator.random(len(self._records)), -self.priorities))
+
+    def _renew(self) -> None:
+        self._due, self._waiting = self._due + self.renewal * self._waiting, 0
+        records, count = self._records, min(int(self._due), len(self._records))
+        self._due %= 1
+        if count and len(self._boards) > len(records):
+            new = np.setdiff1d(self._draw(count), records["board"])
+            kept = records[self._ranking()[: len(records) - len(new)]]
+            self._records = np.sort(np.concatenate([kept, new_records(new)]), order="board")
+
+    def _set_weights(self) -> None:
+        size, idle = len(self._records), self._records["idle"]
+        weights = np.full(size, 1 / size)
+        if self.priority != "uniform":
+            weights[self._ranking()] = np.arange(1, size + 1) ** (-1 / self.temperature)
+            if (is_new := np.isinf(self.priorities)).any():
+                weights[is_new] = weights[is_new].mean()
+            weights /= weights.sum()
+            if idle.any():
+                weights += self.staleness * (idle / idle.sum() - weights)
+        self._native.set_boards(self.boards, weights)
+        self._weights = weights

@@ -1,0 +1,145 @@
+"""Tasks that draw one of many numbered boards at each reset, and the choice among those."""
+
+import abc
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gridnoise_gym import checks
+from gridnoise_gym.kernels.dice import cumulative
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.tasks.base import Task
+
+Boards = range | Array
+
+
+class Choice(NamedTuple):
+    """Checked boards to draw from, in a form that can be hashed and compared.
+
+    Attributes:
+        listed: A range, or the bytes of int64 numbers.
+        ends: The bytes of their cumulative probabilities; empty for equal ones.
+    """
+
+    listed: range | bytes
+    ends: bytes = b""
+
+    @property
+    def boards(self) -> Boards:
+        """Their numbers."""
+        listed = self.listed
+        return listed if isinstance(listed, range) else np.frombuffer(listed, np.int64).copy()
+
+
+class BoardTask(Task):
+    """A task with many boards. The last field of a state is its board's number.
+
+    Attributes:
+        n_boards: The boards that exist have the numbers below this.
+        own_boards: Those that its arguments name.
+        choice: What resets draw from in place of those, if anything.
+    """
+
+    n_boards: int
+    own_boards: Boards
+    choice: Choice | None = None
+
+    @abc.abstractmethod
+    def layout(self, board: int) -> str:
+        """Return the text of one board."""
+
+    @abc.abstractmethod
+    def fixed(self, board: int) -> Task:
+        """Return the same game on one board, which can be enumerated."""
+
+    @abc.abstractmethod
+    def game_on(self, board: int) -> str:
+        """Return a text that is equal wherever `fixed` gives the same game, in any such task."""
+
+    @abc.abstractmethod
+    def start_on(self, board: int) -> Array:
+        """Return the first state of an episode on one board."""
+
+    @abc.abstractmethod
+    def states_on(self, board: int, fixed_states: Array) -> Array:
+        """Return some states of `fixed(board)` as this task holds them."""
+
+    @abc.abstractmethod
+    def rules_for(self, choice: Choice | None) -> Any:
+        """Return the rules that draw from a choice; with None, from `own_boards`."""
+
+    @property
+    def boards(self) -> Boards:
+        """The boards that resets draw from."""
+        return self.choice.boards if self.choice else self.own_boards
+
+    def choosing(self, choice: Choice | None) -> Self:
+        """Return this task with another choice. It is a copy, since envs may share a task."""
+        other = copy.copy(self)
+        other.rules, other.choice = self.rules_for(choice), choice
+        return other
+
+    def checked_board(self, board: Any, name: str = "board") -> int:
+        """Return the number of a board that exists."""
+        return checks.integer(name, board, 0, self.n_boards - 1)
+
+    def checked_boards(self, boards: Any) -> Boards:
+        """Return a range or an array of at least one board, all of which exist."""
+        is_list = isinstance(boards, range | Sequence) or getattr(boards, "ndim", 0) == 1
+        if not is_list or isinstance(boards, str) or not len(boards[:1]):
+            raise checks.GridnoiseError(
+                f"boards must be a range or a list of board numbers, not {checks.shown(boards)}."
+            )
+        if not isinstance(boards, range):
+            return checks.indices("boards", boards, self.n_boards)
+        for place in (0, -1):
+            self.checked_board(boards[place], f"boards[{place}]")
+        return boards
+
+    def checked_choice(self, boards: Any, weights: Any = None) -> Choice:
+        """Return the choice of `set_boards`. It leaves out the boards whose weight is 0."""
+        numbers = self.checked_boards(boards)
+        if weights is None:
+            return Choice(numbers if isinstance(numbers, range) else numbers.tobytes())
+        shares = _checked_weights(weights, len(numbers))
+        kept = np.asarray(numbers, np.int64)[shares > 0]
+        return Choice(kept.tobytes(), cumulative(shares[shares > 0] / shares.max()).tobytes())
+
+
+def _checked_weights(weights: Any, count: int) -> Array:
+    try:
+        array = np.asarray(weights)
+    except ValueError:
+        array = np.empty(0, object)
+    if array.shape != (count,) or array.dtype.kind not in "biuf":
+        raise checks.GridnoiseError(
+            f"weights must be {count:,} numbers, one for each board, not {checks.shown(weights)}."
+        )
+    for bad in np.flatnonzero(~(np.isfinite(array) & (array >= 0)))[:1]:
+        raise checks.GridnoiseError(
+            f"weights[{bad}] must be a finite number of at least 0, not {array[bad]}."
+        )
+    if not array.any():
+        raise checks.GridnoiseError("All weights are 0. At least one board needs a positive one.")
+    return array.astype(float)
+
+
+def with_boards(task: Task, user: str) -> BoardTask:
+    """Return a task that has boards to choose from, or raise an error that names `user`."""
+    if not isinstance(task, BoardTask):
+        raise checks.GridnoiseError(
+            f"{user} needs an env that draws a board at each reset, such as PacmanNoisy-Mazes-v0. "
+            "This one has a single board."
+        )
+    return task
+
+
+def is_among(boards: Boards, others: Boards) -> bool:
+    """Return whether all `boards` are among the `others`, without listing a long range."""
+    if not isinstance(others, range):
+        fits = not isinstance(boards, range) or len(boards) <= len(others)
+        return fits and bool(np.isin(boards, others).all())
+    telling = [*boards[:2], *boards[-1:]] if isinstance(boards, range) else boards.tolist()
+    return all(board in others for board in telling)
