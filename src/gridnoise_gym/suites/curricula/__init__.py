@@ -1,0 +1,1 @@
+"""Replaying boards by their exact regret, and by its usual stand-ins."""

@@ -1,0 +1,171 @@
+"""How well stand-ins rank boards by regret, and whether replay by exact regret trains better."""
+
+import functools
+import math
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from gridnoise_gym import checks
+from gridnoise_gym.agents.policies import Policy
+from gridnoise_gym.analysis import statistics
+from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
+from gridnoise_gym.envs.selectors import ContextSchedule
+from gridnoise_gym.experiments import conditions, config
+from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.kernels.threads import check_stop
+from gridnoise_gym.tasks.boards import with_boards
+from gridnoise_gym.training import boards
+from gridnoise_gym.training.budget import Checkpoints
+from gridnoise_gym.training.entries import LearnerEntry
+from gridnoise_gym.training.scoring import Scorer
+from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
+from gridnoise_gym.training.worlds import World, make_env
+
+UNIFORM, REGRET = "uniform", "regret"
+STAGES = {"early": 0.1, "late": 1.0}  # shares of the steps
+RANKERS = (*(name for name in PRIORITIES if name != UNIFORM), "failure_rate")
+METRICS = ("mean_score", "worst_tenth")
+_SAMPLED_EPISODES = 0  # only learners whose returns are exact take part
+
+
+class Curricula(Experiment):
+    """One learner under each priority of `BoardReplay`. Uniform draws are the first case."""
+
+    cases: list[LearnerEntry]
+    kind, job_size = "curricula", 1
+    defaults: ClassVar[dict[str, Any]] = {
+        "env": "PacmanNoisy-Mazes-v0",
+        "learner": "vector_ppo",
+        "priorities": list(RANKERS[:-1]),
+        "steps": 1_000_000,
+        "training_boards": 500,
+        "test_boards": 100,
+        "ranked_boards": 100,
+        "episodes": 10,
+    }
+
+    def read(self, folder: Path) -> None:
+        self.n_training = self.whole("training_boards", 3, 10**5)
+        self.n_test = self.whole("test_boards", 1, 10**4)
+        self.n_ranked = min(self.whole("ranked_boards", 3, 10**4), self.n_training)
+        self.episodes, steps = self.whole("episodes", 2, 1000), self.whole("steps", 10)
+        self.checkpoints = [round(share * steps) for share in STAGES.values()]
+        priorities = config.choices("priorities", self.settings["priorities"], PRIORITIES)
+        with config.within("learner"):
+            name, algorithm, given = config.learner_entry(self.settings["learner"], "vector_ppo")
+            checks.choice("algorithm", algorithm, ["vector_ppo"])
+            if given.pop("replay", None) is not None:
+                raise checks.GridnoiseError("priorities sets replay. Leave it out here.")
+            self.cases = [
+                LearnerEntry(priority, algorithm, given | {"replay": priority})
+                for priority in dict.fromkeys([UNIFORM, *priorities])
+            ]
+        with config.within("env"):
+            entry = conditions.read_env(self.settings["env"], folder)
+            if "boards" in entry:
+                raise checks.GridnoiseError("training_boards sets the boards. Leave them out here.")
+            self.task = with_boards(World(entry).task, "A curriculum")
+        with config.within("training_boards"):
+            world = World({"noise_seed": 0} | entry | {"boards": range(self.n_training)})
+        self.world = world.preferring(self.cases[0].obs_type)
+        learner = self.cases[0].entry | {"name": name}
+        del learner["replay"]
+        self.settings.update(env=entry, learner=learner, priorities=priorities)
+
+    @functools.cached_property
+    def test_boards(self) -> list[int]:
+        """The first boards after those of training that have none of their walls."""
+        return boards.unseen_boards(self.task, range(self.n_training), self.n_test)
+
+    def check_case(self, case: int) -> None:
+        learner = self.cases[case]
+        learner.check(make_env(self.world.entry))
+        self.task.fixed(self.test_boards[0]).count_states("An exact regret")
+        checks.integer("vector_envs", learner.vector_envs, 1, self.checkpoints[0])
+
+    def needs_process(self, case: int) -> bool:
+        return True
+
+    def run_group(self, case: int, group: Group) -> Arrays:
+        env, seeds = make_env(self.world.entry), group.seeds.tolist()
+        found: dict[str, list[Any]] = {"unseen": [], "ranked": []}
+
+        def exact(policy: Policy, numbers: Any) -> Array:
+            """Return the optimum, the regret and the score, by `[figure, board]`."""
+            rows = []
+            for scorer in boards.board_scorers(env, numbers, _SAMPLED_EPISODES):
+                check_stop(group.stop)
+                rows.append(_figures(scorer, policy))
+            return np.array(rows).T
+
+        def look(number: int, k: int, policy: Policy) -> None:
+            if case == 0:
+                optimal, regret, _ = exact(policy, range(self.n_ranked))
+                seed = seeds[number] + ((k + 1) << 48)
+                found["ranked"].append([regret, *self._estimates(env, policy, optimal, seed)])
+            if k == len(STAGES) - 1:
+                found["unseen"].append(exact(policy, self.test_boards)[1:])
+
+        plan = Curriculum(ContextSchedule({0: {}}, "steps")), Checkpoints(self.checkpoints, "steps")
+        trainer_for(self.cases[case], self.world).train(group, *plan, look)
+        regrets, scores = np.swapaxes(found["unseen"], 0, 1)
+        ranked = np.reshape(found["ranked"], (len(seeds), len(STAGES), 1 + len(RANKERS), -1))
+        return {"regrets": regrets, "scores": scores, "ranked": ranked}
+
+    def _estimates(self, env: Any, policy: Policy, optimal: Array, seed: int) -> list[Array]:
+        """Return each of `RANKERS` for each ranked board, as `BoardReplay` would estimate it."""
+        records = new_records(np.arange(self.n_ranked))
+        places = records["board"].repeat(self.episodes)
+        returns, wins = np.zeros(len(places)), np.zeros(len(places), bool)
+        evaluator = boards.evaluator_on(env, range(self.n_ranked), len(places))
+        for step in evaluator.steps(policy.actor(seed), seed, options={"board": places}):
+            returns[step.playing] += step.rewards
+            wins[step.playing] = step.won
+        records["optimal"] = optimal
+        add_episodes(records, places, returns, wins, self.episodes)
+        # Rounding keeps boards with equal counts of wins tied.
+        records["win_rate"] = records["win_rate"].round(9)
+        found = [PRIORITIES[name](records).round(9) for name in RANKERS[:-1]]
+        return [*found, 1 - records["win_rate"]]
+
+    def tabulate(self, case: int, results: Arrays) -> Tables:
+        who, scores = [{"priority": self.cases[case].name}], pd.DataFrame(results["scores"])
+        tenth = math.ceil(self.n_test / 10)
+        worst = scores.apply(lambda row: row.nsmallest(tenth).mean(), axis=1)
+        metrics = dict(zip(METRICS, map(np.array, (scores.mean(axis=1), worst)), strict=True))
+        tables = statistics.tables(results["seeds"], metrics, who)
+        numbers = statistics.axis("board", self.test_boards)
+        tables["boards"] = statistics.summarise(results["regrets"], REGRET, who, numbers)
+        if case == 0:
+            by_stage = results["ranked"].reshape(-1, *results["ranked"].shape[2:])
+            fits = [pd.DataFrame(each.T).corr("spearman").iloc[0, 1:] for each in by_stage]
+            axes = statistics.axis("stage", STAGES), statistics.axis("ranker", RANKERS)
+            by_agent = np.reshape(fits, (len(scores), -1))
+            tables["ranking"] = statistics.summarise(by_agent, "rank_correlation", *axes)
+        return tables
+
+    def across_cases(self, tables: Tables) -> Tables:
+        """Add the lead of replay by regret over each other priority, paired by seed."""
+        if not tables or REGRET not in set(tables["agents"]["priority"]):
+            return tables
+        wide = tables["agents"].pivot(index="agent_number", columns="priority", values=[*METRICS])
+        others = [each.name for each in self.cases if each.name != REGRET]
+        leads = {
+            metric: wide[metric][others].rsub(wide[metric][REGRET], axis=0).to_numpy()
+            for metric in METRICS
+        }
+        gaps = statistics.summarise_all(leads, statistics.axis("over", others))
+        gaps["p"], gaps["verdict"] = statistics.corrected_verdicts(gaps)
+        return tables | {"gaps": gaps}
+
+    def headline(self, tables: Tables) -> pd.DataFrame:
+        return statistics.spread(tables["summary"], ["priority"], "metric", 3)
+
+
+def _figures(scorer: Scorer, policy: Policy) -> tuple[float, float, float]:
+    value, _ = scorer.value_of(policy)
+    return scorer.optimal, scorer.optimal - value, scorer.score(value)
