@@ -32,13 +32,14 @@ plugins:
             docstring_section_style: list
             docstring_options: { warnings: false }
 nav:
-  - Start: [Overview: index.md, tutorial.md, noise.md, benchmark.md, findings.md, claims.md]
+  - Start: [Overview: index.md, tutorial.md, noise.md, benchmark.md, deep-benchmark.md, findings.md, claims.md]
   - Tasks: [pacman.md, breakout.md, pong.md, eaters.md, two-stage.md, loca.md, dsf.md]
   - Guides:
       - contexts.md
       - exact.md
       - agents.md
       - deep-rl.md
+      - curricula.md
       - own-learner.md
       - own-task.md
       - experiments.md

@@ -140,3 +140,10 @@ def test_unseen_boards(run):
     shown = re.search(r"```py\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)[1]
     script = (ROOT / "examples/unseen_boards.py").read_text()
     assert [line for line in shown.splitlines() if line not in script] == ["steps = 2_000_000"]
+
+
+def test_single_file_ppo(run):
+    variables, ((score,),) = run("single_file_ppo", 60_000)
+    env = gym.make(**variables["game"])
+    assert score == round(gn.score_on_boards(variables["agent"], env, range(5))["score"].mean(), 2)
+    assert score > 0.1

@@ -24,7 +24,7 @@ def matrices(agents: pd.DataFrame, cells: Sequence[Cell]) -> dict[str, dict[str,
         wide = rows.pivot(index="agent_number", columns=["track", "cell"], values="score")
         for track, by_name in found.items():
             wanted = [(cell.track, cell.name) for cell in cells if track in (cell.track, OVERALL)]
-            if set(wanted) <= set(wide) and len(whole := wide[wanted].dropna()):
+            if wanted and set(wanted) <= set(wide) and len(whole := wide[wanted].dropna()):
                 by_name[name] = whole.to_numpy().round(_DIGITS)
     return {track: by_name for track, by_name in found.items() if by_name}
 

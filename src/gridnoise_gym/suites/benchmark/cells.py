@@ -135,23 +135,23 @@ _CROSSROADS, _ALL_BRICKS = {"id": "PacmanNoisy-Crossroads-v0"}, {"id": "Breakout
 _NINE = _MAZES | {"size": (9, 9), "food": 3}
 _NARROW = _NINE | {"obs_type": "egocentric", "view_radius": 1}
 _HUNTER = {"ghost": "directional", "ghost_bias": 0.9}
-_SLIP, _ALL = {"slip": 0.2}, 1_000_000
+_SLIP, _FIXED_JUMPS, _ALL = {"slip": 0.2}, {"mean": 0.3, "branching": 1}, 1_000_000
 
 _CELLS_2 = (
     Cell("learning", "crossroads", _CROSSROADS, _SLIP, _ALL),
-    Cell("learning", "breakout", _ALL_BRICKS, _SLIP, _ALL),
-    Cell("learning", "pong", _PONG, {"mean": 0.3, "branching": 1}, _ALL),
+    Cell("learning", "breakout", _ALL_BRICKS, {"mean": 0.03}, _ALL),
+    Cell("learning", "pong", _PONG, _FIXED_JUMPS | {"slip": 0.3}, _ALL),
     Cell("robustness", "slip", _NINE, {"slip": 0.5}, _ALL, _ALL),
-    Cell("robustness", "jumps", _NINE, {"mean": 0.3}, _ALL, _ALL),
+    Cell("robustness", "jumps", _NINE, _FIXED_JUMPS, _ALL, _ALL),
     Cell("robustness", "hunter", _NINE, {}, _ALL, _ALL, tested=_HUNTER),
-    Cell("adaptation", "branching", _PACMAN, {"mean": 0.3, "branching": 1}, _ALL, 750_000),
-    Cell("adaptation", "density", _PONG, {"mean": 3, "density": 0.25}, _ALL, 750_000),
+    Cell("adaptation", "branching", _PACMAN, _FIXED_JUMPS, _ALL, 900_000),
+    Cell("adaptation", "density", _PACMAN, {"mean": 3, "density": 0.25}, _ALL, 900_000),
     Cell("boards", "few", _NINE, _SLIP, _ALL, boards=range(16)),
     Cell("boards", "many", _NINE, _SLIP, _ALL, boards=range(200)),
     Cell("boards", "narrow", _NARROW, _SLIP, _ALL),
 )
 # The first after the training boards whose walls, in any rotation or reflection, none of those has.
-_UNSEEN = tuple(board for board in range(10_000, 10_025) if board not in (10013,))
+_UNSEEN = tuple(board for board in range(10_000, 10_025) if board != 10_013)
 
 VERSIONS = {
     1: Version(_CELLS_1, 1, range(200), range(200, 250), n_checkpoints=5, episodes=2000),
