@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.study import schema
+from gridnoise_gym.study import damage, schema
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.editions import differences
 from gridnoise_gym.study.screens import Json
@@ -46,10 +46,9 @@ def writing(path: Path, study: Json, earlier: Iterable[Json] = ()) -> Iterator[D
         lock = filelock.FileLock(f"{path.resolve()}.lock").acquire(blocking=False)
     except filelock.Timeout:
         raise GridnoiseError(f"Another server is writing into {path}.") from None
-    with lock, _connected(path, "rwc") as connection:
-        if not connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+    with lock, _checked(path, "rwc") as connection:
+        if _is_empty(connection):
             schema.create(connection, study)
-        _check_format(connection, path)
         store = Database(connection)
         differing = differences(store.stored, study)
         if differing and all(differences(store.stored, edition) for edition in earlier):
@@ -76,12 +75,27 @@ def in_memory(study: Json) -> Iterator[Database]:
         yield Database(connection)
 
 
-@contextlib.contextmanager
-def _existing(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+def _existing(path: Path, mode: str) -> contextlib.AbstractContextManager[sqlite3.Connection]:
     if not path.is_file():
         raise GridnoiseError(f"{path} is not a file. Give the --db of gridnoise study serve.")
+    return _checked(path, mode)
+
+
+@contextlib.contextmanager
+def _checked(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    """Connect to a sound database of a study, or in the mode `rwc` also to an empty one."""
+    has_log = path.exists() and Path(f"{path.resolve()}-wal").exists()
+    if has_log and not path.stat().st_size:  # SQLite would delete the log
+        raise _damaged(path, "it is empty, but has a log")
+    # A connection that may write would move the log into a damaged file as it closes.
+    with _connected(path, "ro" if has_log else mode) as connection:
+        if fault := damage.in_file(connection, path):
+            raise _damaged(path, fault)
+        if not (mode == "rwc" and _is_empty(connection)):
+            _check_format(connection, path)
+            if fault := damage.in_data(connection):
+                raise _damaged(path, fault)
     with _connected(path, mode) as connection:
-        _check_format(connection, path)
         yield connection
 
 
@@ -92,7 +106,20 @@ def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
         with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1)) as connection:
             yield connection
     except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+            raise _damaged(path, str(error)) from None
         raise GridnoiseError(f"{path} cannot be used as a study's database: {error}.") from None
+
+
+def _damaged(path: Path, fault: str) -> GridnoiseError:
+    return GridnoiseError(
+        f"{path} is damaged ({fault}), and was left as it is. Use a backup, or copy the file "
+        "again from the server, with any -wal file beside it."
+    )
+
+
+def _is_empty(connection: sqlite3.Connection) -> bool:
+    return not connection.execute("SELECT 1 FROM sqlite_master").fetchall()
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:
