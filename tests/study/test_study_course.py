@@ -181,6 +181,53 @@ def test_a_released_id_goes_on_with_its_game_in_one_other_browser(path):
     assert query(path, "SELECT count(*) FROM participants") == [(1,)]
 
 
+@pytest.mark.parametrize("name", ["assignmentId", "SESSION_ID"])
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_code_is_earned_for_the_last_submission_before_the_end(path, name, is_stored):
+    study = study_of(SHORT, questionnaires=[ABOUT], stored_parameters=[name] * is_stored)
+    token = "a" * 32
+    with open_roster(path, study) as roster:
+
+        def ask(route, submission):
+            return route(token, "w", True, {name: submission})
+
+        ask(roster.join, "expired-1")
+        assert [ask(roster.check, f"expired-{k}")["joined"] for k in (1, 2)] == [True, False]
+        ask(roster.join, "expired-2")
+        with roster.visit(token) as person:
+            person.step(1, 0, EAST, None)
+        assert ask(roster.join, "paid")["form"] == "about"
+        with roster.visit(token) as person:
+            code = person.answer("about", 1, {"age": 30})["completion_code"]
+        for _ in ("in the same browser", "and once the id is released"):
+            for route in (roster.check, roster.join):
+                with pytest.raises(RefusedError, match="already taken part"):
+                    ask(route, "expired-2")
+            assert ask(roster.join, "paid")["completion_code"] == code
+            command("study", "release", "--db", path, "--participant", "w")
+    (row,) = rows_of(export(path)[0] / "participants.csv")
+    assert list(row.items())[7:] == [(name, "paid")] * is_stored
+    assert (b"paid" in path.read_bytes()) == is_stored
+
+
+def test_a_stored_assignment_counts_in_a_database_that_has_no_digest_of_it(path):
+    with open_roster(path, study_of(SHORT, stored_parameters=["assignmentId"])) as roster:
+        token = Script(roster, "w").finish(EAST).token
+        query(path, "UPDATE participants SET parameters = json_object('assignmentId', 'A1')")
+        assert roster.check(token, "w", True, {"assignmentId": "A1"})["joined"]
+        with pytest.raises(RefusedError, match="already taken part"):
+            roster.check(token, "w", True, {"assignmentId": "A2"})
+
+
+def test_a_request_that_comes_second_is_dropped_unless_it_repeats_the_first(path):
+    with open_roster(path, study_of({"id": "DSFNoisy-v0", "inflow": [1]}, quiz=QUIZ)) as roster:
+        script = Script(roster)
+        requests = [("answer", "quiz", 1, {"q1": way}) for way in ("East", "East", "West", "Up")]
+        requests += [("step", 1, 0, *each) for each in ((0.1, 5), (0.1, 5), (0.2, 5), (0.1, 6))]
+        dropped = ["dropped" in script.ask(*request) for request in requests]
+    assert dropped == [False, False, True, True] * 2
+
+
 @pytest.mark.parametrize(("refill_after", "expected"), [(None, [1]), (10, [1, 2, 3])])
 def test_a_place_that_is_given_up_goes_to_the_next(path, monkeypatch, refill_after, expected):
     now = [0.0]

@@ -60,7 +60,9 @@ class _Answers(_Body):
 
 
 class _Event(_Body):
-    event: Literal["load", "blur", "focus", "hidden", "visible", "pause", "resume"]
+    event: Literal[
+        "load", "blur", "focus", "hidden", "visible", "pause", "resume", "slow", "offline", "online"
+    ]
     browser_at: float = Field(ge=0, le=9e9)
     game: int | None = Field(None, ge=0, le=2**53)
     step: int | None = Field(None, ge=0, le=2**53)

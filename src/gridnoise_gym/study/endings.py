@@ -31,6 +31,7 @@ _WORDS = {
     ),
     DECLINED: ("You have chosen not to take part.", "Nothing about you has been stored."),
 }
+_WITHDRAWN_LATE = "You have withdrawn your data after the study had ended. You keep your code."
 _STANDS_IN = {OUT_OF_TIME: COMPLETED, FAILED_QUIZ: SCREENED_OUT}
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 
@@ -95,7 +96,8 @@ def random_code() -> str:
 def describe(study: Json, status: str, code: str | None, earned: str | None = None) -> Json:
     """The last page. `earned` is the ending that someone had reached before they withdrew."""
     happened, data = _WORDS[status]
-    text = _settings(study, status).get("text", happened)
+    # The study's own words are for those who stop early, and may ask them to give up their pay.
+    text = _WITHDRAWN_LATE if earned else _settings(study, status).get("text", happened)
     debrief = "" if status == DECLINED else study["debrief"]
     way_back = _settings(study, earned or status)
     redirect = way_back.get("redirect")

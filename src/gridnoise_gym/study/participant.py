@@ -1,8 +1,10 @@
 """One participant's way through a study. The database holds all of it; this is a working copy."""
 
+import contextlib
 import functools
 import time
 
+from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.study import course, endings, forms, texts
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import FAILED_QUIZ, FINISHED, PLAYING, SCREENED_OUT, WITHDRAWN
@@ -16,7 +18,8 @@ MAX_EVENTS = 10_000  # of one participant
 class Participant:
     """One participant. Call its methods in a transaction, and discard it if that fails.
 
-    A request that does not fit the moment, such as one that is repeated, changes nothing.
+    A request that does not fit the moment, such as one that is repeated, changes nothing. If
+    what it brought is not what is stored, as when another tab was first, its state has `dropped`.
     """
 
     def __init__(self, store: Database, subject: int) -> None:
@@ -50,14 +53,14 @@ class Participant:
     def step(self, game: int, step: int, answer: float, response_ms: float | None) -> Json:
         """Act in the game that has had `step` steps."""
         if not (sitting := self._awaiting(game, step)):
-            return self.state()
+            return self._unmoved(self._has_step(game, step + 1, answer, response_ms))
         sitting.step(answer, response_ms)
         return self._after_step(sitting)
 
     def miss(self, game: int, step: int) -> Json:
         """Let the deadline pass in the game that has had `step` steps."""
         if not (sitting := self._awaiting(game, step)):
-            return self.state()
+            return self._unmoved(self._has_step(game, step + 1, 0, None))
         sitting.miss()
         return self._after_step(sitting)
 
@@ -72,7 +75,7 @@ class Participant:
         due = self._form_due()
         if due is None or (due.form["name"], due.attempt) != (form, attempt):
             self._at_form = due is not None
-            return self.state()
+            return self._unmoved(self._has_answers(form, attempt, answers))
         given, failed = forms.checked_answers(due.form, answers), False
         for question in due.form["questions"]:
             own = given[question["name"]]
@@ -107,7 +110,7 @@ class Participant:
         return self.state()
 
     def log(self, event: str, browser_at: float, game: int | None, step: int | None) -> Json:
-        """Note a change of focus or a pause, if the study logs those and is still being played."""
+        """Note a pause, or a change of focus or connection, if the study logs those and is on."""
         store, subject = self._store, self._subject
         if store.study["log_focus"] and self._status == PLAYING:
             store.rows(
@@ -120,6 +123,29 @@ class Participant:
     def _row(self) -> Json:
         (row,) = self._store.rows("SELECT * FROM participants WHERE subject = ?", self._subject)
         return dict(row)
+
+    def _unmoved(self, is_repeat: bool) -> Json:
+        return self.state() | ({} if is_repeat else {"dropped": True})
+
+    def _has_step(self, game: int, step: int, answer: float, response_ms: float | None) -> bool:
+        sitting = self._sitting if self._status != WITHDRAWN else None
+        if not sitting or game != sitting.number or not 0 < step <= sitting.game.now.steps:
+            return False
+        query = "SELECT action, response_ms FROM steps WHERE subject = ? AND game = ? AND step = ?"
+        (row,) = self._store.rows(query, self._subject, game, step)
+        with contextlib.suppress(GridnoiseError):
+            return tuple(row) == (sitting.game.screen.action(answer), response_ms)
+        return False
+
+    def _has_answers(self, name: str, attempt: int, answers: Json) -> bool:
+        query = "SELECT * FROM answers WHERE subject = ? AND form = ?"
+        rows = self._store.rows(query, self._subject, name)
+        stored = {row["question"]: row["answer"] for row in rows if row["attempt"] == attempt}
+        for form in forms.forms_at(self._store.study, forms.START, forms.AFTER_PRACTICE, forms.END):
+            if form["name"] == name:
+                with contextlib.suppress(GridnoiseError):
+                    return forms.checked_answers(form, answers) == stored
+        return False
 
     def _at(self, game: int) -> Sitting | None:
         sitting = self._sitting if self._status == PLAYING else None

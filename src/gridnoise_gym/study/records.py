@@ -9,7 +9,7 @@ import pandas as pd
 from gridnoise_gym.analysis.reading import SCRIPTED
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.levels import completed, level_columns
-from gridnoise_gym.study import store
+from gridnoise_gym.study import store, submissions
 from gridnoise_gym.study.endings import DELETED, WITHDRAWN
 from gridnoise_gym.study.screens import Json
 
@@ -115,6 +115,7 @@ def read_records(path: Path, scripted: bool = False) -> Records:
         games.insert(games.columns.get_loc("return"), column, values)
     typed = {name: _typed(frame, SCRIPTED if scripted else "") for name, frame in frames.items()}
     kept = pd.DataFrame(list(map(json.loads, parameters)), dtype=object)
+    kept = kept.drop(columns=submissions.DIGEST, errors="ignore")
     taken = {name: f"{name}_parameter" for name in typed["participants"]}
     typed["participants"] = typed["participants"].join(kept.rename(columns=taken))
     typed["events"] = typed["events"].astype({"game": "Int64", "step": "Int64"})

@@ -3,11 +3,12 @@
 import contextlib
 import hashlib
 import re
+import sqlite3
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
-from gridnoise_gym.study import links, places
+from gridnoise_gym.study import links, places, submissions
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import PLAYING
 from gridnoise_gym.study.limits import Allowances, RefusedError
@@ -44,18 +45,25 @@ class Roster:
     def check(
         self, token: str, participant_id: str | None, scripted: bool, parameters: dict[str, str]
     ) -> Json:
-        """Refuse a link now that `join` would refuse after the consent. Nothing is stored."""
+        """Refuse a link now that `join` would refuse after the consent. Nothing is stored.
+
+        Someone can have data `stored` and yet not have `joined`: their id was released, or their
+        link is for a new submission.
+        """
         self._requests.spend(_hash(token))
         participant_id = links.checked_id(participant_id)
         if links.is_preview(participant_id, parameters):
-            return {"preview": True, "joined": False}
-        joined = self._has_joined(token, participant_id)
+            return {"preview": True, "joined": False, "stored": False}
+        own = self._own(token, participant_id)
+        person = own or self._released(participant_id, parameters)
+        moves = person is not None and submissions.is_another(self.store, person, parameters)
+        joined = own is not None and not moves
         if not joined:
             self._require_id(participant_id)
             links.kept_parameters(self.store.study, parameters)
-            if self._released(participant_id) is None:
-                self._free_place(_source(scripted))
-        return {"preview": False, "joined": joined}
+        if person is None:
+            self._free_place(_source(scripted))
+        return {"preview": False, "joined": joined, "stored": person is not None}
 
     def join(
         self,
@@ -66,12 +74,13 @@ class Roster:
     ) -> Json:
         """Enrol someone who has consented, unless their token is known. Returns their state."""
         self._requests.spend(_hash(token))
-        participant_id = links.checked_id(participant_id)
-        if not self._has_joined(token, participant_id):
-            if not _TOKEN.fullmatch(token):
-                raise RefusedError(401, "The token must be 32 to 64 random hexadecimal digits.")
-            with self.store.connection:
-                self._enrol(token, participant_id, scripted, parameters or {})
+        participant_id, parameters = links.checked_id(participant_id), parameters or {}
+        with self.store.connection:
+            own = self._own(token, participant_id)
+            person = own or self._enrol(token, participant_id, scripted, parameters)
+            if person and submissions.is_another(self.store, person, parameters):
+                _refuse_preview(participant_id, parameters)
+                submissions.move(self.store, person, parameters)
         with self._participant(_hash(token)) as participant:
             return participant.state()
 
@@ -88,7 +97,11 @@ class Roster:
             self.store.rows("BEGIN IMMEDIATE")
             query = "SELECT subject FROM participants WHERE token_hash = ?"
             if not (rows := self.store.rows(query, token_hash)):
-                raise RefusedError(401, "This browser has not joined the study.")
+                raise RefusedError(
+                    401,
+                    "This browser has not joined the study, or the researchers have since "
+                    "released or deleted its id. Please open your link again.",
+                )
             subject = rows[0][0]
             participant = self._present.pop(subject, None) or Participant(self.store, subject)
             yield participant
@@ -96,12 +109,12 @@ class Roster:
         if len(self._present) > _MOST_IN_MEMORY:
             self._present.popitem(last=False)
 
-    def _has_joined(self, token: str, participant_id: str | None) -> bool:
-        query = "SELECT participant_id IS ? FROM participants WHERE token_hash = ?"
+    def _own(self, token: str, participant_id: str | None) -> sqlite3.Row | None:
+        query = "SELECT participant_id IS ?, * FROM participants WHERE token_hash = ?"
         rows = self.store.rows(query, participant_id, _hash(token))
         if rows and participant_id is not None and not rows[0][0]:
             raise RefusedError(409, "This token belongs to another participant id.")
-        return bool(rows)
+        return rows[0] if rows else None
 
     def _require_id(self, participant_id: str | None) -> None:
         study = self.store.study
@@ -112,16 +125,26 @@ class Roster:
                 f"given, with its part “{study['id_parameters'][0]}=…”.",
             )
 
-    def _released(self, participant_id: str | None) -> int | None:
-        """The subject whose id this is, if it has been released for another browser."""
-        query = "SELECT subject, token_hash FROM participants WHERE participant_id = ?"
-        for subject, token_hash in self.store.rows(query, participant_id):
-            if token_hash.startswith(UNBOUND):
-                return int(subject)
+    def _released(
+        self, participant_id: str | None, parameters: dict[str, str]
+    ) -> sqlite3.Row | None:
+        """The participant whose id this is, if it has been released for another browser."""
+        query = "SELECT * FROM participants WHERE participant_id = ?"
+        for person in self.store.rows(query, participant_id):
+            if person["token_hash"].startswith(UNBOUND):
+                return person
+            submissions.is_another(self.store, person, parameters)  # that refusal comes first
+            # A browser keeps one storage for a page in a tab, and another for it in a frame.
+            where = (
+                "go back to where you began: the task on MTurk's own page, or the tab that you "
+                "used. A browser keeps the two apart, so one cannot take over from the other"
+                if parameters.get("assignmentId")
+                else "open the link in the browser in which you began"
+            )
             raise RefusedError(
                 409,
-                "This participant id is in use. To continue, open the link in the browser in "
-                "which you began. If you cannot, ask the researchers to release your id.",
+                "This participant id is in use, and what was done with it is stored. To continue "
+                f"or to withdraw, {where}. If you cannot, ask the researchers to release your id.",
             )
         return None
 
@@ -134,20 +157,20 @@ class Roster:
 
     def _enrol(
         self, token: str, participant_id: str | None, scripted: bool, parameters: dict[str, str]
-    ) -> None:
+    ) -> sqlite3.Row | None:
+        """Give the token to a new participant, or else to a released one, who is returned."""
         store, source = self.store, _source(scripted)
-        if links.is_preview(participant_id, parameters):
-            raise RefusedError(403, "This link is a preview, so it cannot take part.")
+        if not _TOKEN.fullmatch(token):
+            raise RefusedError(401, "The token must be 32 to 64 random hexadecimal digits.")
+        _refuse_preview(participant_id, parameters)
         if not scripted:  # a program that tries the routes needs no id
             self._require_id(participant_id)
-        if (subject := self._released(participant_id)) is not None:
-            if store.rows(
-                "SELECT 1 FROM participants WHERE subject = ? AND source != ?", subject, source
-            ):
+        if person := self._released(participant_id, parameters):
+            if person["source"] != source:
                 raise RefusedError(409, "A script and a person cannot share a participant id.")
-            store.update_participant(subject, token_hash=_hash(token))
-            return
-        kept, place = links.kept_parameters(store.study, parameters), self._free_place(source)
+            store.update_participant(person["subject"], token_hash=_hash(token))
+            return person
+        kept, place = submissions.stored_of(store.study, parameters), self._free_place(source)
         self._joins.spend(source)
         ((arrival,),) = store.rows("SELECT count(*) FROM participants WHERE source = ?", source)
         subject = store.insert(
@@ -162,6 +185,12 @@ class Roster:
         )
         for block in plan(store.study, arrival, place):
             store.insert("blocks", subject=subject, **block._asdict())
+        return None
+
+
+def _refuse_preview(participant_id: str | None, parameters: dict[str, str]) -> None:
+    if links.is_preview(participant_id, parameters):
+        raise RefusedError(403, "This link is a preview, so it cannot take part.")
 
 
 def _source(scripted: bool) -> str:
