@@ -136,7 +136,7 @@ def server(*arguments):
 
 
 @contextlib.contextmanager
-def served(path, study, max_participants=1000):
+def served(path, study, max_participants=1000, port=0):
     """The URL of a study that a thread serves. That starts far sooner than a process."""
     started = Future()
 
@@ -149,7 +149,7 @@ def served(path, study, max_participants=1000):
         except Exception as error:
             started.set_exception(error)
 
-    with servers.listening("127.0.0.1", 0) as (listener, url):
+    with servers.listening("127.0.0.1", port) as (listener, url):
         thread = threading.Thread(target=run, args=[listener])
         thread.start()
         web = started.result()
@@ -204,15 +204,36 @@ def start(page, url):
 
 @contextlib.contextmanager
 def delayed(page):
-    """No request leaves the page until the block is over, however slow this machine is."""
+    """No request leaves the page until the block is over, and none is late on a slow machine."""
     page.evaluate(
         """() => {
             const real = fetch, gate = new Promise((resolve) => { window.openGate = resolve; });
             window.fetch = async (...parts) => (await gate, real(...parts));
+            const timer = setTimeout;
+            window.setTimeout = (act, ms) => (ms < 1000 ? timer(act, ms) : 0);
+            gate.then(() => { window.setTimeout = timer; });
         }"""
     )
     yield
     page.evaluate("openGate()")
+
+
+@contextlib.contextmanager
+def slow(page):
+    """The server gets each step at once, and its answer is on the way until the block is over."""
+    held = []
+    page.route("**/api/step", lambda route: held.append((route, route.fetch())))
+    yield
+    for route, response in held:
+        route.fulfill(response=response)
+    page.unroute("**/api/step")
+
+
+@contextlib.contextmanager
+def cut(page):
+    page.context.set_offline(True)
+    yield
+    page.context.set_offline(False)
 
 
 def until(page, what):

@@ -12,11 +12,11 @@ def path(tmp_path):
 
 @pytest.fixture
 def page(browser, request):
-    """A page that may have no script error, and may ask only this machine."""
-    page, errors, hosts = browser.new_page(**getattr(request, "param", {})), [], set()
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-    yield page
-    page.context.close()
+    """A page whose tabs may have no script error, and may ask only this machine."""
+    context, errors, hosts = browser.new_context(**getattr(request, "param", {})), [], set()
+    context.on("weberror", lambda error: errors.append(error.error))
+    context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+    yield context.new_page()
+    context.close()
     assert errors == []
     assert hosts - {None} == {"127.0.0.1"}

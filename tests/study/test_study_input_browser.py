@@ -77,6 +77,32 @@ def test_a_double_enter_does_not_skip_a_result_that_is_shown_unrounded(page, pat
     assert [flow for (flow,) in query(path, FLOWS)] == [-30, -30, -29]
 
 
+def test_a_questionnaire_stores_what_was_typed_or_says_why_not(page, path):
+    questions = [{"question": "Hours?", "type": "number", "max": 24}] * 3 + [{"question": "More?"}]
+    form = {"name": "first", "when": "start", "questions": questions}
+    with served(path, study_of(SHORT, questionnaires=[form])) as url:
+        agree(page, url)
+        tab = page.context.new_page()
+        tab.goto(url)
+        for name, wrong, fault in (
+            ("q0", "1,000", "plain number"),
+            ("q0", "7 5", "plain number"),
+            ("q0", "24,5", "24 or less"),
+            ("q3", "x" * 1001, "1001 characters"),
+        ):
+            page.fill(f"[name={name}]", wrong)
+            page.click("#hand-in")
+            assert fault in page.inner_text(f"fieldset:has(> [name={name}]) .fault")
+            page.fill(f"[name={name}]", "")
+        for name, typed in (("q0", "7,5"), ("q1", " "), ("q2", "\N{MINUS SIGN}0,125")):
+            page.locator(f"[name={name}]").press_sequentially(typed)
+        page.click("#hand-in")
+        until(page, "1:briefing")
+        tab.click("#hand-in")
+        tab.wait_for_selector("#notice:has-text('was not stored')")
+    assert query(path, "SELECT answer FROM answers") == [("7.5",), (None,), ("-0.125",), (None,)]
+
+
 def test_a_board_in_turns_keeps_every_key_but_none_for_the_next_game(page, path):
     with served(path, study_of(SHORT | {"max_episode_steps": 9}, games=2)) as url:
         start(page, url)

@@ -11,6 +11,7 @@ from helpers.study import (
     agree,
     awaiting,
     command,
+    cut,
     press,
     query,
     rows_of,
@@ -27,8 +28,11 @@ class Echo(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.send_response(200)
-        self.send_header("Content-Type", "text/plain")
+        framed = self.path.partition("/frame?")[2]
+        self.send_header("Content-Type", "text/html" if framed else "text/plain")
         self.end_headers()
+        if framed:
+            body = f'<h1>Task</h1><iframe src="{framed}" width=1100 height=600></iframe>'.encode()
         self.wfile.write(f"{self.command} {self.path} ".encode() + body)
 
     do_POST = do_GET
@@ -184,6 +188,95 @@ def test_a_task_on_mturk_posts_its_code_but_only_to_a_listed_site(page, path, re
         page.click("#turk-submit")
         page.wait_for_url(f"{recruiter}/mturk/externalSubmit")
         assert page.inner_text("body").endswith("assignmentId=A1&completion_code=C")
+
+
+def test_in_the_frame_of_mturk_keys_work_after_a_reload_and_one_assignment_is_paid(
+    page, path, recruiter
+):
+    study = study_of(SHORT, completion_code="C", turk_submit_to=[recruiter])
+    with served(path, study) as url:
+        link = f"{url}?workerId=w&turkSubmitTo={quote(recruiter)}&assignmentId="
+
+        def framed(assignment):
+            page.goto(f"{recruiter}/frame?{link}{assignment}")
+            return page.frames[1]
+
+        frame = framed("A1")
+        frame.check("#agree")
+        frame.click("#begin")
+        frame.click("#start")
+        until(frame, "1:0")
+        page.keyboard.press("ArrowLeft")
+        until(frame, "1:1")
+        until(frame := framed("A1"), "1:1")
+        page.keyboard.press("ArrowLeft")
+        until(frame, "1:2")
+        page.click("h1")
+        frame.click("#unfocused")
+        assert frame.is_hidden("#unfocused")
+
+        tab = page.context.new_page()  # goes on under a second assignment, which gets the code
+        assert agree(tab, link + "A2") == "1:2"
+        page.keyboard.press("ArrowRight")
+        frame.click("#continue")
+        frame.wait_for_selector("#failure:has-text('already taken part')")
+        tab.reload()
+        tab.click("#turk-submit")
+        tab.wait_for_selector("text=assignmentId=A2&completion_code=C")
+        frame = framed("A3")
+        frame.wait_for_selector("#failure:has-text('please return this one')")
+        assert frame.is_hidden("#turk-submit")
+
+        frame.evaluate("localStorage.clear()")  # as for a tab, where storage is kept by top page
+        tab.goto(link + "A2")
+        tab.wait_for_selector('#failure:has-text("the task on MTurk\'s own page")')
+
+
+def test_declining_tells_of_what_is_stored_and_offers_to_withdraw_it(page, path, recruiter):
+    with served(path, study_with_endings(recruiter)) as url:
+        tab = page.context.new_page()
+        for name in ("in-a-second-tab", "released"):
+            tab.goto(link := f"{url}?participant={name}")
+            tab.wait_for_selector("#decline")
+            agree(page, link)
+            if name == "released":
+                command("study", "release", "--db", path, "--participant", name)
+                page.click("#stop")
+                page.click("#withdraw")
+                page.wait_for_selector("#stop-status:has-text('You have not withdrawn')")
+            tab.click("#decline")
+            tab.wait_for_selector("#stopping:has-text('what you did then is stored')")
+            tab.click("#withdraw")
+            assert_ends(tab, recruiter, "withdrawn", "left out of every analysis")
+    assert query(path, "SELECT status FROM participants") == [("withdrawn",)] * 2
+
+
+def test_a_dialog_puts_off_the_redirect_and_a_late_withdrawal_keeps_the_pay(page, path, recruiter):
+    study = study_with_endings(recruiter)
+    study["endings"]["completed"]["redirect_after"] = 600
+    study["endings"]["withdrawn"]["text"] = "Please return your submission."
+    page.clock.install()
+    with served(path, study) as url:
+        start(page, url)
+        press(page, "ArrowRight")
+        assert press(page, "Enter") == "done"
+        with cut(page):
+            page.click("#stop")
+            page.click("#withdraw")
+            page.wait_for_selector("#stopping #offline")
+            for _ in range(3):  # a browser lets a page refuse only the first
+                page.keyboard.press("Escape")
+            page.clock.fast_forward(601_000)
+            page.wait_for_selector("#stopping:has-text('keep this page open')")
+        page.wait_for_selector("#ending:has-text('You keep your code')")
+        assert "return your submission" not in page.inner_text("#done")
+        page.click("#reread")
+        page.clock.fast_forward(601_000)
+        with page.expect_event("console"):
+            page.evaluate("agreed.onclose = () => console.log('closed')")
+            page.click("#agreed-close")
+        page.clock.fast_forward(601_000)
+        page.wait_for_url(f"{recruiter}/?cc=completed%26")
 
 
 def test_no_link_gets_the_game_of_another(page, path):

@@ -10,7 +10,7 @@ class Refusal extends Error {
 let token = "";
 
 /** Repeats a request until it is answered. The server counts it once. */
-async function call(route, body) {
+async function request(route, body, onFailure) {
   for (;;) {
     try {
       const response = await fetch(`api/${route}`, {
@@ -21,7 +21,6 @@ async function call(route, body) {
         keepalive: route === "event", // it may be the page's last
       });
       if (response.status !== 429 && response.status < 500) {
-        $("offline").hidden = true;
         if (response.ok) return await response.json();
         const { error } = await response.json().catch(() => ({}));
         throw new Refusal(response.status, error ?? "The server refused the request.");
@@ -29,8 +28,64 @@ async function call(route, body) {
     } catch (error) {
       if (error instanceof Refusal) throw error;
     }
-    dispatchEvent(new Event("interruption"));
-    $("offline").hidden = false;
+    onFailure?.();
     await sleep(500);
   }
+}
+
+const LATE_MS = 1000; // from here on, a player may well think that their entry was lost
+const SLOW_MS = 2000; // and from here on, they may have looked away
+
+const connection = {
+  lostWords: "The connection is lost. This page goes on when it is back.",
+  wasLate: false, // of the last answer
+  waiting: 0, // requests that are late or have failed
+};
+
+/** A request that the participant waits for. If it takes long, the page says so and its clocks stop. */
+async function call(route, body) {
+  let isLate = false;
+  let trouble = null;
+  const warn = (words) => {
+    if (!isLate) connection.waiting += 1;
+    isLate = true;
+    say("offline", words);
+    $("offline").hidden = false;
+  };
+  const note = (event) => {
+    if (trouble !== event) focusLog.add(event);
+    trouble = event;
+  };
+  const timers = [
+    setTimeout(() => warn("The connection is slow. Please wait, and do not enter anything again."), LATE_MS),
+    setTimeout(() => note("slow"), SLOW_MS),
+  ];
+  try {
+    return await request(route, body, () => {
+      timers.forEach(clearTimeout);
+      warn(connection.lostWords);
+      note("offline");
+    });
+  } finally {
+    timers.forEach(clearTimeout);
+    connection.wasLate = isLate;
+    if (isLate) connection.waiting -= 1;
+    $("offline").hidden = !connection.waiting;
+    if (trouble) {
+      note("online");
+      interrupt("The connection was slow or lost, so the game has waited for you.");
+    }
+  }
+}
+
+/** Sends a step or a form, and tells the participant if another tab was first. */
+async function handIn(route, body) {
+  const after = await call(route, body);
+  const words = "The study has gone on in another tab or window, so your last entry here was not stored.";
+  say("notice", after.dropped ? `${words} This page is now up to date.` : "");
+  if (after.dropped) {
+    input.clear(); // what was pressed here was for another state
+    interrupt(words);
+  }
+  return after;
 }

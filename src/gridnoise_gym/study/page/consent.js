@@ -9,14 +9,31 @@ function showWelcome(study, isPreview) {
   showSection("welcome");
 }
 
-/** Waits until every box is ticked and the participant begins. Declining tells the server nothing. */
-async function consent(study) {
+/** Declining stores nothing. But the link may have data, from another tab or from before its release. */
+async function decline(study, link) {
+  const { joined, stored } = await call("check", link).catch((error) => {
+    if (error.status !== 403) throw error;
+    return {}; // the study has filled up, and has nothing of this link
+  });
+  if (!stored) return showEnding(study, study.declined);
+  return askToWithdraw(
+    "You agreed to take part earlier, and what you did then is stored. To take it out, you can withdraw.",
+    async () => joined || call("join", link),
+  );
+}
+
+/** Waits until every box is ticked and the participant begins. */
+async function consent(study, link) {
   $("agreements").replaceChildren(...study.agreements.map((text, number) =>
     tick({ type: "checkbox", id: number ? `agree-${number + 1}` : "agree" }, text)));
   $("agreements").onchange = () => {
     $("begin").disabled = Boolean($("agreements").querySelector("input:not(:checked)"));
   };
-  $("decline").onclick = () => showEnding(study, study.declined);
+  $("decline").onclick = async () => {
+    $("decision").inert = true;
+    await decline(study, link).catch(showFailure);
+    $("decision").inert = false;
+  };
   $("reconsider").onclick = () => {
     clearTimeout(redirectTimer);
     nowAwaiting(null);

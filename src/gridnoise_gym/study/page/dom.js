@@ -13,8 +13,17 @@ const fixed = (value, digits) => (Number(value.toFixed(digits)) + 0).toFixed(dig
 const points = (value) => fixed(value, Number.isInteger(value) ? 0 : 1);
 const once = (element, type) =>
   new Promise((resolve) => element.addEventListener(type, resolve, { once: true }));
+const openedDialog = () => document.querySelector("dialog[open]");
 const isCompact = () => matchMedia("(max-width: 52rem), (max-height: 30rem)").matches;
 const mayTap = () => isCompact() || matchMedia("(pointer: coarse)").matches;
+
+/** The number that someone typed, with a decimal point or comma. It is NaN if that is not plain. */
+function typedNumber(typed) {
+  const text = typed.normalize("NFKC").trim().replace(/^[−–]/, "-");
+  const isPlain = /^[-+]?(\d+[.,]?\d*|[.,]\d+)$/.test(text);
+  // "1,000" is 1 to some and 1000 to others.
+  return isPlain && !/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text) ? Number(text.replace(",", ".")) : NaN;
+}
 
 /** Only for the HTML that the server makes of a study's texts. All else enters as textContent. */
 function sayHtml(id, html) {

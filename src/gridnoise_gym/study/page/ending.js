@@ -13,6 +13,20 @@ function offerTurkSubmit(study, code) {
   return true;
 }
 
+/** Nobody is taken away from a dialog: the time starts again when they close it. */
+function leaveAfter(seconds, address) {
+  redirectTimer = setTimeout(async () => {
+    if (!openedDialog()) return location.assign(address);
+    await dialogsClosed();
+    return leaveAfter(seconds, address);
+  }, 1000 * seconds);
+}
+
+function showFailure(error) {
+  say("reason", error.message);
+  showSection("failure");
+}
+
 function showEnding(study, { status, completion_code: code, ending }) {
   focusLog.isOn = false;
   const mayWithdraw = !$("stop").hidden && status !== "withdrawn";
@@ -36,9 +50,7 @@ function showEnding(study, { status, completion_code: code, ending }) {
     : "Copy this code before you close the page, and enter it where you found the study:");
   const leaves = !$("redirect").hidden && seconds !== null;
   say("leaving", leaves ? `This page takes you back by itself after ${counted(seconds, "second")}.` : "");
-  if (leaves) {
-    redirectTimer = setTimeout(() => document.querySelector("dialog[open]") || location.assign(redirect), 1000 * seconds);
-  }
+  if (leaves) leaveAfter(seconds, redirect);
   showSection("done");
   nowAwaiting("done");
 }

@@ -1,4 +1,4 @@
-// The log of leaving the page, and of pauses.
+// The log of leaving the page, of pauses, and of trouble with the connection.
 
 const focusLog = {
   isOn: false,
@@ -7,7 +7,7 @@ const focusLog = {
   add(event) {
     if (!this.isOn) return;
     // A refusal here would come to the game's own next request too, which shows it.
-    call("event", { event, browser_at: Date.now() / 1000, ...this.at }).catch(() => {});
+    request("event", { event, browser_at: Date.now() / 1000, ...this.at }).catch(() => {});
   },
 };
 

@@ -2,10 +2,34 @@
 
 const tick = (properties, text) => make("label", { className: "tick" }, make("input", properties), text);
 
-function fieldsOf({ type, options, min, max, required, question: ariaLabel }, name, maxLength) {
+function fieldsOf({ type, options, min, required, question: ariaLabel }, name) {
   if (type === "choice") return options.map((value) => tick({ type: "radio", name, value, required }, value));
-  if (type === "number") return [make("input", { type, name, min, max, step: "any", required, ariaLabel })];
-  return [make("textarea", { name, maxLength, required, ariaLabel })];
+  // A field of type "number" drops a decimal comma, and a phone's decimal keys have no minus sign.
+  const inputMode = min < 0 ? "text" : "decimal";
+  if (type === "number") return [make("input", { name, inputMode, autocomplete: "off", required, ariaLabel })];
+  return [make("textarea", { name, required, ariaLabel })]; // maxLength would cut pasted text short
+}
+
+/** The answer in a question's field, and words that say what is wrong with it, if anything is. */
+function readAnswer({ type, min, max }, text, maxText) {
+  if (!text?.trim()) return [null];
+  const { length } = [...text];
+  if (length > maxText && type !== "choice") return [text, `This has ${length} characters, and ${maxText} is the most.`];
+  if (type !== "number") return [text];
+  const value = typedNumber(text);
+  if (Number.isNaN(value)) return [value, "Enter a plain number, such as 7.5 or 1000, with no mark for thousands."];
+  return [value, (value < min && `Enter ${min} or more.`) || (value > max && `Enter ${max} or less.`)];
+}
+
+/** The answers by name, or else null, with each fault shown at its question. */
+function readForm({ questions, max_text: maxText }) {
+  const given = new FormData($("answers"));
+  const read = questions.map((question, number) => readAnswer(question, given.get(`q${number}`), maxText));
+  $("questions").querySelectorAll(".fault").forEach((line, number) => { line.textContent = read[number][1] || ""; });
+  const first = read.findIndex(([, fault]) => fault);
+  if (first < 0) return Object.fromEntries(questions.map(({ name }, number) => [name, read[number][0]]));
+  $("answers").elements[`q${first}`].focus();
+  return null;
 }
 
 function drawForm(state) {
@@ -20,12 +44,14 @@ function drawForm(state) {
     `You have ${counted(left, state.attempt > 1 ? "more attempt" : "attempt")} to get them all right. Otherwise the study ends.`,
   ]));
   say("form-error", "");
+  $("questions").disabled = false;
   $("questions").replaceChildren(...state.questions.map((question, number) => make(
     "fieldset",
     {},
     make("legend", {}, question.question, question.required ? "" : " (optional)"),
     make("p", { className: "error" }, question.wrong ? `Your answer was not right. ${question.hint}` : ""),
-    ...fieldsOf(question, `q${number}`, state.max_text),
+    ...fieldsOf(question, `q${number}`),
+    make("p", { className: "error fault", role: "alert" }),
   )));
   showSection("form");
   scrollTo(0, 0);
@@ -39,18 +65,16 @@ async function fillIn(state) {
     $("hand-in").disabled = false;
     nowAwaiting(`${state.form}:${state.attempt}`);
     await once($("answers"), "submit");
-    $("hand-in").disabled = true;
+    const answers = readForm(state);
+    if (!answers) continue;
+    $("hand-in").disabled = $("questions").disabled = true; // a later change would not be stored
     nowAwaiting(null);
-    const given = new FormData($("answers"));
-    const answers = Object.fromEntries(state.questions.map(({ name, type }, number) => {
-      const text = given.get(`q${number}`);
-      return [name, text && type === "number" ? Number(text) : text];
-    }));
     try {
-      return await call("answers", { form: state.form, attempt: state.attempt, answers });
+      return await handIn("answers", { form: state.form, attempt: state.attempt, answers });
     } catch (error) {
       if (error.status !== 422) throw error;
       say("form-error", error.message);
+      $("questions").disabled = false;
     }
   }
 }

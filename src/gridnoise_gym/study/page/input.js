@@ -5,6 +5,7 @@ const input = {
   held: new Map(), // the keys and buttons that are down, with their actions
   waiting: [], // the presses that no step has used, oldest first
   interrupted: true, // whether a game that runs on a clock should wait for the player
+  reason: "", // why, for the player
   wake: null,
 
   press(action, time) {
@@ -32,7 +33,7 @@ const input = {
 
 addEventListener("keydown", (event) => {
   if (!input.keys.has(event.code) || event.ctrlKey || event.metaKey || event.altKey) return;
-  if ($("play").hidden || document.querySelector("dialog[open]")) return;
+  if ($("play").hidden || openedDialog()) return;
   event.preventDefault();
   if (event.repeat) return;
   input.held.set(event.code, input.keys.get(event.code));
@@ -40,9 +41,13 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("keyup", (event) => input.held.delete(event.code));
 for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => input.held.delete("pointer"));
-for (const type of ["blur", "interruption"]) {
-  addEventListener(type, () => {
-    input.held.clear();
-    input.interrupted = true;
-  });
+addEventListener("blur", () => interrupt("You left the game's window."));
+document.addEventListener("visibilitychange", () => document.hidden && interrupt("You left the game's window."));
+
+/** Stops the game's clocks until the player is back. */
+function interrupt(reason = "") {
+  input.held.clear();
+  input.interrupted = true;
+  input.reason = reason;
+  dispatchEvent(new Event("interruption"));
 }

@@ -1,7 +1,7 @@
 // Pausing, rereading the consent, and withdrawing. Each is a dialog that stops the game.
 
 async function openDialog(id) {
-  dispatchEvent(new Event("interruption"));
+  interrupt();
   input.clear();
   focusLog.add("pause");
   $(id).showModal();
@@ -11,34 +11,56 @@ async function openDialog(id) {
   if (document.activeElement.closest("nav")) document.activeElement.blur();
 }
 
-/** Waits for the dialog that is open, or else pauses. */
+async function dialogsClosed() {
+  while (openedDialog()) await once(openedDialog(), "close");
+}
+
+/** Pauses, unless a dialog is open already, and waits for the player to go on. */
 async function pause(reason = "") {
-  const open = document.querySelector("dialog[open]");
-  if (open) return once(open, "close");
-  say("pause-reason", reason);
-  return openDialog("paused");
+  if (!openedDialog()) {
+    say("pause-reason", reason);
+    openDialog("paused");
+  }
+  await dialogsClosed();
 }
 
 // A click on the menu leaves the cursor where the game has it.
 document.querySelector("nav").onmousedown = (event) => event.preventDefault();
 $("pause").onclick = () => pause();
 addEventListener("keydown", (event) => {
-  if (event.code !== "Escape" || $("play").hidden || document.querySelector("dialog[open]")) return;
+  if (event.code !== "Escape" || $("play").hidden || openedDialog()) return;
   event.preventDefault();
   pause();
 });
+
+/** Asks whether to withdraw. `first` is what the server must have before that. */
+function askToWithdraw(words = "", first = async () => {}) {
+  say("stop-reason", words);
+  $("withdraw").onclick = async (event) => {
+    event.preventDefault(); // the dialog stays, and the game stays stopped, until the server has it
+    $("stay").disabled = $("withdraw").disabled = true;
+    $("stopping").onclose = () => openDialog("stopping"); // Escape cannot take the request back
+    say("stop-status", "Sending your withdrawal. It counts once the server has it, so keep this page open.");
+    $("stop-status").after($("offline")); // a dialog covers the banner
+    try {
+      await first();
+      await call("withdraw", {});
+      location.reload();
+    } catch (error) {
+      say("stop-status", `You have not withdrawn. ${error.message}`);
+      $("banners").append($("offline"));
+      $("stopping").onclose = null;
+      $("stay").disabled = $("withdraw").disabled = false;
+    }
+  };
+  return openDialog("stopping");
+}
 
 /** For someone who has agreed. */
 function offerMenu(study) {
   sayHtml("agreed-text", study.html.consent);
   $("agreed-boxes").replaceChildren(...study.agreements.map((text) => make("li", {}, text)));
-  say("stop-code", "If you have finished the games, you keep your completion code. If not, you do not get that code.");
   $("reread").onclick = () => openDialog("agreed");
-  $("stop").onclick = () => openDialog("stopping");
-  $("withdraw").onclick = async (event) => {
-    event.preventDefault(); // the dialog stays, and the game stays stopped, until the server has it
-    $("stay").disabled = $("withdraw").disabled = true;
-    await call("withdraw", {}).finally(() => location.reload());
-  };
+  $("stop").onclick = () => askToWithdraw();
   $("reread").hidden = $("stop").hidden = false;
 }

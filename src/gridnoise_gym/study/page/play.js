@@ -26,20 +26,31 @@ async function brief(state) {
   input.interrupted = false;
 }
 
-/** A clock starts a trial only for a player who is there. */
-async function waitForPlayer(state) {
-  if (!state.deadline || !state.starts_trial || state.over) return;
-  if (misses >= MISSES_BEFORE_PAUSE) await pause(`You missed ${misses} trials in a row.`);
-  else if (document.querySelector("dialog[open]") || !document.hasFocus()) await pause();
-  misses %= MISSES_BEFORE_PAUSE;
+/** A clock runs only for a player who is there. */
+async function waitForPlayer(reason = "") {
+  if (!reason && !input.interrupted && !openedDialog() && document.hasFocus()) return;
+  await pause(reason || input.reason);
+  input.interrupted = false;
 }
 
-/** The player's press, or null once the deadline has passed. */
+/** The player's press; null once the deadline has passed; or undefined if its clock was stopped. */
 async function answerInTime(state, shownAt) {
   const answer = screens[state.screen].answer(state);
   if (!state.deadline) return answer;
-  const press = await Promise.race([answer, sleep(1000 * state.deadline)]);
-  return press && press.time - shownAt <= 1000 * state.deadline ? press : null;
+  if (input.interrupted) return undefined;
+  const over = new AbortController();
+  const stopped = new Promise((resolve) => addEventListener("interruption", () => resolve(), { signal: over.signal }));
+  const press = await Promise.race([answer, stopped, sleep(1000 * state.deadline).then(() => null)]);
+  over.abort();
+  return press && press.time - shownAt > 1000 * state.deadline ? null : press;
+}
+
+/** An outcome is shown only briefly, so it is shown again if the player was not there for it. */
+async function showFeedback(screen, before, after, press) {
+  do {
+    if (input.interrupted) await waitForPlayer();
+    await screen.feedback(before, after, press);
+  } while (input.interrupted);
 }
 
 async function leave(state) {
@@ -60,32 +71,44 @@ async function playOn(state) {
     await brief(state);
     input.clear(); // what was pressed for the last game is not meant for this one
     shownGame = state.game;
+    window.focus(); // a frame gets no keys until it has the focus
   }
-  await waitForPlayer(state);
+  if (state.deadline && !state.over) {
+    await waitForPlayer(misses >= MISSES_BEFORE_PAUSE && `You missed ${misses} trials in a row.`);
+    misses %= MISSES_BEFORE_PAUSE;
+  }
   await screen.draw(state);
   say("progress", progressWords(state));
   say("score", beside(state.score, state.pass_mark));
   say("hint", "");
   showOnly(Object.keys(screens), state.screen);
   showSection("play");
+  showFocus();
   if (state.over) return leave(state);
 
   const shownAt = performance.now();
   nowAwaiting(`${state.game}:${state.step}`);
   const press = await answerInTime(state, shownAt);
   nowAwaiting(null);
+  if (press === undefined) return state; // it is shown again, with its whole time
+  if (!state.pace) input.interrupted = false;
   screen.chosen?.(state, press);
-  let after;
-  if (press) {
-    const response_ms = press.time === undefined ? null : Math.round((press.time - shownAt) * 10) / 10;
-    after = await call("step", { ...at, action: press.action, response_ms });
-    if (after.starts_trial) misses = 0;
-  } else {
-    after = await call("miss", at);
-    misses += 1;
+  const response_ms = press?.time === undefined ? null : Math.round((press.time - shownAt) * 10) / 10;
+  const after = await (press ? handIn("step", { ...at, action: press.action, response_ms }) : handIn("miss", at));
+  if (after.dropped) return after;
+  if (!press) misses += 1;
+  else if (after.starts_trial) misses = 0;
+  if (connection.wasLate && !state.pace && input.waiting.length) {
+    input.clear(); // it may well be the same entry again
+    say("notice", "The answer came late, so only your first entry was played, and none that you made while waiting.");
   }
-  if (after.game === state.game) await screen.feedback?.(state, after, press);
-  // Another tab has moved the game on, so what was pressed here was for another state.
-  if (after.step !== state.step + 1) input.clear();
+  if (screen.feedback && after.game === state.game) await showFeedback(screen, state, after, press);
+  if (after.step !== state.step + 1) input.clear(); // another tab has played on since this step
   return after;
 }
+
+/** A click beside a frame takes the keys away from it. */
+function showFocus() {
+  $("unfocused").hidden = window === top || document.hasFocus() || matchMedia("(pointer: coarse)").matches;
+}
+for (const type of ["blur", "focus"]) addEventListener(type, showFocus);

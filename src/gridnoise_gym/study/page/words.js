@@ -44,7 +44,7 @@ function terms(state) {
   const { pass_mark: mark, game_count: [, games] } = state;
   return sentences([
     screens[state.screen].terms?.(state),
-    state.deadline && `You have ${counted(state.deadline, "second")} for each choice. If you are too slow, that trial earns nothing.`,
+    state.deadline && `You have ${counted(state.deadline, "second")} for each choice. If you are too slow, that trial earns nothing. A pause stops the clock.`,
     state.notice,
     mark !== null && `To pass this practice, you need ${games > 1 ? "an average" : "a"} score of ${mark} or more.`,
   ], "\n\n");

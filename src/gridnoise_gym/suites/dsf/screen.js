@@ -41,16 +41,13 @@ function drawTank(view) {
 /** The net flow in the two fields, or else words that say what is wrong with them. */
 function readFlow() {
   const texts = ["add", "remove"].map((id) => $(id).value.trim());
-  const [add, remove] = texts.map((text) => Number(text.replace(",", ".")));
+  const [add, remove] = texts.map((text) => typedNumber(text || "0"));
   const [addsLess, removesLess] = texts.map((text) => /^[-−–]/.test(text));
   if (addsLess) return "To take water out, enter the amount under Remove, with no minus sign.";
   if (removesLess) return "Leave out the minus sign: what you enter under Remove is taken out.";
   // The second of a double click finds the fields empty, and must not count as a step.
   if (!texts.some(Boolean)) return "Enter an amount, or 0 to do nothing.";
-  // "1,000" is 1 to some and 1000 to others.
-  if (!texts.every((text) => /^(\d*(\.\d*|,\d{0,2})?)$/.test(text)) || Number.isNaN(add - remove)) {
-    return "Enter plain numbers, such as 2 or 3.5.";
-  }
+  if (!(add >= 0 && remove >= 0 && Number.isFinite(add - remove))) return "Enter plain numbers, such as 2 or 3.5.";
   return Math.abs(add - remove) > maxFlow ? `You can add or remove at most ${maxFlow} in a step.` : add - remove;
 }
 
@@ -60,6 +57,7 @@ addScreen("tank", markup, {
   // It leaves the fields alone: the player may be typing the next step's amount already.
   draw({ view, step, over, reward }) {
     drawTank(view);
+    say("submit", "Next step");
     say("goal", `Goal ${view.goal}`);
     say("level", fixed(view.level, 2));
     const last = { inflow: view.inflow, flow: view.flow, earned: reward };
@@ -77,6 +75,11 @@ addScreen("tank", markup, {
   answer({ step }) {
     if (step || !mayTap()) $(field).focus({ preventScroll: true }); // a phone's keyboard would hide the tank
     return input.oldest();
+  },
+
+  // The fields are empty by now, so the button shows that the entry was taken.
+  chosen(state, { action: flow }) {
+    say("submit", `Sending: ${flow < 0 ? "remove" : "add"} ${Number(Math.abs(flow).toPrecision(12))} …`);
   },
 });
 
