@@ -7,6 +7,7 @@ from helpers.study import EAST, SHORT, WEST, Script, command, open_roster, query
 
 from gridnoise_gym import GridnoiseError
 from gridnoise_gym.study import store
+from gridnoise_gym.study.records import read_records
 
 STUDY = study_of(SHORT)
 
@@ -39,6 +40,8 @@ def test_a_file_that_is_cut_short_or_miscounts_the_rows_of_a_page(path, whole):
         for left in {whole[count] & (whole[count] - 1), 0} - {whole[count]}:
             damaged.append(whole[:count] + bytes([left]) + whole[count + 1 :])
     assert len(damaged) > 12
+    damaged.append(whole.replace(b"CREATE TABLE games", b"CREATE T\xc1BLE games"))
+    damaged.append(whole.replace(b"scripted" + b"completed", b"scrIpted" + b"completed", 1))
     for data in damaged:
         path.write_bytes(data)
         assert_refused(path)
@@ -51,13 +54,24 @@ def test_a_file_that_is_cut_short_or_miscounts_the_rows_of_a_page(path, whole):
         "DELETE FROM steps WHERE subject = 2",
         "UPDATE steps SET step = 7 WHERE step = 3",
         "UPDATE steps SET reward = -2 WHERE step = 3",
+        "UPDATE participants SET status = 'wathdrawn' WHERE subject = 2",
+        "UPDATE games SET started_at = 1e100",
+        "ALTER TABLE blocks RENAME stage TO stagg",
+        "PRAGMA user_version = 0",
         "UPDATE steps SET details = '{'",
         "UPDATE study SET config = substr(config, 2)",
+        "UPDATE study SET config = replace(config, 'practice', 'practicd')",
     ],
 )
-def test_rows_that_contradict_each_other(path, whole, change):
+def test_what_no_release_writes(path, whole, change):
     query(path, change)
     assert_refused(path)
+
+
+def test_details_that_are_not_finite_and_tables_of_ones_own_are_no_damage(path, whole):
+    query(path, """UPDATE steps SET details = '{"gap": NaN, "most": Infinity}'""")
+    query(path, "CREATE TABLE notes (text)")
+    assert list(read_records(path, scripted=True).steps["most"]) == [float("inf")] * 7
 
 
 def test_the_log_of_a_killed_server_is_read_but_not_moved_into_a_damaged_file(path):

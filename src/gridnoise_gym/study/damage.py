@@ -1,19 +1,37 @@
 """Finding damage in a study's database. SQLite reads many a damaged file without an error."""
 
+import json
 import sqlite3
 from pathlib import Path
 
+from gridnoise_gym.study import schema
+from gridnoise_gym.study.database import Database
+from gridnoise_gym.study.endings import STATUSES
+from gridnoise_gym.study.order import MAIN, PRACTICE
+
+_TIME = "{0} BETWEEN 0 AND 9e9"
+_JSON = "json_valid({0}) OR is_python_json({0})"  # Python also writes NaN and Infinity
+# What holds for every value of a column, unless it is NULL.
+_VALUES = {
+    ("study", "config"): _JSON,
+    ("participants", "source"): "source IN ('human', 'scripted')",
+    ("participants", "status"): f"status IN {STATUSES}",
+    ("participants", "withdrawn_from"): f"withdrawn_from IN {STATUSES}",
+    ("participants", "parameters"): _JSON,
+    ("blocks", "stage"): f"stage IN {PRACTICE, MAIN}",
+    ("blocks", "arguments"): _JSON,
+    ("games", "outcome"): "outcome IN ('won', 'ended', 'step_limit')",
+    ("steps", "details"): _JSON,
+}
 # What no release writes, and a query that finds it.
 _CONTRADICTIONS = {
-    "the study's settings are unreadable": """
-        SELECT 1 WHERE (SELECT total(json_valid(config)) FROM study) != 1""",
+    "it has no settings": "SELECT 1 WHERE NOT EXISTS (SELECT * FROM study)",
     "a row belongs to no participant or game": "PRAGMA foreign_key_check",
-    "a block's arguments are unreadable": "SELECT 1 FROM blocks WHERE NOT json_valid(arguments)",
     "a participant's games have a gap": """
         SELECT 1 FROM games GROUP BY subject HAVING min(game) != 1 OR max(game) != count(*)""",
-    "a game's steps have a gap, are unreadable, or do not add up to its score": """
+    "a game's steps have a gap, or do not add up to its score": """
         SELECT 1 FROM games LEFT JOIN steps USING (subject, game) GROUP BY subject, game
-        HAVING min(step) != 1 OR max(step) != count(*) OR NOT min(json_valid(ifnull(details, 0)))
+        HAVING min(step) != 1 OR max(step) != count(*)
             OR abs(total(reward) - score) > 1e-9 * total(abs(reward))""",
 }
 
@@ -29,8 +47,30 @@ def in_file(connection: sqlite3.Connection, path: Path) -> str | None:
 
 
 def in_data(connection: sqlite3.Connection) -> str | None:
-    """Return the first way in which a study's rows contradict each other, if there is one."""
-    found = (
-        what for what, query in _CONTRADICTIONS.items() if connection.execute(query).fetchone()
-    )
-    return next(found, None)
+    """Return the first thing in a study's tables that no release writes, if there is one."""
+    columns = schema.columns_in_format(schema.format_of(connection))
+    if not columns or not columns <= schema.columns_of(connection):
+        return "its tables are not those of its format"
+    connection.create_function("is_python_json", 1, _is_python_json)
+    queries = {}
+    for table, column in sorted(columns):
+        rule = _TIME if column.endswith("_at") else _VALUES.get((table, column))
+        if rule:
+            query = f"SELECT 1 FROM {table} WHERE {column} NOTNULL AND NOT ({rule.format(column)})"
+            queries[f"{table}.{column} has a value that cannot be"] = query
+    for fault, query in (queries | _CONTRADICTIONS).items():
+        if connection.execute(query).fetchone():
+            return fault
+    try:
+        Database(connection)
+    except KeyError as error:
+        return f"its settings lack {error}"
+    return None
+
+
+def _is_python_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, TypeError):
+        return False
+    return True

@@ -32,6 +32,7 @@ _WORDS = {
     DECLINED: ("You have chosen not to take part.", "Nothing about you has been stored."),
 }
 _WITHDRAWN_LATE = "You have withdrawn your data after the study had ended. You keep your code."
+STATUSES = (PLAYING, DELETED, *_WORDS)
 _STANDS_IN = {OUT_OF_TIME: COMPLETED, FAILED_QUIZ: SCREENED_OUT}
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 

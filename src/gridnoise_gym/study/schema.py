@@ -1,5 +1,6 @@
 """The tables of a study's database, and the migration of older ones. See docs/studies.md."""
 
+import contextlib
 import json
 import secrets
 import sqlite3
@@ -102,6 +103,20 @@ PRAGMA user_version = 2;
 def format_of(connection: sqlite3.Connection) -> int:
     """The version of the format that a database has."""
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def columns_of(connection: sqlite3.Connection) -> set[tuple[str, str]]:
+    """Return each column of a database, with its table."""
+    query = """SELECT m.name, c.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c
+        WHERE m.type = 'table'"""
+    return set(map(tuple, connection.execute(query)))
+
+
+def columns_in_format(version: int) -> set[tuple[str, str]]:
+    """Return the columns that a database of this format must have."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as model:
+        model.executescript("".join((_FORMAT_1, _FORMAT_2)[:version]))
+        return columns_of(model)
 
 
 def create(connection: sqlite3.Connection, study: Json) -> None:

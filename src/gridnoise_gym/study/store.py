@@ -89,12 +89,15 @@ def _checked(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
         raise _damaged(path, "it is empty, but has a log")
     # A connection that may write would move the log into a damaged file as it closes.
     with _connected(path, "ro" if has_log else mode) as connection:
-        if fault := damage.in_file(connection, path):
-            raise _damaged(path, fault)
-        if not (mode == "rwc" and _is_empty(connection)):
-            _check_format(connection, path)
-            if fault := damage.in_data(connection):
-                raise _damaged(path, fault)
+        try:
+            fault = damage.in_file(connection, path)
+            if not fault and not (mode == "rwc" and _is_empty(connection)):
+                _check_format(connection, path)
+                fault = damage.in_data(connection)
+        except UnicodeDecodeError:  # SQLite's own error quotes the damaged text
+            fault = "the description of its tables is unreadable"
+    if fault:
+        raise _damaged(path, fault)
     with _connected(path, mode) as connection:
         yield connection
 
