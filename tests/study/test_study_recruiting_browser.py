@@ -212,8 +212,9 @@ def test_in_the_frame_of_mturk_keys_work_after_a_reload_and_one_assignment_is_pa
         page.keyboard.press("ArrowLeft")
         until(frame, "1:2")
         page.click("h1")
-        frame.click("#unfocused")
-        assert frame.is_hidden("#unfocused")
+        frame.wait_for_selector("#unfocused")
+        frame.click("#count")
+        frame.wait_for_selector("#unfocused", state="hidden")
 
         tab = page.context.new_page()  # goes on under a second assignment, which gets the code
         assert agree(tab, link + "A2") == "1:2"

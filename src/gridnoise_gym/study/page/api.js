@@ -80,10 +80,11 @@ async function call(route, body) {
 
 /** Sends a step or a form, and tells the participant if another tab was first. */
 async function handIn(route, body) {
+  say("notice", "");
   const after = await call(route, body);
-  const words = "The study has gone on in another tab or window, so your last entry here was not stored.";
-  say("notice", after.dropped ? `${words} This page is now up to date.` : "");
   if (after.dropped) {
+    const words = "The study has gone on in another tab or window, so your last entry here was not stored.";
+    say("notice", `${words} This page is now up to date.`);
     input.clear(); // what was pressed here was for another state
     interrupt(words);
   }

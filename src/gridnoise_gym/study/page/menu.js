@@ -41,6 +41,7 @@ function askToWithdraw(words = "", first = async () => {}) {
     $("stay").disabled = $("withdraw").disabled = true;
     $("stopping").onclose = () => openDialog("stopping"); // Escape cannot take the request back
     say("stop-status", "Sending your withdrawal. It counts once the server has it, so keep this page open.");
+    connection.lostWords = "The connection is lost. This page keeps trying.";
     $("stop-status").after($("offline")); // a dialog covers the banner
     try {
       await first();

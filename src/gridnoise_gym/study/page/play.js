@@ -100,7 +100,7 @@ async function playOn(state) {
   else if (after.starts_trial) misses = 0;
   if (connection.wasLate && !state.pace && input.waiting.length) {
     input.clear(); // it may well be the same entry again
-    say("notice", "The answer came late, so only your first entry was played, and none that you made while waiting.");
+    say("notice", "The connection was slow, so only your first entry was played, and none that you made while waiting.");
   }
   if (screen.feedback && after.game === state.game) await showFeedback(screen, state, after, press);
   if (after.step !== state.step + 1) input.clear(); // another tab has played on since this step
@@ -112,3 +112,4 @@ function showFocus() {
   $("unfocused").hidden = window === top || document.hasFocus() || matchMedia("(pointer: coarse)").matches;
 }
 for (const type of ["blur", "focus"]) addEventListener(type, showFocus);
+addEventListener("pointerdown", () => window.focus()); // the pad and the menu take none themselves
