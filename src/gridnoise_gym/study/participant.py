@@ -125,7 +125,9 @@ class Participant:
         return dict(row)
 
     def _unmoved(self, is_repeat: bool) -> Json:
-        return self.state() | ({} if is_repeat else {"dropped": True})
+        # Someone who has withdrawn wants nothing stored, and their own step may have come second.
+        is_dropped = not is_repeat and self._status != WITHDRAWN
+        return self.state() | ({"dropped": True} if is_dropped else {})
 
     def _has_step(self, game: int, step: int, answer: float, response_ms: float | None) -> bool:
         sitting = self._sitting if self._status != WITHDRAWN else None
