@@ -130,7 +130,7 @@ def analyze_two_stage(
     if regression := checks.flag("regression", regression) or bool(group or covariates):
         extras.require("analysis", "A regression", "statsmodels")
     names = _texts("models", ["hybrid"] if models is None else models)
-    plan = read_plan(names, method, priors, recovery, recovery_trials, seed, workers)
+    plan = read_plan(names, method, priors, recovery, recovery_trials, seed, workers, [])
     if not fit and (models or method or priors or recovery):
         raise GridnoiseError("A model, a method, priors and recovery need a fit. Remove --no-fit.")
 

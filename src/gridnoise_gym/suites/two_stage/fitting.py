@@ -12,8 +12,9 @@ import scipy
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
 from gridnoise_gym.suites.two_stage.agents import TRIAL, Hybrid
+from gridnoise_gym.suites.two_stage.mixed import Population, fit_mixed
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, RANGES, Model, normal_factors
-from gridnoise_gym.suites.two_stage.search import Found, Problem, new_scratch, search
+from gridnoise_gym.suites.two_stage.search import Found, Problem, evaluate, new_scratch, search
 
 METHODS = ("ml", "map", "hierarchical")
 _STARTS, _STARTS_WITH_PRIOR = 48, 12
@@ -36,14 +37,19 @@ class Plan(NamedTuple):
     recovery_trials: int | None
     seed: int
     workers: int
+    effects_on: list[str]
 
 
 class Choices(NamedTuple):
-    """People's `TRIAL` records. Person k has those from `edges[k]` to `edges[k + 1]`."""
+    """People's `TRIAL` records. Person k has those from `edges[k]` to `edges[k + 1]`.
+
+    `design` has their groups and covariates, as `design_of` gives them.
+    """
 
     records: Array
     edges: Array
     p_common: float
+    design: pd.DataFrame = None
 
     @property
     def lengths(self) -> Array:
@@ -60,6 +66,9 @@ class Fit(NamedTuple):
         log_evidence: In a hierarchical fit, each person's, integrated over the group's prior.
         group: In a hierarchical fit, that prior.
         settled: Whether a hierarchical fit converged.
+        effects: With `effects_on`, the terms of the prior's mean for those parameters.
+        intervals: With `effects_on`, by `[low or high, person, free parameter]`.
+        effective_draws: With `effects_on`, how well each person's posterior was sampled.
     """
 
     parameters: Array
@@ -67,6 +76,9 @@ class Fit(NamedTuple):
     log_evidence: Array | None = None
     group: pd.DataFrame | None = None
     settled: bool = True
+    effects: pd.DataFrame | None = None
+    intervals: Array | None = None
+    effective_draws: Array | None = None
 
 
 Fits = dict[tuple[str, str], Fit]  # by the name of the model, and the method
@@ -146,6 +158,8 @@ def fit_models(choices: Choices, plan: Plan, methods: list[str], tick: Tick) -> 
 
 
 def _fit(choices: Choices, plan: Plan, model: Model, method: str, tick: Tick) -> Fit:
+    if method == "hierarchical" and plan.effects_on:
+        return _fit_with_effects(choices, plan, model, tick)
     if method == "hierarchical":
         return _fit_hierarchically(choices, model, plan.workers, tick)
     prior = np.array([plan.priors[p] if method == "map" else np.zeros(4) for p in model.free])
@@ -161,9 +175,7 @@ def _fit(choices: Choices, plan: Plan, model: Model, method: str, tick: Tick) ->
 def _fit_hierarchically(choices: Choices, model: Model, workers: int, tick: Tick) -> Fit:
     """Expectation-maximisation of a normal prior on each logit, with Laplace's approximation."""
     size, places = len(choices.lengths), [PARAMETERS.index(name) for name in model.free]
-    low, width = model.ranges[:, 0], np.ptp(model.ranges, axis=1)
-    shares = (_starts(model, _STARTS_WITH_PRIOR) - low) / width
-    starts = scipy.special.logit(np.clip(shares, 0.02, 0.98))
+    starts = _logit_starts(model)
     mean, variance = _MEAN[places], _SD[places] ** 2
     x, is_wide, settled = np.tile(mean, (size, 1)), True, False
     for done in itertools.count(1):
@@ -187,17 +199,64 @@ def _fit_hierarchically(choices: Choices, model: Model, workers: int, tick: Tick
 
     log_prior = -0.5 * ((x - mean) ** 2 / variance + np.log(variance)).sum(axis=1)
     evidence = found.log_likelihood + log_prior - 0.5 * np.linalg.slogdet(found.curvature)[1]
-    sd = np.sqrt(variance)
+    group = _distributions(model, mean, np.sqrt(variance))
+    return Fit(model.parameters(model.natural(x)), found.log_likelihood, evidence, group, settled)
 
-    def natural(logits: Array) -> Array:
-        return np.asarray(low + width * scipy.special.expit(logits))
 
-    group = pd.DataFrame(
-        {"parameter": model.free, "median": natural(mean)}
-        | {"low": natural(mean - 1.96 * sd), "high": natural(mean + 1.96 * sd)}
+def _fit_with_effects(choices: Choices, plan: Plan, model: Model, tick: Tick) -> Fit:
+    """Fit by `fit_mixed`, which starts from each person's maximum under the broad prior."""
+    design, places = choices.design, [PARAMETERS.index(name) for name in model.free]
+    origin, unit = _MEAN[places], _SD[places]
+    problem = _problem(model, choices.p_common, normal_factors(origin, unit**2), logistic=True)
+    x = np.tile(origin, (len(design), 1))
+    found = _search_all(problem, choices, x, _logit_starts(model), plan.workers, lambda _: None)
+
+    def log_likelihood(person: int, points: Array) -> Array:
+        own = choices.records[choices.edges[person] : choices.edges[person + 1]]
+        out, scratch = np.zeros(len(points)), new_scratch(len(places), len(own), 0)
+        evaluate(problem, own, np.ascontiguousarray(origin + unit * points), scratch, out)
+        return out
+
+    is_affected, is_intercept = np.isin(model.free, plan.effects_on), design.columns == "intercept"
+    population = Population(design.to_numpy(), is_affected[:, None] | is_intercept)
+    guess = (found.x - origin) / unit, np.linalg.inv(found.curvature) / np.outer(unit, unit)
+    posterior = fit_mixed(log_likelihood, population, *guess, plan.seed, plan.workers, tick)
+
+    parameter, term = np.nonzero(population.is_free)
+    estimate = posterior.theta[: len(term)] * unit[parameter]
+    estimate += origin[parameter] * is_intercept[term]
+    error = np.sqrt(posterior.covariance.diagonal()[: len(term)]) * unit[parameter]
+    half_width = scipy.special.stdtrit(len(design) - design.shape[1], 0.975) * error
+    effects = pd.DataFrame(
+        {"parameter": np.array(model.free)[parameter], "term": design.columns[term]}
+        | {"estimate": estimate, "low": estimate - half_width, "high": estimate + half_width}
+    )[is_affected[parameter]]
+    means, sd = population.prior(posterior.theta)
+    low, median, high = model.natural(origin + unit * posterior.quantiles)
+    parameters = model.parameters(median)
+    return Fit(
+        parameters,
+        log_likelihoods(choices, np.nan_to_num(parameters)),
+        posterior.log_evidence,
+        _distributions(model, origin + unit * means.mean(0), unit * np.hypot(sd, means.std(0))),
+        posterior.settled,
+        effects if len(effects) else None,
+        np.stack([low, high]),
+        posterior.effective_draws,
+    )
+
+
+def _logit_starts(model: Model) -> Array:
+    shares = (_starts(model, _STARTS_WITH_PRIOR) - model.ranges[:, 0]) / np.ptp(model.ranges, 1)
+    return np.asarray(scipy.special.logit(np.clip(shares, 0.02, 0.98)))
+
+
+def _distributions(model: Model, mean: Array, sd: Array) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"parameter": model.free, "median": model.natural(mean)}
+        | {"low": model.natural(mean - 1.96 * sd), "high": model.natural(mean + 1.96 * sd)}
         | {"logit_mean": mean, "logit_sd": sd}
     )
-    return Fit(model.parameters(natural(x)), found.log_likelihood, evidence, group, settled)
 
 
 def criteria(choices: Choices, model: Model, log_likelihood: Array) -> dict[str, Array]:
@@ -216,11 +275,13 @@ def comparison(choices: Choices, models: list[Model], fits: Fits) -> pd.DataFram
         likeliest, hierarchical = fits[model.name, "ml"], fits.get((model.name, "hierarchical"))
         scores = criteria(choices, model, likeliest.log_likelihood)
         bics.append(scores["bic"])
-        evidence = np.nan
+        # The group has a mean and a variance for each parameter, and perhaps effects on some.
+        evidence, count = np.nan, 2 * len(model.free)
         if hierarchical is not None and hierarchical.log_evidence is not None:
             evidence = hierarchical.log_evidence.sum()
-        # The group has a mean and a variance for each parameter.
-        penalty = 2 * len(model.free) * np.log(2 * choices.lengths.sum())
+        if hierarchical is not None and hierarchical.effects is not None:
+            count += int((hierarchical.effects["term"] != "intercept").sum())
+        penalty = count * np.log(2 * choices.lengths.sum())
         rows.append(
             {"model": model.name, "parameters": len(model.free)}
             | {"log_likelihood": likeliest.log_likelihood.sum()}

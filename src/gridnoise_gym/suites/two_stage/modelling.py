@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
@@ -24,22 +25,30 @@ def read_plan(
     recovery_trials: int | None,
     seed: int,
     workers: int | None,
+    effects_on: list[str],
 ) -> Plan:
     """Check those arguments, before any file is read."""
     models, factors = [read_model(name) for name in names], read_priors(priors)
     if not models or len({model.name for model in models}) < len(models):
         raise GridnoiseError("models must name at least one model, and each once.")
-    method = checks.choice("method", method or ("map" if priors else "ml"), METHODS)
+    usual = "hierarchical" if effects_on else "map" if priors else "ml"
+    method = checks.choice("method", method or usual, METHODS)
+    if effects_on and method != "hierarchical":
+        raise GridnoiseError(f"effects_on is for the method 'hierarchical', not {method!r}.")
     if priors and method != "map":
         raise GridnoiseError(f"priors are for the method 'map', not {method!r}.")
-    for name in set(priors or ()) - {name for model in models for name in model.free}:
-        raise GridnoiseError(f"{name} has a prior, but is fixed, tied or unused in every model.")
+    checks.known_keys("parameter", effects_on, PARAMETERS)
+    for name in [*(priors or ()), *effects_on]:
+        if not any(name in model.free for model in models):
+            has = "a prior" if priors else "effects on it"
+            raise GridnoiseError(f"{name} has {has}, but is fixed, tied or unused in every model.")
     if recovery_trials is not None:
         checks.integer("recovery_trials", recovery_trials, 2, 100_000)
         if not recovery:
             raise GridnoiseError("recovery_trials needs recovery, the number of groups.")
     recovery, seed = checks.integer("recovery", recovery, 0, 200), checks.integer("seed", seed, 0)
-    return Plan(models, method, factors, recovery, recovery_trials, seed, count_workers(workers))
+    workers = count_workers(workers)
+    return Plan(models, method, factors, recovery, recovery_trials, seed, workers, effects_on)
 
 
 def fit_tables(
@@ -61,6 +70,12 @@ def fit_tables(
         tables["comparison"] = fitting.comparison(choices, models, fits)
     if groups := {name: fit.group for (name, _), fit in fits.items() if fit.group is not None}:
         tables["group_priors"] = _by_model(groups)
+    if effects := {name: fit.effects for name, fit in chosen.items() if fit.effects is not None}:
+        tables["parameter_effects"] = _by_model(effects)
+    if plan.effects_on:
+        tables["parameter_intervals"] = _by_model(
+            {model.name: _intervals(subjects, model, chosen[model.name]) for model in models}
+        )
     cautions += [
         f"The hierarchical fit of {name} did not converge."
         for (name, _), fit in fits.items()
@@ -94,6 +109,13 @@ def _people(choices: Choices, subjects: Any, model: Model, fit: Fit) -> pd.DataF
         | fitting.criteria(choices, model, fit.log_likelihood)
         | ({} if fit.log_evidence is None else {"log_evidence": fit.log_evidence})
     )
+
+
+def _intervals(subjects: Any, model: Model, fit: Fit) -> pd.DataFrame:
+    rows = pd.MultiIndex.from_product([subjects, model.free], names=["subject", "parameter"])
+    estimates = fit.parameters[:, [PARAMETERS.index(name) for name in model.free]]
+    low, high = np.reshape(np.asarray(fit.intervals), (2, -1))
+    return rows.to_frame(index=False).assign(estimate=estimates.ravel(), low=low, high=high)
 
 
 def _doubts(model: Model, fits: pd.DataFrame) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from gridnoise_gym import checks
 from gridnoise_gym.checks import GridnoiseError
@@ -45,6 +46,10 @@ class Model(NamedTuple):
     def ranges(self) -> Array:
         """The lowest and the highest value of each free parameter."""
         return RANGES[[PARAMETERS.index(name) for name in self.free]].reshape(-1, 2)
+
+    def natural(self, logits: Array) -> Array:
+        """Return the free parameters that have these logits of their places in their ranges."""
+        return np.asarray(self.ranges[:, 0] + np.ptp(self.ranges, 1) * scipy.special.expit(logits))
 
     def parameters(self, free: Array) -> Array:
         """All seven parameters for each row of free ones."""

@@ -214,3 +214,10 @@ def search(
         for k in range(len(x)):
             for other in range(len(x)):
                 found.curvature[person, k, other] = scratch.curvature[k, other]
+
+
+@kernel
+def evaluate(problem: Problem, trials: Array, points: Array, scratch: Scratch, out: Array) -> None:
+    """Set `out` to the log-likelihood of one person's `TRIAL` records at each of `points`."""
+    for k in range(len(points)):
+        out[k] = _log_likelihood(problem, points[k], trials, scratch)

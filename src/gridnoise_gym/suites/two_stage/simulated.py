@@ -68,7 +68,7 @@ def recover(
         runs = list(_runs(truth, lengths, choices.p_common, plan.recovery, plan.seed, batch))
         for group in range(plan.recovery):
             records = np.concatenate([own[group] for own in runs])
-            simulated = Choices(records, np.append(0, lengths.cumsum()), choices.p_common)
+            simulated = choices._replace(records=records, edges=np.append(0, lengths.cumsum()))
             fits = fit_models(simulated, plan, methods, tick)
             for method, name in ((m, name) for m in methods for name in true_model.free):
                 k = PARAMETERS.index(name)
