@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gridnoise_gym.analysis.players import ROLES, PlayersAnalysis, case_of, over_players, read_cases
-from gridnoise_gym.analysis.reading import Schema, in_order, refuse
+from gridnoise_gym.analysis.reading import Schema, in_order, other_columns, refuse
+from gridnoise_gym.analysis.repeats import copied_people
 from gridnoise_gym.checks import GridnoiseError
 
 SCHEMA = Schema(
@@ -13,6 +14,7 @@ SCHEMA = Schema(
     required=("game", "return"),
     texts=("subject", "env", "stage"),
 )
+_ENOUGH_GAMES = 8  # fewer returns may well agree by chance
 
 
 def analyze_games(data: Any, columns: Mapping[str, str] | None = None) -> PlayersAnalysis:
@@ -33,4 +35,5 @@ def analyze_games(data: Any, columns: Mapping[str, str] | None = None) -> Player
         raise GridnoiseError("The data have no finished game beyond the practice.")
     rows["used"], rows["of practice"] = len(used), len(games) - len(main)
     rows["of unfinished games"] = len(main) - len(used)
-    return over_players(used, [], ["return"], rows)
+    cautions, _ = copied_people(used, ["return", *other_columns(used)], "games", _ENOUGH_GAMES)
+    return over_players(used, [], ["return"], rows, cautions)

@@ -27,11 +27,13 @@ class PlayersAnalysis:
             Student interval. `player` is "people" or "scripted players".
         people: Each subject's own mean `value`, and the `count` of values behind it.
         rows: Where every row of the input went.
+        cautions: What may be wrong with the data.
     """
 
     summary: pd.DataFrame
     people: pd.DataFrame
     rows: dict[str, int]
+    cautions: tuple[str, ...]
 
 
 def case_of(frame: pd.DataFrame) -> list[str]:
@@ -64,7 +66,11 @@ def read_cases(
 
 
 def over_players(
-    frame: pd.DataFrame, conditions: Sequence[str], metrics: Sequence[str], rows: Mapping[str, int]
+    frame: pd.DataFrame,
+    conditions: Sequence[str],
+    metrics: Sequence[str],
+    rows: Mapping[str, int],
+    cautions: Sequence[str],
 ) -> PlayersAnalysis:
     """Average each of `metrics` within each subject, and then over the subjects."""
     keys = [*case_of(frame), "player", *conditions, "metric"]
@@ -74,4 +80,4 @@ def over_players(
     )
     summary = mean_with_interval(people.groupby(keys)["value"]).reset_index()
     counted = {what: count for what, count in rows.items() if count}
-    return PlayersAnalysis(summary, people, counted)
+    return PlayersAnalysis(summary, people, counted, tuple(cautions))

@@ -1,11 +1,10 @@
 """Finding the roles of a table's columns. No row vanishes uncounted, and each step is noted."""
 
 import contextlib
-import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from gridnoise_gym.analysis.cells import (
     tidy,
     without_stray_marks,
 )
-from gridnoise_gym.analysis.sheets import Sheet, marks, read_sheets, wrong_width
+from gridnoise_gym.analysis.sheets import SUFFIXES, Naming, Sheet, marks, read_sheets, wrong_width
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import COLUMNS
@@ -51,7 +50,9 @@ class Schema(NamedTuple):
         also: For a role without one of its `names`: others, of which the first found is taken.
         words: The roles whose codes can be either numbers or words.
         events: The roles that a row of play has a value in. With any, practice must be filtered.
-        unless: For some roles, an earlier one whose presence means that they are not looked for.
+        unless: For some roles, earlier ones whose presence means that they are not looked for.
+        stand_ins: Roles that, if all are there, do in place of the required ones.
+        is_by_person: Whether each person has one row.
     """
 
     names: Mapping[str, tuple[str, ...]]
@@ -60,7 +61,9 @@ class Schema(NamedTuple):
     also: Mapping[str, tuple[str, ...]] = {}
     words: tuple[str, ...] = ()
     events: tuple[str, ...] = ()
-    unless: Mapping[str, str] = {}
+    unless: Mapping[str, tuple[str, ...]] = {}
+    stand_ins: tuple[str, ...] = ()
+    is_by_person: bool = False
 
 
 class Table(NamedTuple):
@@ -87,8 +90,10 @@ class Reader:
         keep: Mapping[str, Any] | None = None,
         drop: Mapping[str, Any] | None = None,
         codes: Mapping[str, Mapping[Any, Any]] | None = None,
+        header: Sequence[str] | None = None,
     ) -> None:
         self.schema = schema
+        self._naming = Naming(self._score, None if header is None else _names_of(header))
         self.columns = _mapping("columns", columns, "{'subject': 'ID'}")
         self._filters = [
             (option, str(name), list(values) if pd.api.types.is_list_like(values) else [values])
@@ -104,11 +109,21 @@ class Reader:
             for role, pairs in _mapping("codes", codes, example).items()
         }
         checks.known_keys("role", [*self.columns, *self._codes], schema.names)
+        # A table of stand-ins must not count for as much as one that has the real columns.
+        self._known = {
+            name: 0.1 if role in schema.stand_ins else 1
+            for role in schema.names
+            for name in (*schema.names[role], *schema.also.get(role, ()))
+        } | {plain(name): 1 for name in self.columns.values() if plain(name)}
         self.rows: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
         self.cautions: list[str] = []
         self._headers: dict[str, list[str]] = {}
+        self._hints: dict[str, str] = {}  # for each table, should it not be the data
         self._seen: dict[str, dict[object, str]] = {}  # the values of the filtered columns
+
+    def _score(self, names: Iterable[object]) -> float:
+        return round(sum(self._known.get(name, 0) for name in set(map(plain, names))), 1)
 
     def account(self) -> tuple[str, ...]:
         """How the tables were read, in sentences."""
@@ -133,40 +148,65 @@ class Reader:
             about = [label for label in self._headers if str(error).startswith(label)]
             if not about and not str(error).startswith("The data"):
                 raise
-            header = self._headers[max(about or self._headers, key=len)]
-            listed = ", ".join(checks.shown(name) for name in header if name)
-            raise GridnoiseError(f"{error} The columns are: {listed or 'none'}.") from None
+            label = max(about or self._headers, key=len)
+            listed = ", ".join(checks.shown(name) for name in self._headers[label] if name)
+            hint = self._hints[label] if " has no column for " in str(error) else ""
+            raise GridnoiseError(f"{error} The columns are: {listed or 'none'}.{hint}") from None
 
-    def tables(self, data: Any) -> Iterator[Table]:
-        """Each table of each path or data frame. Without a `subject` column it is one person."""
-        sources = data if isinstance(data, list | tuple) else [data]
-        if not sources or not all(isinstance(s, str | os.PathLike | pd.DataFrame) for s in sources):
-            raise GridnoiseError(f"data must be paths or data frames, not {checks.shown(data)}.")
+    def tables(self, data: Any, what: str = "table", besides: Any = None) -> Iterator[Table]:
+        """Each table of each path or data frame. Without a `subject` column it is one person.
+
+        Args:
+            data: A file, a folder or a data frame, or a list of them.
+            what: What to call a data frame.
+            besides: A file that holds something else, and is passed over if it is among them.
+        """
+        sources, folders = self._sources(data, besides)
         labels = [
-            f"table {k}" if isinstance(source, pd.DataFrame) else str(source)
+            f"{what} {k}" if isinstance(source, pd.DataFrame) else str(source)
             for k, source in enumerate(sources, 1)
         ]
         stems, is_empty = Counter(Path(label).stem for label in labels), True
-        known = {
-            *itertools.chain(*self.schema.names.values(), *self.schema.also.values()),
-            *map(plain, self.columns.values()),
-        } - {""}
         for source, label in zip(sources, labels, strict=True):
             person = Path(label).stem if stems[Path(label).stem] == 1 else label
-            for sheet in read_sheets(
-                source, label, lambda names: len(known & set(map(plain, names))), self.rows
-            ):
+            for sheet in read_sheets(source, label, self._naming, self.rows):
+                if isinstance(source, Path) and source.parent in folders:
+                    hint = f" If it holds no data, name the files, as in {source.parent / '*.csv'}."
+                    sheet = sheet._replace(hint=sheet.hint + hint)
                 table = self._table(sheet, f"{person} {sheet.part}" if sheet.part else person)
                 if len(table.frame):
                     is_empty = False
                     yield table
+        for folder, rest in folders.items():
+            if rest:
+                self.note_for_all(f"In {folder}, these were not read: {some_names(rest)}.")
         self._refuse_idle_filters()
         if is_empty:
             raise GridnoiseError("The data have no row that --keep and --drop let through.")
 
+    def _sources(self, data: Any, besides: Any) -> tuple[list[Any], dict[Path, list[str]]]:
+        """Return the data frames and the files, and for each folder what else is in it."""
+        given = data if isinstance(data, list | tuple) else [data]
+        if not given or not all(isinstance(s, str | os.PathLike | pd.DataFrame) for s in given):
+            raise GridnoiseError(f"data must be paths or data frames, not {checks.shown(data)}.")
+        found, folders = [], {}
+        for source in given:
+            if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
+                found.append(source)
+                continue
+            files, folders[Path(source)] = _data_files(Path(source))
+            found += files
+        spared = Path(besides).resolve() if isinstance(besides, str | os.PathLike) else None
+        paths = [None if isinstance(s, pd.DataFrame) else Path(s).resolve() for s in found]
+        for path, count in Counter(filter(None, paths)).items():
+            if count > 1:
+                raise GridnoiseError(f"{path} is given twice. Name each file once.")
+        sources = [s for s, path in zip(found, paths, strict=True) if not path or path != spared]
+        return sources or found, folders
+
     def _table(self, sheet: Sheet, person: str) -> Table:
         label = sheet.place.rpartition(",")[0]
-        self._headers[label] = sheet.header
+        self._headers[label], self._hints[label] = sheet.header, sheet.hint
         places = self._places(label, sheet)
         if not len(sheet.lines):
             raise GridnoiseError(f"{label} has no rows of data.")
@@ -214,7 +254,7 @@ class Reader:
             choices: list[tuple[str, ...]]
             if role in self.columns:
                 choices = [(plain(self.columns[role]),)] if self.columns[role] else []
-            elif self.schema.unless.get(role) in places:
+            elif places.keys() & self.schema.unless.get(role, ()):
                 continue
             else:
                 choices = [self.schema.names[role], *zip(self.schema.also.get(role, ()))]
@@ -222,7 +262,8 @@ class Reader:
                 found = _find(sheet, names, self.columns.get(role))
                 if role not in self.columns:
                     found = [place for place in found if place not in places.values()]
-                if rank and role == "subject":  # an `id` may number the rows, or be unused
+                if rank and role == "subject" and not self.schema.is_by_person:
+                    # An `id` may number the rows, or be unused.
                     found = [place for place in found if _can_name_people(sheet.columns[place])]
                 if len(found) > 1:
                     both = " and ".join(repr(sheet.header[place]) for place in found)
@@ -232,7 +273,10 @@ class Reader:
                 if found:
                     places[role] = found[0]
                     break
-            if role not in places and (role in self.schema.required or self.columns.get(role)):
+            if role not in places and self.columns.get(role):
+                raise self.no_column(label, role)
+        if not (self.schema.stand_ins and places.keys() >= set(self.schema.stand_ins)):
+            for role in [role for role in self.schema.required if role not in places][:1]:
                 raise self.no_column(label, role)
         return {role: places[role] for role in self.schema.names if role in places}
 
@@ -338,6 +382,25 @@ def _mapping(name: str, value: Any, example: str) -> dict[Any, Any]:
     return checks.mapping(name, {} if value is None else value, example)
 
 
+def _names_of(header: Any) -> list[str]:
+    names = header.split(",") if isinstance(header, str) else header
+    if not pd.api.types.is_list_like(names) or not all(isinstance(name, str) for name in names):
+        raise GridnoiseError(f"header must be a list of names, not {checks.shown(header)}.")
+    return [name.strip() for name in names]
+
+
+def _data_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """Return a folder's data files, and the names of all else but hidden and lock files."""
+    paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
+    files = [path for path in paths if path.is_file() and path.suffix.lower() in SUFFIXES]
+    if not files:
+        raise GridnoiseError(
+            f"{folder} has no file that ends in {', '.join(SUFFIXES)}. Name the files, as in "
+            f"{folder / '*' / '*.csv'} for those in its subfolders."
+        )
+    return files, [path.name for path in paths if path not in files]
+
+
 def _find(sheet: Sheet, names: tuple[str, ...], exact: str | None) -> list[int]:
     found = [place for place, name in enumerate(sheet.header) if name and plain(name) in names]
     return [place for place in found if sheet.header[place] == exact] or found
@@ -415,6 +478,10 @@ def in_order(frame: pd.DataFrame, series: list[str], time: str, advice: str = ""
     repeated = np.zeros(len(frame), bool)
     repeated[order[1:]] = np.all([np.diff(key[order]) == 0 for key in keys], axis=0)
     if repeated.any():
+        values = frame.drop(columns=[PLACE, LINE, SKIPPED], errors="ignore")
+        if (values.duplicated() == repeated).all():
+            problem = f"This row is an exact copy. Remove such rows ({repeated.sum():,} in all)."
+            refuse(frame, repeated, time, problem)
         apart = [
             name.removeprefix(OTHER)
             for name in other_columns(frame)

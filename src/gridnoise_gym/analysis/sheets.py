@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ import pandas as pd
 import scipy
 
 from gridnoise_gym import extras
+from gridnoise_gym.analysis import matlab
+from gridnoise_gym.analysis.cells import number_of
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.files import decode_text
 from gridnoise_gym.kernels.jit import Array
@@ -25,8 +27,40 @@ _HEADER_WITHIN = 50  # lines
 _CHUNK = 2_000  # rows whose cells are Python strings at one time
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _WORKBOOKS = {b"PK\x03\x04": "openpyxl", b"\xd0\xcf\x11\xe0": "xlrd"}
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".mat")  # of a folder's data files
 
-Score = Callable[[Iterable[object]], int]  # how many of some names are those of known columns
+
+class Naming(NamedTuple):
+    """How a file's columns get their names.
+
+    Attributes:
+        score: How many of some names are those of known columns.
+        header: The user's names for a file that has none; None where the user can give none.
+    """
+
+    score: Callable[[Iterable[object]], float]
+    header: Sequence[str] | None
+
+    def is_data(self, row: Sequence[Any], below: Iterable[Sequence[Any]]) -> bool:
+        """Whether the likeliest header is a row of data: mostly numbers, or words that recur."""
+        cells = [str(cell).strip() for cell in row]
+        others = [own for each in below if (own := [str(c).strip() for c in each]) != cells]
+        signs = [
+            number_of(cell) is not None or any(own[k : k + 1] == [cell] for own in others)
+            for k, cell in enumerate(cells)
+            if cell
+        ]
+        return self.score(cells) < 3 and 2 * sum(signs) > len(signs)
+
+    def given(self, place: str) -> list[str]:
+        """Return the user's names, for a table that turned out to have no header."""
+        if not self.header:
+            option = "" if self.header is None else ", or give --header NAME,NAME,NAME"
+            raise GridnoiseError(
+                f"{place} looks like data, and the file has no header. Add a first row that names "
+                f"the columns{option}. Every row needs a cell for each."
+            )
+        return list(self.header)
 
 
 class Sheet(NamedTuple):
@@ -37,6 +71,7 @@ class Sheet(NamedTuple):
         form: What kind of file it was, in words.
         widths: The number of cells that each row had.
         part: Its name, if the file has several tables.
+        hint: What to add to the error if it lacks a column.
     """
 
     place: str
@@ -46,6 +81,7 @@ class Sheet(NamedTuple):
     lines: Array
     widths: Array
     part: str = ""
+    hint: str = ""
 
     def take(self, wanted: Array) -> "Sheet":
         """The rows that a mask marks."""
@@ -69,16 +105,18 @@ def wrong_width(place: str, line: object, width: int, header: list[str]) -> Grid
     )
 
 
-def read_sheets(source: Any, label: str, score: Score, rows: Counter[str]) -> list[Sheet]:
+def read_sheets(source: Any, label: str, naming: Naming, rows: Counter[str]) -> list[Sheet]:
     """The tables in a path or a data frame. `rows` counts the rows that hold no data."""
     if isinstance(source, pd.DataFrame):
+        if naming.header and list(source.columns) == list(range(len(naming.header))):
+            source = source.set_axis(naming.header, axis=1)
         sheets = [_of_frame(source, f"{label}, row", "a data frame")]
     else:
-        sheets = _of_file(Path(source), score, rows)
+        sheets = _of_file(Path(source), naming, rows)
     return [_without_filler(sheet, rows) for sheet in sheets]
 
 
-def _of_file(path: Path, score: Score, rows: Counter[str]) -> list[Sheet]:
+def _of_file(path: Path, naming: Naming, rows: Counter[str]) -> list[Sheet]:
     if not path.is_file():
         raise GridnoiseError(f"{path} is not a file.")
     with path.open("rb") as file:
@@ -91,10 +129,10 @@ def _of_file(path: Path, score: Score, rows: Counter[str]) -> list[Sheet]:
             "Remove columns that are not needed, or split it by person."
         )
     if engine:
-        return _best(_of_workbook(path, engine, score), "sheet", score, rows)
+        return _best(_of_workbook(path, engine, naming), "sheet", naming, rows)
     if is_matlab:
-        return _best(_of_matlab(path), "variable", score, rows)
-    return [_of_text(path, score, rows)]
+        return _best(_of_matlab(path, naming), "variable", naming, rows)
+    return [_of_text(path, naming, rows)]
 
 
 def _merged(parts: list[tuple[Array, Any]]) -> pd.Categorical:
@@ -126,7 +164,7 @@ def _without_filler(sheet: Sheet, rows: Counter[str]) -> Sheet:
     return sheet.take(~(empty | repeated))
 
 
-def _of_text(path: Path, score: Score, rows: Counter[str]) -> Sheet:
+def _of_text(path: Path, naming: Naming, rows: Counter[str]) -> Sheet:
     """The header is the line, split in the way, that gives most known names."""
     data = re.sub(r"\r(\r*\n)?", "\n", decode_text(path.read_bytes())).rstrip("\x1a").encode()
     file = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n")
@@ -138,40 +176,64 @@ def _of_text(path: Path, score: Score, rows: Counter[str]) -> Sheet:
         for text in [(line.strip() if mark == " " else line)[:100_000]]
     ]
     number, delimiter, header = max(
-        candidates, key=lambda each: (score(each[2]), each[1] != " ", len(each[2]), -each[0])
+        candidates,
+        key=lambda each: (
+            naming.score(each[2]),
+            each[1] != " " and len(each[2]) > 1,
+            len(each[2]),
+            -each[0],
+        ),
     )
+    header, start = [name.strip() for name in header], number + 1
+    split = [cells for _, mark, cells in candidates if mark == delimiter]
+    if naming.is_data(header, split[start:]):
+        number = start = next((k for k, cells in enumerate(split) if len(cells) > 1), 0)
+        header = naming.given(f"{path}, line {start + 1}")
     rows["above the header"] += number
-    header, below = [name.strip() for name in header], top[number + 1 :]
-    if delimiter in " \t" and below and top[number][:1] == below[0][:1] == '"':
+    below = top[start:]
+    if delimiter in " \t" and start > number and below and top[number][:1] == below[0][:1] == '"':
         first = next(csv.reader([below[0][:100_000].strip()], delimiter=delimiter))
         header = [""] * (len(first) == len(header) + 1) + header  # R gives row names no heading
     body: Iterable[str] = itertools.chain(below, file)
-    sheet = _gathered(
-        map(str.strip, body) if delimiter == " " else body,
-        delimiter,
-        header,
-        f"{path}, line",
-        number + 1,
-    )
-    for column in sheet.columns:
-        swallowed = marks(
-            column, lambda cell: "\n" in cell and cell.count(delimiter) >= len(header) - 1
-        )
-        for line in sheet.lines[swallowed][:1]:
+    body = map(str.strip, body) if delimiter == " " else body
+    return _gathered(body, delimiter, header, f"{path}, line", start)
+
+
+def _refuse_swallowed_rows(sheet: Sheet, cells: list[tuple[int, str]], delimiter: str) -> None:
+    """Tell two stray quotes, with rows between them, from a cell that holds several lines.
+
+    `cells` are those with a line break and a row's worth of delimiters, each after its row's index.
+    """
+    size = len(sheet.header)
+    numeric = [
+        k
+        for k, column in enumerate(sheet.columns)
+        if all(number_of(cell) is not None for cell in column.categories)
+    ]
+
+    def is_row(parts: list[str]) -> bool:
+        words = (number_of(parts[k].strip()) is None for k in numeric)
+        return len(parts) == size and 2 * sum(words) <= len(numeric)
+
+    for row, cell in cells:
+        first, *whole, last = (line.split(delimiter) for line in cell.split("\n"))
+        # The quotes would have cut two rows, whose parts make up one.
+        if sheet.widths[row] < size or any(map(is_row, [*whole, last + first[1:]])):
             raise GridnoiseError(
-                f"{sheet.place} {line}: check the quotes: "
+                f"{sheet.place} {sheet.lines[row]}: check the quotes: "
                 "one ends here that has swallowed whole rows."
             )
-    return sheet
 
 
 def _gathered(
     body: Iterable[str], delimiter: str, header: list[str], place: str, above: int
 ) -> Sheet:
     """Parse the rows below a header, a chunk at a time."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # a cell may hold a long log
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
     parts: list[list[tuple[Array, Any]]] = [[] for _ in header]
     lines, widths, size, full = [], [], len(header), True
+    suspects: list[tuple[int, str]] = []
     while full:
         begun = reader.line_num
         try:
@@ -184,6 +246,12 @@ def _gathered(
         spans = np.ones(len(chunk), np.int32)
         if reader.line_num - begun > len(chunk):  # some cells have line breaks
             spans += ["".join(row).count("\n") for row in chunk]
+            suspects += [
+                (k, cell)
+                for k, row in enumerate(chunk, _CHUNK * len(lines))
+                for cell in row
+                if "\n" in cell and cell.count(delimiter) >= size - 1
+            ]
         lines.append(above + begun + spans.cumsum(dtype=np.int32))
         widths.append(np.fromiter(map(len, chunk), np.int32))
         for k in np.flatnonzero(widths[-1] != size).tolist():
@@ -199,7 +267,10 @@ def _gathered(
         full = len(chunk) == _CHUNK
     form = f"text separated by {_DELIMITERS[delimiter]}"
     columns = [_merged(part) for part in parts]
-    return Sheet(place, form, header, columns, np.concatenate(lines), np.concatenate(widths))
+    sheet = Sheet(place, form, header, columns, np.concatenate(lines), np.concatenate(widths))
+    if suspects:
+        _refuse_swallowed_rows(sheet, suspects, delimiter)
+    return sheet
 
 
 def _loaded(path: Path, kind: str, load: Callable[[], Any]) -> Any:
@@ -212,77 +283,53 @@ def _loaded(path: Path, kind: str, load: Callable[[], Any]) -> Any:
         raise GridnoiseError(f"{path} cannot be read as {kind}: {error}. Save it as CSV.") from None
 
 
-def _of_workbook(path: Path, engine: str, score: Score) -> Iterator[tuple[Sheet, int]]:
+def _of_workbook(path: Path, engine: str, naming: Naming) -> Iterator[tuple[Sheet, int]]:
     extras.require("analysis", "Reading a workbook", engine)
     options = {"header": None, "dtype": object, "keep_default_na": False, "engine": engine}
     book = _loaded(path, "a workbook", lambda: pd.read_excel(path, sheet_name=None, **options))
-    for name, cells in book.items():
-        if not cells.empty:
-            number = int(np.argmax([score(row) for row in cells[:_HEADER_WITHIN].to_numpy()]))
-            frame = cells.set_axis(cells.index + 1).set_axis(cells.iloc[number], axis=1)
-            place = f"{path}, sheet {name}, row"
-            yield _of_frame(frame[number + 1 :], place, "a workbook")._replace(part=name), number
+    sheets = {name: cells.set_axis(cells.index + 1) for name, cells in book.items() if cells.size}
+    if not sheets:
+        raise GridnoiseError(f"{path} has no table: its sheets are empty.")
+    tops = {name: cells[:_HEADER_WITHIN].to_numpy() for name, cells in sheets.items()}
+    numbers = {name: int(np.argmax([*map(naming.score, top)])) for name, top in tops.items()}
+    bare = [
+        name for name, k in numbers.items() if naming.is_data(tops[name][k], tops[name][k + 1 :])
+    ]
+    for name, cells in sheets.items():
+        number, place = numbers[name], f"{path}, sheet {name}, row"
+        header, start = cells.iloc[number], number + 1
+        if name in bare and (naming.header or len(bare) == len(sheets)):
+            header, number, start = naming.given(f"{place} 1"), 0, 0
+            if len(header) != cells.shape[1]:
+                raise wrong_width(place, 1, cells.shape[1], header)
+        frame = cells.set_axis(header, axis=1)[start:]
+        yield _of_frame(frame, place, "a workbook")._replace(part=name), number
 
 
-def _of_matlab(path: Path) -> Iterator[tuple[Sheet, int]]:
+def _of_matlab(path: Path, naming: Naming) -> Iterator[tuple[Sheet, int]]:
     kind = "a MATLAB file of version 7 or earlier (save -v7)"
-    content = _loaded(path, kind, lambda: scipy.io.loadmat(path, simplify_cells=True))
-    variables = {name: value for name, value in content.items() if not name.startswith("__")}
-    for name, frame in _matlab_tables(variables, "", {}):
-        cells = frame.astype(object).map(_matlab_cell).set_axis(frame.index + 1)
+    variables = _loaded(path, kind, lambda: scipy.io.loadmat(path, simplify_cells=True))
+    tables = list(matlab.tables_in(variables, naming.header or ()))
+    hint = ""
+    if naming.header is not None and (matrices := matlab.matrices_in(variables)):
+        hint = (
+            " To read a matrix with a row for each trial or step, name every one of its columns: "
+            f"--header NAME,NAME,NAME. The matrices are: {', '.join(matrices[:5])}."
+        )
+    if not tables:
+        usual = " Save named vectors, or a struct of them for each person, and no table object."
+        raise GridnoiseError(f"{path} has no table with named columns.{hint or usual}")
+    for name, frame in tables:
         place = ", ".join(filter(None, (str(path), name, "element")))
-        yield _of_frame(cells, place, "a MATLAB file")._replace(part=name), 0
-
-
-def _matlab_cell(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and not value.size:
-        return ""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _matlab_tables(node: Any, name: str, outer: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Tables of vectors of one length, with the single values around them as constant columns."""
-    if isinstance(node, dict):
-        single = outer | {key: value for key, value in node.items() if np.isscalar(value)}
-        by_length: dict[int, dict[str, Any]] = {}
-        for key, value in node.items():
-            if isinstance(value, np.ndarray) and value.ndim == 1 and not _has_structs(value):
-                by_length.setdefault(len(value), {})[key] = value
-            else:
-                yield from _matlab_tables(value, f"{name}.{key}".lstrip("."), single)
-        for vectors in by_length.values():
-            yield name, pd.DataFrame(single | vectors)
-    elif _has_structs(node):
-        structs = [each if isinstance(each, dict) else _fields(each) for each in node]
-        values = (value for struct in structs for value in struct.values())
-        if all(np.isscalar(_matlab_cell(value)) for value in values):  # a struct for each row
-            yield name, pd.DataFrame([outer | struct for struct in structs])
-        else:
-            for number, struct in enumerate(structs, 1):
-                yield from _matlab_tables(struct, f"{name}({number})", outer)
-
-
-def _fields(struct: Any) -> dict[str, Any]:
-    """Return the fields of a MATLAB struct, whose names never begin with an underscore."""
-    attributes = vars(struct) if isinstance(struct, scipy.io.matlab.mat_struct) else {}
-    return {name: value for name, value in attributes.items() if not name.startswith("_")}
-
-
-def _has_structs(node: Any) -> bool:
-    is_list = isinstance(node, list) or (isinstance(node, np.ndarray) and node.dtype == object)
-    return is_list and any(isinstance(each, dict) or _fields(each) for each in node)
+        sheet = _of_frame(frame.set_axis(frame.index + 1), place, "a MATLAB file")
+        yield sheet._replace(part=name, hint=hint), 0
 
 
 def _best(
-    found: Iterable[tuple[Sheet, int]], kind: str, score: Score, rows: Counter[str]
+    found: Iterable[tuple[Sheet, int]], kind: str, naming: Naming, rows: Counter[str]
 ) -> list[Sheet]:
     """Those of a file's tables that hold data. If several do, a column `kind` names each."""
-    tables = list(found)
-    if not tables:
-        raise GridnoiseError(
-            "The file has no table. A workbook needs a row of names. A MATLAB file needs named "
-            "vectors, or a struct of them for each person: not a matrix, and not a table object."
-        )
+    tables, score = list(found), naming.score
     most = max(score(sheet.header) for sheet, _ in tables)
     sheets = []
     for sheet, above in tables:

@@ -13,10 +13,15 @@ from gridnoise_gym.files import new_folder, write_csv
 
 app = typer.Typer(no_args_is_help=True, help="Analyse files of people's choices.")
 
-Files = Annotated[list[Path], typer.Argument(help="Text tables, workbooks or MATLAB files.")]
+Files = Annotated[
+    list[Path], typer.Argument(help="Text tables, workbooks, MATLAB files or folders.")
+]
 Columns = Annotated[list[str] | None, typer.Option(help="A column's name, as ROLE=NAME.")]
 Keep = Annotated[list[str] | None, typer.Option(help="Use only rows with COLUMN=VALUE,VALUE.")]
 Drop = Annotated[list[str] | None, typer.Option(help="Leave out rows with COLUMN=VALUE,VALUE.")]
+Header = Annotated[
+    str | None, typer.Option(help="NAME,NAME,... for a MATLAB matrix or a file with no header.")
+]
 _PRINTED_ROWS = 40
 
 

@@ -10,6 +10,7 @@ from gridnoise_gym.analysis.reading import describe_rows
 from gridnoise_gym.levels import by_level, columns_of, level_name
 from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
+from gridnoise_gym.report.people import add_cautions
 
 METHOD = (
     "Each participant counts once, with the mean of their finished games after the practice. "
@@ -20,6 +21,7 @@ METHOD = (
 def write_returns(found: PlayersAnalysis, folder: Path) -> Path:
     """The report of `gridnoise analyze games`. Returns its path."""
     with Page(folder, "Returns by noise level") as page:
+        add_cautions(page, found.cautions)
         page.paragraph(f"{describe_rows(found.rows)} {METHOD}")
         add_returns(page, found.summary)
     return page.path

@@ -1,6 +1,6 @@
 """Scoring people in Dynamic Stocks and Flows, beside agents."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,11 +58,13 @@ def analyze_dsf(
     drop: Mapping[str, Any] | None = None,
     delay: int | Mapping[str, int] | None = None,
     agents: Mapping[str, Any] | None = None,
+    header: Sequence[str] = (),
 ) -> DSFAnalysis:
     """Score people under the three reward functions, and agents by how like the people they play.
 
     Args:
-        data: A data frame or a path, or a list of them. A row holds the level after its step.
+        data: A data frame, a file or a folder, or a list of them. A row holds the level after
+            its step.
         columns: For each role whose column has an unusual name, that name.
         keep: For some columns, the value or values of the rows to use.
         drop: For some columns, the value or values of the rows to leave out.
@@ -70,8 +72,9 @@ def analyze_dsf(
             number for all that are not among the nine.
         agents: More agents, by name. Each has `predict(observation)`, or is a class or a function
             that makes such an agent for each episode, or is `"module:Name"` of one of these.
+        header: The names of the columns of MATLAB matrices, and of files that have no header.
     """
-    players, reader = all_agents(agents), Reader(SCHEMA, columns, keep, drop)
+    players, reader = all_agents(agents), Reader(SCHEMA, columns, keep, drop, header=header)
     reader.rows["scored"] = 0
     with reader.listing_columns():
         steps = read_steps(reader, data, delay)

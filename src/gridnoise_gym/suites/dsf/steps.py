@@ -9,6 +9,7 @@ import pandas as pd
 from gridnoise_gym import checks
 from gridnoise_gym.analysis.cells import plain
 from gridnoise_gym.analysis.reading import SUBJECT_NAMES, Reader, Schema, in_order, quoted, refuse
+from gridnoise_gym.analysis.repeats import copied_people
 from gridnoise_gym.tasks.dsf import CONDITIONS, MAX_DELAY
 
 SCHEMA = Schema(
@@ -69,6 +70,8 @@ def read_steps(reader: Reader, data: Any, delay: int | Mapping[str, int] | None)
                 reader.note_for_all(f"A blank {net} is 0 where there is a value for {out}.")
             steps[net] = steps[net].mask(is_unused, 0.0) - steps[out].fillna(0)
     steps = in_order(steps, PERSON, "step")
+    # Good players agree for long stretches, so only whole games count as copies.
+    reader.cautions += copied_people(steps, ["flow", "level"], "steps")[0]
     steps["person"] = steps.groupby(PERSON).ngroup()
     steps["delay"] = steps["condition"].map(_delays(delay, list(names.values())))
 

@@ -10,11 +10,13 @@ import pandas as pd
 from gridnoise_gym import checks, extras
 from gridnoise_gym.analysis.reading import OTHER, Reader, other_columns
 from gridnoise_gym.analysis.statistics import mean_with_interval, share
+from gridnoise_gym.analysis.traits import with_traits
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.suites.two_stage import regression as regressions
 from gridnoise_gym.suites.two_stage.agents import Hybrid
 from gridnoise_gym.suites.two_stage.codes import CODED
 from gridnoise_gym.suites.two_stage.fitting import choices_of, log_likelihoods
+from gridnoise_gym.suites.two_stage.lagged import LAGGED, NO_FIT
 from gridnoise_gym.suites.two_stage.modelling import fit_tables, read_plan
 from gridnoise_gym.suites.two_stage.stays import CELLS, INDICES, measures, stays_by_person
 from gridnoise_gym.suites.two_stage.trials import DERIVABLE, SCHEMA, read_trials
@@ -47,6 +49,8 @@ class TwoStageAnalysis:
         parameter_recovery: How well the parameters of simulated people were recovered.
         model_recovery: How often each model won on groups that each had simulated.
         recovered: The `true` and the `fitted` value for each of those simulated people.
+        parameter_effects: The terms of the prior's mean for each parameter of `effects_on`.
+        parameter_intervals: With `effects_on`, each subject's parameters with 95% intervals.
     """
 
     pooled: pd.DataFrame
@@ -69,6 +73,8 @@ class TwoStageAnalysis:
     parameter_recovery: pd.DataFrame | None = None
     model_recovery: pd.DataFrame | None = None
     recovered: pd.DataFrame | None = None
+    parameter_effects: pd.DataFrame | None = None
+    parameter_intervals: pd.DataFrame | None = None
 
 
 def analyze_two_stage(
@@ -92,11 +98,14 @@ def analyze_two_stage(
     recovery_trials: int | None = None,
     seed: int = 0,
     workers: int | None = None,
+    effects_on: Sequence[str] = (),
+    people: Any = None,
+    header: Sequence[str] = (),
 ) -> TwoStageAnalysis:
     """Stay probabilities over pairs of consecutive valid trials, and a model's fit to each person.
 
     Args:
-        data: A data frame or a path, or a list of them.
+        data: A data frame, a file or a folder, or a list of them.
         columns: For each role whose column has an unusual name, that name; "" for no column.
         fit: Whether to fit any model.
         p_common: What the fitted model takes that probability to be.
@@ -117,8 +126,13 @@ def analyze_two_stage(
         priors: For some parameters, a prior such as "beta(2, 2)".
         recovery: How many groups to simulate from each model's fitted people, and to fit again.
         recovery_trials: Their number of trials; by default each person's own.
-        seed: The seed of the simulations.
+        seed: The seed of the simulations, and of the draws of a fit with `effects_on`.
         workers: The number of threads that fit; by default one for each core.
+        effects_on: Parameters whose prior mean follows the group and the covariates. The fit is
+            then hierarchical.
+        people: A path or a data frame with a row for each subject, and the columns of the group or
+            of covariates.
+        header: The names of the columns of MATLAB matrices, and of files that have no header.
     """
     p_common = checks.number("p_common", p_common, 0, 1)
     if coded_from is not None:
@@ -130,29 +144,47 @@ def analyze_two_stage(
     if regression := checks.flag("regression", regression) or bool(group or covariates):
         extras.require("analysis", "A regression", "statsmodels")
     names = _texts("models", ["hybrid"] if models is None else models)
-    plan = read_plan(names, method, priors, recovery, recovery_trials, seed, workers, [])
-    if not fit and (models or method or priors or recovery):
-        raise GridnoiseError("A model, a method, priors and recovery need a fit. Remove --no-fit.")
+    effects_on = _texts("effects_on", effects_on)
+    plan = read_plan(names, method, priors, recovery, recovery_trials, seed, workers, effects_on)
+    if not fit and (models or method or priors or recovery or effects_on):
+        raise GridnoiseError(
+            "A model, a method, priors, effects and recovery need a fit. Remove --no-fit."
+        )
+    if (effects_on or people is not None) and not (group or covariates):
+        option = "--effects-on" if effects_on else "--people"
+        raise GridnoiseError(f"{option} needs a --group or a --covariate.")
 
-    reader = Reader(SCHEMA, columns, keep, drop, codes)
+    reader = Reader(SCHEMA, columns, keep, drop, codes, header)
     reader.rows.update(used=0, missed=0)
     with reader.listing_columns():
-        trials = read_trials(reader, data, p_common, coded_from, derive)
-        traits = regressions.traits_of(trials, group, covariates)
+        trials = read_trials(reader, data, p_common, coded_from, derive, people)
+    if (is_lagged := "stay" in trials) and fit:
+        raise GridnoiseError(f"{NO_FIT} Give --no-fit.")
+    if people is not None:
+        trials = with_traits(trials, people, group, covariates, reader)
+        trials["person"] = pd.factorize(trials["subject"])[0]
+    with reader.listing_columns():
+        traits = regressions.traits_of(trials, group, covariates, reader.cautions)
     subjects, (stays, pairs) = trials["subject"].unique(), stays_by_person(trials)
     observed, design = pd.DataFrame(measures(stays, pairs)), regressions.design_of(traits)
     trials = _for_the_user(trials)
 
     tables: dict[str, Any] = {"fits": None}
-    if regression:
-        tables["regression"] = regressions.stay_regression(stays, pairs, design)
+    if regression or is_lagged:  # people lag a file for the sake of this regression
+        try:
+            extras.require("analysis", "A regression", "statsmodels")
+            tables["regression"] = regressions.stay_regression(stays, pairs, design)
+        except GridnoiseError as error:
+            if regression:
+                raise
+            reader.note_for_all(str(error))
     if fit:
-        tables |= fit_tables(
-            plan, choices_of(trials, p_common), subjects, observed, reader.cautions
-        )
+        choices = choices_of(trials, p_common)._replace(design=design)
+        tables |= fit_tables(plan, choices, subjects, observed, reader.cautions)
     if not traits.empty:
         outcomes = observed[list(INDICES)]
-        if fit and "w" in plan.models[0].free:
+        # Values that were drawn towards their groups' means would overstate the evidence.
+        if fit and "w" in plan.models[0].free and not effects_on:
             outcomes = outcomes.assign(w=tables["fits"]["w"])
         tables["effects"] = regressions.effects(outcomes, design)
     labels = traits.iloc[:, 0] if group else pd.Series("all", observed.index)
@@ -193,6 +225,8 @@ def two_stage_log_likelihood(
                 f"not {checks.shown(own)}."
             )
         parameters.append(astuple(own)[:-1])
+    if "choice1" not in data.trials:
+        raise GridnoiseError(NO_FIT)
     # The analysis's own table can be edited, and the kernel has no bounds checks.
     trials = data.trials
     if not trials[list(CODED)].isin([0, 1]).all(axis=None) or (
@@ -211,7 +245,8 @@ def _texts(name: str, value: Any) -> list[str]:
 
 
 def _for_the_user(trials: pd.DataFrame) -> pd.DataFrame:
-    own = {role: trials[role].astype(int) for role in ("trial", *CODED, "reward")}
+    roles = LAGGED if "stay" in trials else (*CODED, "reward")
+    own = {role: trials[role].astype(int) for role in ("trial", *roles)}
     own |= {role: trials[role] for role in ["session"] if role in trials}
     others = {key.removeprefix(OTHER): trials[key] for key in other_columns(trials)}
     others = {name: column for name, column in others.items() if name not in ("subject", *own)}

@@ -17,6 +17,7 @@ _WORDS = {
     "common": dict.fromkeys(("common", "c", "frequent", "likely", "y"), 1)
     | dict.fromkeys(("rare", "r", "uncommon", "infrequent", "unlikely", "n"), 0),
     "missed": {"slow": 1, "y": 1, "ok": 0, "n": 0},
+    "stay": {"stay": 1, "stayed": 1, "y": 1, "switch": 0, "switched": 0, "shift": 0, "n": 0},
 }
 _FIRST_KEY_CODE = 8  # two numbers from here on are labels, such as the codes of keys
 
@@ -40,8 +41,7 @@ def decoded(
     frame = table.frame
     refuse(frame, frame["subject"] == "", "subject", "Every row needs one.")
     for role in frame.columns.intersection(list(_WORDS)):
-        if _has_words(frame[role]):
-            frame[role] = _known_words(frame, role)
+        frame[role] = known_words(frame, role)
     roles = [role for role in CODED if role in frame]
     numeric = [role for role in roles if not _has_words(frame[role])]
     chose = frame[roles].notna().all(axis=1) & (frame[numeric] >= 0).all(axis=1)
@@ -84,7 +84,7 @@ def decoded(
     if has_four and "state" not in frame:
         frame["state"] = frame["choice2"] // 2
         reader.notes["The state follows from which of four second choices was made."] += 1
-    frame = _with_derived(frame, valid, table.label, derive, reader)
+    frame, valid = _with_derived(frame, valid, table.label, derive, reader)
     if "choice2" in labels:
         frame["choice2"] = _ranks(frame[valid], "choice2", ["subject", "state"], reader)
     elif has_four:
@@ -97,9 +97,12 @@ def decoded(
     return frame.assign(valid=valid, unordered=bool({"choice1", "state"} & set(labels)))
 
 
-def _known_words(frame: pd.DataFrame, role: str) -> pd.Series:
-    words = frame[role].astype(object)
-    values = {word: _WORDS[role].get(plain(word)) for word in words.dropna().unique()}
+def known_words(frame: pd.DataFrame, role: str) -> pd.Series:
+    """Return a role's numbers, with 1 and 0 for the usual words."""
+    if not _has_words(frame[role]):
+        return frame[role]
+    words, known = frame[role].astype(object), _WORDS[role.removeprefix("previous_")]
+    values = {word: known.get(plain(word)) for word in words.dropna().unique()}
     values |= {word: int(word) for word in values if word in ("0", "1")}
     for word in [word for word, value in values.items() if value is None]:
         refuse(frame, words == word, role, f"It must be 1 or 0. {recoding(role, word)}")
@@ -120,16 +123,21 @@ def _zero_marks_missed(frame: pd.DataFrame, roles: list[str]) -> bool:
     return signs >= 2
 
 
-def _rewards(frame: pd.DataFrame, chose: pd.Series, reader: Reader) -> pd.Series:
-    rewards = frame["reward"]
-    given = rewards[chose]
-    values = sorted(given.dropna().unique())
-    if len(values) == 1 and given.isna().mean() > 0.1:
+def refuse_lone_value(frame: pd.DataFrame, wanted: pd.Series, role: str) -> None:
+    """Refuse a column with one value and many empty cells, which may stand for its other value."""
+    given = frame.loc[wanted, role]
+    if given.nunique() == 1 and given.isna().mean() > 0.1:
         problem = (
-            f"Every other reward is {values[0]:g}, so this may not be a missed trial. Say what it "
-            "stands for, as in --code reward:=0 for an empty cell or --code reward:none=0."
+            f"Every other {role} is {given.max():g}, so this may not be a missed trial. Say what "
+            f"it stands for, as in --code {role}:=0 for an empty cell or --code {role}:none=0."
         )
-        refuse(frame, chose & rewards.isna(), "reward", problem)
+        refuse(frame, wanted & frame[role].isna(), role, problem)
+
+
+def _rewards(frame: pd.DataFrame, chose: pd.Series, reader: Reader) -> pd.Series:
+    refuse_lone_value(frame, chose, "reward")
+    rewards = frame["reward"]
+    values = sorted(rewards[chose].dropna().unique())
     if len(values) == 2 and values != [0, 1] and values[1] > 0 and values[0] in (0, -values[1]):
         reader.notes[f"A reward of {values[1]:g} counts as 1, and {values[0]:g} as 0."] += 1
         return (rewards > 0).astype(np.float32).where(rewards.notna())
@@ -218,17 +226,23 @@ def _ranks(used: pd.DataFrame, role: str, within: list[str], reader: Reader) -> 
 
 def _with_derived(
     frame: pd.DataFrame, valid: pd.Series, label: str, derive: Collection[str], reader: Reader
-) -> pd.DataFrame:
-    """Any two of the first choice, the state and the transition give the third."""
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Any two of the first choice, the state and the transition give the third.
+
+    Return the trials, and which of them are still valid.
+    """
     if "choice1" in derive or "choice1" not in frame:
         role, known = "choice1", "state"
     elif "state" not in frame:
         role, known = "state", "choice1"
     else:
-        return frame
+        return frame, valid
     for needed in (known, "common"):
         if needed not in frame:
             raise reader.no_column(label, needed, f"It is needed to derive {role}. ")
-    refuse(frame, valid & frame["common"].isna(), "common", f"It is needed to derive {role}.")
+    refuse_lone_value(frame, valid, "common")
     reader.notes[f"{role} was derived from {known} and the transition."] += 1
-    return frame.assign(**{role: (frame[known] != 1 - frame["common"]).astype(np.int8)})
+    if (valid & frame["common"].isna()).any():
+        reader.notes["A trial without its transition counts as missed."] += 1
+    derived = (frame[known] != 1 - frame["common"]).astype(np.int8)
+    return frame.assign(**{role: derived}), valid & frame["common"].notna()

@@ -1,11 +1,12 @@
 """`gridnoise analyze two-stage` and `two-stage-loca`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.cli.analyze import Columns, Drop, Files, Keep, app, filters, saved, show
+from gridnoise_gym.cli.analyze import Columns, Drop, Files, Header, Keep, app, filters, saved, show
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import named_texts, print_table
 from gridnoise_gym.files import new_folder
@@ -54,8 +55,15 @@ def two_stage(
     write_trials: Annotated[
         bool, typer.Option(help="Write trials.csv: the valid trials, with your other columns.")
     ] = False,
-    seed: Annotated[int, typer.Option(help="The seed of the simulations.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of simulations and draws.")] = 0,
     workers: Annotated[int | None, typer.Option(help="Threads; one a core by default.")] = None,
+    effects_on: Annotated[
+        Texts, typer.Option(help="A parameter, such as w, that the group and covariates may move.")
+    ] = None,
+    people: Annotated[
+        Path | None, typer.Option(help="A file with each person's group or covariates.")
+    ] = None,
+    header: Header = None,
 ) -> None:
     """Stay probabilities, their regression, and the fits of model-free to model-based learners."""
     from gridnoise_gym.suites.two_stage import people_report
@@ -81,6 +89,9 @@ def two_stage(
         recovery_trials=recovery_trials,
         seed=seed,
         workers=workers,
+        effects_on=[name.strip() for each in effects_on or () for name in each.split(",")],
+        people=people,
+        header=header or (),
     )
     without = [] if write_trials else ["trials"]
     with saved(people_report.write_people(found, folder), found, without):

@@ -16,6 +16,8 @@ from gridnoise_gym.suites.two_stage.fitting import METHODS, Choices, Fit, Plan
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model, read_model, read_priors
 from gridnoise_gym.suites.two_stage.simulated import predictive_check, recover
 
+_FEW_DRAWS = 50  # effective ones, for one person
+
 
 def read_plan(
     names: list[str],
@@ -80,6 +82,12 @@ def fit_tables(
         f"The hierarchical fit of {name} did not converge."
         for (name, _), fit in fits.items()
         if not fit.settled
+    ]
+    cautions += [
+        f"Few draws describe the parameters of {some_names(subjects[is_few])} in {name}, so their "
+        "intervals are rough. See whether another --seed changes the results."
+        for name, fit in chosen.items()
+        if fit.effective_draws is not None and (is_few := fit.effective_draws < _FEW_DRAWS).any()
     ]
     cautions += _doubts(models[0], tables["fits"]) if plan.method == "ml" else []
 

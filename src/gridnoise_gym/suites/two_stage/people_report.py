@@ -23,13 +23,20 @@ _METHODS = {
     "hierarchical": "hierarchically",
 }
 _MOST_PANELS, _MOST_DOTS = 60, 300  # people
+_MOST_EFFECTS = 2  # in the headline
 _CLEAR_MARGIN = 6  # in BIC: a Bayes factor of about 20
 _BAR_CENTRES = [-0.2, 0.2, 0.8, 1.2]
 _EXPLANATIONS = {
     "summary": "The model-based index is the reward x transition interaction of a person's four "
     "stay probabilities, and the model-free index their main effect of reward. Intervals are 95%.",
     "regression": "In log odds. Rewarded and common are +1, and the others -1. The 95% intervals "
-    "are clustered by person. With groups, a term that names none is the first group's.",
+    "are clustered by person, if there are several. With groups, a term that names none is the "
+    "first group's.",
+    "parameter_effects": "On the logit of each parameter's range. The intercept is the first "
+    "group's, at the covariates' means. The 95% intervals, from low to high, allow for the "
+    "uncertainty of each person's fit.",
+    "parameter_intervals": "Posterior medians and 95% intervals. They lean towards each person's "
+    "group, so a test of them between groups would overstate the evidence.",
     "effects": "Linear regressions over people, with 95% intervals that allow unequal variances.",
     "comparison": "Lower is better for aic, bic and integrated_bic. The first two sum people's "
     "maximum-likelihood fits, and the last comes from the hierarchical fit's evidence. best_for "
@@ -59,6 +66,8 @@ def finding(found: TwoStageAnalysis) -> str:
         text = f"The model-based index of this one player is {index.iloc[0, 0]:z.2f}."
     else:
         text = "No one has had all four kinds of trial, so there is no model-based index."
+    if found.parameter_effects is not None:
+        text += f" {_effects(found.parameter_effects)}"
     model = _first_model(found)
     if found.comparison is not None:
         model, words = _compared(found.comparison, who)
@@ -71,6 +80,19 @@ def finding(found: TwoStageAnalysis) -> str:
                 "outside the 95% range that it predicts."
             )
     return text
+
+
+def _effects(table: pd.DataFrame) -> str:
+    """Return the first model's first few effects. They are chosen by place, and not by size."""
+    rows = table[(table["model"] == table["model"].iloc[0]) & (table["term"] != "intercept")]
+    sentences = [
+        f"The effect of {row.term} on the logit of {row.parameter} is {row.estimate:z.2f} "
+        f"(95% interval {row.low:z.2f} to {row.high:z.2f})"
+        + (", which is not clearly different from 0." if row.low <= 0 <= row.high else ".")
+        for row in rows.head(_MOST_EFFECTS).itertuples()
+    ]
+    more = f" The table has {len(rows) - _MOST_EFFECTS} more." * (len(rows) > _MOST_EFFECTS)
+    return " ".join(sentences) + more
 
 
 def _compared(comparison: pd.DataFrame, who: str) -> tuple[str, str]:
@@ -105,6 +127,7 @@ def tables(found: TwoStageAnalysis) -> dict[str, tuple[str, pd.DataFrame]]:
     summary["group"] += " (n = " + summary.groupby("group")["n"].transform("max").astype(str) + ")"
     titled: dict[str, tuple[str, Any]] = {
         "summary": ("Means over players", statistics.spread(summary, ["measure"], "group")),
+        "parameter_effects": ("Effects on the parameters", found.parameter_effects),
         "regression": ("The regression of staying on the trial before", _with_p(found.regression)),
         "effects": ("Groups and covariates", _with_p(found.effects)),
         "comparison": ("The models compared", _in_full(found.comparison)),
@@ -118,6 +141,7 @@ def tables(found: TwoStageAnalysis) -> dict[str, tuple[str, pd.DataFrame]]:
         "model_recovery": ("Model recovery", found.model_recovery),
         "people": ("Each player", found.people),
         "fits": (f"Each player's fit of {_first_model(found)}", found.fits),
+        "parameter_intervals": ("Each player's intervals", _intervals(found.parameter_intervals)),
     }
     return {name: pair for name, pair in titled.items() if pair[1] is not None}
 
@@ -137,6 +161,14 @@ def _in_full(table: pd.DataFrame | None) -> pd.DataFrame | None:
         return None
     sums = table.select_dtypes(float).map("{:.1f}".format, na_action="ignore")
     return table.assign(**sums)
+
+
+def _intervals(table: pd.DataFrame | None) -> pd.DataFrame | None:
+    if table is None:
+        return None
+    rows = table.rename(columns={"estimate": "value", "low": "ci_low", "high": "ci_high"})
+    keys = ["subject", "model"] if table["model"].nunique() > 1 else ["subject"]
+    return statistics.spread(rows.assign(cell=statistics.with_bounds(rows, 2)), keys, "parameter")
 
 
 def _quartiles(fits: pd.DataFrame | None) -> pd.DataFrame | None:

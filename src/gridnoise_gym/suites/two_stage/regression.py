@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym.analysis.cells import is_missing, plain
-from gridnoise_gym.analysis.reading import OTHER, other_columns, refuse
+from gridnoise_gym.analysis.cells import meaning, plain
+from gridnoise_gym.analysis.reading import OTHER, other_columns, refuse, some_names
+from gridnoise_gym.analysis.traits import is_blank
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 
@@ -21,8 +22,10 @@ _TERMS = {
 }
 
 
-def traits_of(trials: pd.DataFrame, group: str | None, covariates: Sequence[str]) -> pd.DataFrame:
-    """A row for each person, with their group as text and their covariates as numbers."""
+def traits_of(
+    trials: pd.DataFrame, group: str | None, covariates: Sequence[str], cautions: list[str]
+) -> pd.DataFrame:
+    """Each person's group as text, and their covariates as numbers. It adds to `cautions`."""
     traits = pd.DataFrame(index=range(trials["person"].iloc[-1] + 1))
     for given in [*filter(None, [group]), *covariates]:
         found = [key for key in other_columns(trials) if plain(key[len(OTHER) :]) == plain(given)]
@@ -34,8 +37,7 @@ def traits_of(trials: pd.DataFrame, group: str | None, covariates: Sequence[str]
             )
         (key,) = found
         name, column = key.removeprefix(OTHER), trials[key]
-        # "None" may well be a group.
-        blanks = [v for v in column.unique() if is_missing(str(v)) and plain(v) != "none"]
+        blanks = list(filter(is_blank, column.unique()))
         column = column.mask(column.isin(blanks))
         rows, by_person = trials.assign(**{key: column}), column.groupby(trials["person"])
         value = by_person.transform("first")
@@ -45,6 +47,9 @@ def traits_of(trials: pd.DataFrame, group: str | None, covariates: Sequence[str]
         values = by_person.first()
         if given == group:
             values = values.map(lambda each: f"{each:g}" if isinstance(each, float) else str(each))
+            levels = values.drop_duplicates()
+            if len(alike := levels[levels.map(meaning).duplicated(keep=False)]):
+                cautions.append(f"These count as different groups: {some_names(alike)}.")
         else:
             numbers = pd.to_numeric(value, errors="coerce")
             refuse(rows, numbers.isna(), key, "It must be a number. For words, use --group.")
@@ -78,7 +83,7 @@ def _check(design: Array) -> None:
         )
 
 
-def _table(terms: list[str], estimate: Array, error: Array, freedom: int) -> pd.DataFrame:
+def _table(terms: list[str], estimate: Array, error: Array, freedom: float) -> pd.DataFrame:
     half_width = scipy.special.stdtrit(freedom, 0.975) * error
     with np.errstate(divide="ignore", invalid="ignore"):
         p = 2 * scipy.special.stdtr(freedom, -abs(estimate / error))
@@ -89,13 +94,18 @@ def _table(terms: list[str], estimate: Array, error: Array, freedom: int) -> pd.
 
 
 def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.DataFrame:
-    """The logistic regression of staying, with errors that are clustered by person."""
+    """The logistic regression of staying, with errors that are clustered by person.
+
+    For a single person, the errors are the usual ones of independent pairs.
+    """
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_linear_model import GLM
 
     has_pairs = pairs.sum(axis=1) > 0
     stays, pairs, between = stays[has_pairs], pairs[has_pairs], design.to_numpy()[has_pairs]
-    _check(between)
+    is_single = between.shape == (1, 1)
+    if not is_single:
+        _check(between)
     for column in between.T:
         for level in np.unique(column) if len(np.unique(column)) <= 2 else ():
             own = column == level
@@ -108,15 +118,15 @@ def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.Data
     used, person = pairs.ravel() > 0, np.arange(len(pairs)).repeat(4)
     counts = np.column_stack([stays.ravel(), (pairs - stays).ravel()])
     with warnings.catch_warnings(action="ignore"):  # about a perfect fit, which is no fault here
-        fit = GLM(counts[used], rows[used], Binomial()).fit(
-            cov_type="cluster", cov_kwds={"groups": person[used]}
-        )
+        clusters = {"cov_type": "cluster", "cov_kwds": {"groups": person[used]}}
+        fit = GLM(counts[used], rows[used], Binomial()).fit(**{} if is_single else clusters)
     terms = [
         " x ".join(part for part in (within, trait) if part != "intercept") or "intercept"
         for trait in design
         for within in _TERMS
     ]
-    return _table(terms, fit.params, fit.bse, len(between) - between.shape[1])
+    freedom = pairs.sum() - len(terms) if is_single else len(between) - between.shape[1]
+    return _table(terms, fit.params, fit.bse, freedom)
 
 
 def effects(values: pd.DataFrame, design: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from gridnoise_gym.experiments.base import Experiment, Tables
 from gridnoise_gym.levels import by_level, columns_of, level_name, level_of
 from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
+from gridnoise_gym.report.people import add_cautions
 from gridnoise_gym.suites.two_stage.sweeps import FACTORS
 from gridnoise_gym.suites.two_stage.visits import ends_of_phases
 
@@ -50,6 +51,7 @@ def write_visits(found: PlayersAnalysis, folder: Path) -> Path:
         (env, *_), rows = next(iter(found.summary.groupby(case_of(found.summary))))
         page.finding(f"{env}, {level_name(level_of(rows))}. {_after_the_change(rows, 'player')}")
         page.paragraph(wording.about_noise(level for level, _ in by_level(found.summary)))
+        add_cautions(page, found.cautions)
         page.paragraph(describe_rows(found.rows))
         add_players_visits(page, found.summary)
     return page.path

@@ -29,9 +29,16 @@ def count_stays(choice1: Array, state: Array, reward: Array) -> tuple[Array, Arr
 
 def stays_by_person(trials: pd.DataFrame) -> tuple[Array, Array]:
     """The stays and the pairs by `[person, cell]`, from what `read_trials` gives."""
-    cell, stayed = _cells_and_stays(*(trials[r].to_numpy() for r in ("choice1", "state", "reward")))
-    person, follows = trials["person"].to_numpy(), trials["follows"].to_numpy()[1:]
-    places, size = 4 * person[1:] + cell, 4 * (person[-1] + 1)
+    person = trials["person"].to_numpy()
+    if "stay" in trials:
+        cell = 3 - 2 * trials["previous_reward"].to_numpy() - trials["previous_common"].to_numpy()
+        stayed, follows = trials["stay"].to_numpy(bool), np.ones(len(trials), bool)
+    else:
+        cell, stayed = _cells_and_stays(
+            *(trials[r].to_numpy() for r in ("choice1", "state", "reward"))
+        )
+        person, follows = person[1:], trials["follows"].to_numpy()[1:]
+    places, size = 4 * person + cell, 4 * (person[-1] + 1)
     stays, pairs = (np.bincount(places[own], minlength=size) for own in (follows & stayed, follows))
     return stays.reshape(-1, 4), pairs.reshape(-1, 4)
 

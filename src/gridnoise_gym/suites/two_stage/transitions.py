@@ -26,12 +26,8 @@ def aligned_states(
     """The valid trials' states, numbered for each person so that choice 0 commonly leads to 0."""
     person, matches = trials["person"], trials["choice1"] == trials["state"]
     common = trials["common"] if "common" in trials else pd.Series(np.nan, trials.index)
-    if p_common > 0.5 and is_clear_minority((common == 1).sum(), common.count()):
-        problem = (
-            "So are most, so common and rare may be swapped. 1 must mark a common transition: "
-            "give --code common:0=1 --code common:1=0."
-        )
-        refuse(trials, common == 0, "common", problem)
+    if "common" in trials:
+        refuse_swapped(trials, "common", p_common)
 
     agrees = matches == (common == 1)
     sums = (
@@ -73,6 +69,16 @@ def aligned_states(
             f"be {p_common:.0%}. Give the task's own with --p-common."
         )
     return states
+
+
+def refuse_swapped(trials: pd.DataFrame, role: str, p_common: float) -> None:
+    """Refuse a column of transitions in which 1, which stands for common, is clearly the rarer."""
+    if p_common > 0.5 and is_clear_minority((trials[role] == 1).sum(), trials[role].count()):
+        problem = (
+            "So are most, so common and rare may be swapped. 1 must mark a common transition: "
+            f"give --code {role}:0=1 --code {role}:1=0."
+        )
+        refuse(trials, trials[role] == 0, role, problem)
 
 
 def _check_rate(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.cells import plain
+from gridnoise_gym.analysis.cells import meaning, plain
 from gridnoise_gym.analysis.reading import (
     OTHER,
     SKIPPED,
@@ -17,15 +17,17 @@ from gridnoise_gym.analysis.reading import (
     in_order,
     other_columns,
     quoted,
+    refuse,
     some_names,
 )
+from gridnoise_gym.analysis.repeats import LONG_RUN, repeated_trials
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.suites.two_stage.codes import CODED, decoded
+from gridnoise_gym.suites.two_stage.lagged import LAGGED, decoded_pairs
 from gridnoise_gym.suites.two_stage.stages import joined_stages
-from gridnoise_gym.suites.two_stage.transitions import aligned_states
+from gridnoise_gym.suites.two_stage.transitions import aligned_states, refuse_swapped
 
 DERIVABLE = ("trial", "choice1", "state", "common")
-_LONG_RUN = 20  # rows: a column that stays the same for so long may name people
 
 
 def _choice_names(number: int, word: str) -> tuple[str, ...]:
@@ -51,7 +53,8 @@ SCHEMA = Schema(
         "missed": ("missed", "slow"),
         "stage": (),
         "choice": (),
-    },
+    }
+    | LAGGED,
     required=("reward",),
     texts=("subject", "session", "stage"),
     also={
@@ -72,23 +75,35 @@ SCHEMA = Schema(
         "stage": ("trialstage", "stage", "step"),
         "choice": ("choice", "action", "response"),
     },
-    words=(*CODED, "reward", "common", "missed", "choice"),
-    events=("reward", "choice1", "choice"),
-    unless={"stage": "choice2", "choice": "choice2"},
+    words=(*CODED, "reward", "common", "missed", "choice", *LAGGED),
+    events=("reward", "choice1", "choice", "stay"),
+    unless=dict.fromkeys(("stage", "choice"), ("choice2",))
+    | dict.fromkeys(LAGGED, ("choice2", "stage")),
+    stand_ins=tuple(LAGGED),
 )
 
 
 def read_trials(
-    reader: Reader, data: Any, p_common: float, coded_from: int | None, derive: Collection[str]
+    reader: Reader,
+    data: Any,
+    p_common: float,
+    coded_from: int | None,
+    derive: Collection[str],
+    people: Any,
 ) -> pd.DataFrame:
     """The valid trials in order, with codes from 0 and the user's other columns.
 
-    `person` numbers the subjects, and `follows` marks a trial right after the one above it.
+    `person` numbers the subjects, and `follows` marks a trial right after the one above it. Data
+    that are already lagged have the roles of `LAGGED` instead. `people` is no file of trials.
     """
+    tables = reader.tables(data, besides=people)
     trials = pd.concat(
-        [_prepared(table, reader, coded_from, derive) for table in reader.tables(data)],
-        ignore_index=True,
+        [_prepared(t, reader, coded_from, derive) for t in tables], ignore_index=True
     )
+    is_lagged = "stay" in trials
+    if is_lagged:
+        problem = "This table is not lagged, as others are. Analyse the two kinds apart."
+        refuse(trials, trials["stay"].isna(), "stay", problem)
     series = ["subject"]
     if "session" in trials:
         # In the order of their numbers, or else of the file: "pre" comes before "post".
@@ -103,11 +118,7 @@ def read_trials(
         raise GridnoiseError("The data have no valid trial.")
 
     person = pd.factorize(trials["subject"])[0].astype(np.int32)
-    continues = np.diff(person, prepend=-1) == 0
-    if "session" in trials:
-        continues &= trials["session_number"].diff().to_numpy() == 0
-    is_next = _is_next(trials["trial"].diff().where(continues), person, trials, reader)
-    trials["follows"] = is_next & trials["valid"].shift(fill_value=False)
+    trials["follows"] = is_lagged or _follows(trials, person, reader)
     _note_left_out(trials, person, reader)
     trials = trials[trials["valid"]].reset_index(drop=True)
     trials["person"] = pd.factorize(trials["subject"])[0].astype(np.int32)
@@ -116,9 +127,23 @@ def read_trials(
             "The data have no pair of consecutive valid trials of one person. If the rows are "
             "consecutive trials whatever their numbers, give --derive trial."
         )
-    trials["state"] = aligned_states(trials, p_common, derive, reader)
-    _note_oddities(trials, reader)
+    if is_lagged:
+        refuse_swapped(trials, "previous_common", p_common)
+    else:
+        trials["state"] = aligned_states(trials, p_common, derive, reader)
+    reader.cautions += repeated_trials(trials, list(LAGGED) if is_lagged else [*CODED, "reward"])
+    reward = "previous_reward" if is_lagged else "reward"
+    if len(trials) >= LONG_RUN and trials[reward].nunique() == 1:
+        reader.cautions.append(f"Every trial has the same reward. Check --column {reward}=NAME.")
     return trials
+
+
+def _follows(trials: pd.DataFrame, person: Any, reader: Reader) -> pd.Series:
+    continues = np.diff(person, prepend=-1) == 0
+    if "session" in trials:
+        continues &= trials["session_number"].diff().to_numpy() == 0
+    is_next = _is_next(trials["trial"].diff().where(continues), person, trials, reader)
+    return is_next & trials["valid"].shift(fill_value=False)
 
 
 def _prepared(
@@ -126,12 +151,9 @@ def _prepared(
 ) -> pd.DataFrame:
     # A derived first choice is still read, since its column shows which trials were missed.
     frame = table.frame.drop(columns=list({*derive} - {"choice1"}), errors="ignore")
-    if "choice2" not in frame and {"stage", "choice"} <= set(frame):
-        frame = joined_stages(frame, reader)
-    for role in ("choice1", "choice2"):
-        if role not in frame and role not in derive:
-            advice = "If each stage has a row, name the roles stage and choice. "
-            raise reader.no_column(table.label, role, advice)
+    is_lagged = set(LAGGED) <= set(frame)
+    if not is_lagged:
+        frame = _with_both_choices(frame, table.label, reader, derive)
     if "subject" not in table.names and "session" not in frame and "subject" not in reader.columns:
         _check_for_people(table.label, frame, reader)
     if "trial" not in frame:
@@ -142,9 +164,26 @@ def _prepared(
         reader.notes[
             "Trials are numbered in the order of their rows, so a missed one must have a row."
         ] += 1
+    if is_lagged:
+        return decoded_pairs(table._replace(frame=frame), reader)
     counts_screens = plain(table.names.get("trial", "")) == "trialindex"
     frame = decoded(table._replace(frame=frame), reader, coded_from, derive)
     return frame.assign(counts_screens=counts_screens)
+
+
+def _with_both_choices(
+    frame: pd.DataFrame, label: str, reader: Reader, derive: Collection[str]
+) -> pd.DataFrame:
+    advice = "If each stage has a row, name the roles stage and choice. "
+    if "stay" in frame:
+        advice = f"If the rows are already lagged, name the roles {', '.join(LAGGED)}. "
+    frame = frame.drop(columns=list(LAGGED), errors="ignore")
+    if "choice2" not in frame and {"stage", "choice"} <= set(frame):
+        frame = joined_stages(frame, reader)
+    for role in ("choice1", "choice2"):
+        if role not in frame and role not in derive:
+            raise reader.no_column(label, role, advice)
+    return frame
 
 
 def _check_for_people(label: str, frame: pd.DataFrame, reader: Reader) -> None:
@@ -152,7 +191,12 @@ def _check_for_people(label: str, frame: pd.DataFrame, reader: Reader) -> None:
     for key in other_columns(frame):
         codes, values = pd.factorize(frame[key])
         is_stretches = (np.diff(codes) != 0).sum() == len(values) - 1 and codes.min() == 0
-        if is_stretches and len(values) > 1 and np.median(np.bincount(codes)) >= _LONG_RUN:
+        if not is_stretches or len(values) < 2:
+            continue
+        sizes = np.bincount(codes)
+        # A flag, or a lagged value, may set the first or the last few trials apart.
+        is_flag = set(map(meaning, values)) <= {-1, 0, 1} and (sizes >= LONG_RUN).sum() < 2
+        if np.median(sizes) >= LONG_RUN and (sizes > 1).sum() > 1 and not is_flag:
             name = key.removeprefix(OTHER)
             doubt = (
                 f"{label} may hold several people under one name: {name!r} divides it into "
@@ -209,16 +253,3 @@ def _note_left_out(trials: pd.DataFrame, person: Any, reader: Reader) -> None:
         for finding, whose in findings.items()
         if whose.any()
     ]
-
-
-def _note_oddities(trials: pd.DataFrame, reader: Reader) -> None:
-    edges = np.flatnonzero(np.diff(trials["person"], prepend=-1))
-    kinds = sum(trials[role].to_numpy() << k for k, role in enumerate((*CODED, "reward")))
-    runs = pd.Series(
-        [run.tobytes() for run in np.split(kinds, edges[1:])], trials["subject"].iloc[edges]
-    )
-    copies = runs[runs.duplicated(keep=False) & (runs.map(len) >= _LONG_RUN)]
-    if len(copies):
-        reader.cautions.append(f"These have exactly another's trials: {some_names(copies.index)}.")
-    if len(trials) >= _LONG_RUN and trials["reward"].nunique() == 1:
-        reader.cautions.append("Every trial has the same reward. Check --column reward=NAME.")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gridnoise_gym.analysis.players import ROLES, PlayersAnalysis, case_of, over_players, read_cases
 from gridnoise_gym.analysis.reading import Schema, in_order, refuse
+from gridnoise_gym.analysis.repeats import copied_people
 
 _OWN_ROLES = ("trial", "phase", "choice1", "better", "reward")
 SCHEMA = Schema(
@@ -46,7 +47,8 @@ def analyze_two_stage_loca(data: Any, columns: Mapping[str, str] | None = None) 
         p_better=is_better.where((choices >= 0).all(axis=1)),
     )
     rows["used"] = len(trials)
-    return over_players(trials, ["phase", "visit"], ["p_better", "reward"], rows)
+    cautions, _ = copied_people(trials, ["choice1", "reward"], "trials")
+    return over_players(trials, ["phase", "visit"], ["p_better", "reward"], rows, cautions)
 
 
 def first_and_last(summary: pd.DataFrame, *cases: str) -> pd.DataFrame:
