@@ -35,8 +35,9 @@ SUBJECT_NAMES = (
     *("subjectno", "subjnum", "subjn", "participantnumber", "participantcode", "prolificpid"),
     *("prolificid", "workerid", "pid", "sid", "ppt", "pp", "userid", "person", "id"),
 )
-_TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
+TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 _NO_RESPONSE = {"timeout", "timedout", "missed", "miss", "noresponse", "tooslow", "late"}
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _PRACTICE = re.compile("(is)?(practi[cs]e|tutorial|training)(trials?|block|phase|round)?[0-9]*")
 
 
@@ -275,9 +276,11 @@ class Reader:
                     break
             if role not in places and self.columns.get(role):
                 raise self.no_column(label, role)
-        if not (self.schema.stand_ins and places.keys() >= set(self.schema.stand_ins)):
-            for role in [role for role in self.schema.required if role not in places][:1]:
-                raise self.no_column(label, role)
+        lacking = [role for role in self.schema.required if role not in places]
+        if lacking and len(places.keys() & self.schema.stand_ins) > 1:
+            lacking = [role for role in self.schema.stand_ins if role not in places]
+        if lacking:
+            raise self.no_column(label, lacking[0])
         return {role: places[role] for role in self.schema.names if role in places}
 
     def no_column(self, label: str, role: str, advice: str = "") -> GridnoiseError:
@@ -370,6 +373,12 @@ class Reader:
                 if mark[0] != (first := decimal_marks[0]):
                     problem = f"Elsewhere the decimal mark is {first!r}."
                     refuse_cell(k, f"{problem} Use one, and none for thousands.")
+        if self.schema.is_by_person:  # a trait such as an income may be of any size
+            marked = [k for k, cell in enumerate(cells) if re.search(r"[.,]\d", cell)]
+            has_whole = any(re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in cells)
+            if marked and has_whole and all(_THOUSANDS.fullmatch(cells[k]) for k in marked):
+                problem = "Its mark may be for thousands. Remove it, or else add a fourth decimal."
+                refuse_cell(marked[0], problem)
         # Codes are small, and a long file has many of them.
         is_code = role in self.schema.words and all(
             number != number or number == np.float32(number)
@@ -464,7 +473,7 @@ def in_order(frame: pd.DataFrame, series: list[str], time: str, advice: str = ""
     """Rows sorted by `time` within each series, where each must have a whole number of its own."""
     spellings: dict[str, str] = {}
     for name in frame["subject"].unique():
-        if plain(name) in _TOTALS and (is_own := frame["subject"] == name).sum() == 1:
+        if plain(name) in TOTALS and (is_own := frame["subject"] == name).sum() == 1:
             refuse(frame, is_own, "subject", "That looks like a row of totals. Remove it.")
         if (first := spellings.setdefault(without_stray_marks(name), name)) != name:
             problem = (

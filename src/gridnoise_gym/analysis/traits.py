@@ -11,6 +11,7 @@ from gridnoise_gym.analysis.cells import is_missing, meaning, plain, without_str
 from gridnoise_gym.analysis.reading import (
     OTHER,
     SUBJECT_NAMES,
+    TOTALS,
     Reader,
     Schema,
     describe_rows,
@@ -36,13 +37,16 @@ def with_traits(
     listed = _matches(list(rows["subject"].unique()), list(table.index), reader)
     values = table.loc[list(listed.values()), list(names)].set_axis(list(listed))
     complete = values[~values.map(is_blank).any(axis=1)]
+    unmatched = table.index.difference(listed.values())
     subjects = pd.Index(rows["subject"].unique())
     findings = {
         f"These have no row in {label}, and were left out": subjects.difference(values.index),
         f"These lack a value in {label}, and were left out": values.index.difference(
             complete.index
         ),
-        f"These are in {label}, but have no valid trial": table.index.difference(listed.values()),
+        f"These are in {label}, but have no valid trial": [
+            name for name in unmatched if plain(name) not in TOTALS
+        ],
     }
     told = [f"{text}: {', '.join(map(repr, who))}." for text, who in findings.items() if len(who)]
     if complete.empty:

@@ -139,6 +139,7 @@ def test_groups_that_differ_only_by_case_get_a_caution(trials, people):
         (lambda p: p.replace("005", "004"), "row 5: subject is '004'.* other values"),
         (lambda p: p.assign(Age=["20", "old", *"3456"]), "row 1: age is 'old'"),
         (lambda p: p.assign(Age=["20,5", "1.200", *"3456"]), "decimal mark"),
+        (lambda p: p.assign(Age=["900", "1,200", *"3456"]), "'1,200'.* thousands"),
         (lambda p: p.assign(Kind=list("bababa")), "another 'Kind'"),
         (lambda p: [p], "a path or a data frame"),
     ],

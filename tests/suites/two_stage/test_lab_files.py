@@ -183,6 +183,7 @@ def test_what_lagged_rows_cannot_give_is_refused(clean):
             "previous_reward:0=",
         ),
         (table.rename(columns={"prev_reward": "reward"}), "already lagged, name the roles"),
+        (table.drop(columns="prev_reward"), "no column for previous_reward"),
         ([table, clean.assign(subject=clean["subject"] + 5)], "not lagged"),
     ]:
         with pytest.raises(gn.GridnoiseError, match=message):

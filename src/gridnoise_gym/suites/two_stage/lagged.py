@@ -35,9 +35,9 @@ def decoded_pairs(table: Table, reader: Reader) -> pd.DataFrame:
     for role in LAGGED:
         frame[role] = known_words(frame, role)
         refuse_lone_value(frame, frame[list({*LAGGED} - {role})].notna().all(axis=1), role)
-        high = frame.loc[is_whole, role].abs().max()
-        low = -high if (frame.loc[is_whole, role] < 0).any() else 0
-        bad = is_whole & ~frame[role].isin([low, high])
+        values = frame.loc[is_whole, role]
+        high = values[values > 0].mode().min()
+        bad = is_whole & ~frame[role].isin([-high if (values < 0).any() else 0, high])
         for value in frame[role][bad][:1]:
             problem = f"It must be 1 and 0, or 1 and -1. {recoding(role, f'{value:g}')}"
             refuse(frame, bad, role, problem)
