@@ -41,7 +41,7 @@ def test_sampling_gives_the_exact_answer_of_a_linear_mixed_model():
     found = fit_mixed(
         lambda k, points: scipy.stats.norm.logpdf(seen[k], points[:, 0], noise),
         Population(design, np.ones((1, 2), bool)),
-        *(np.zeros((size, 1)), np.ones((size, 1, 1)), 0, 1, lambda _: None),
+        *(np.zeros((size, 1)), np.ones((size, 1, 1)), 2048, 0, 1, lambda _: None),
     )
     tolerance = SIGMAS / np.sqrt(found.effective_draws.min())
     assert (abs(found.theta - best) < tolerance * errors).all()
@@ -157,6 +157,8 @@ def test_an_unclear_file_of_people_is_refused(change, message, trials, people):
         ({"method": "ml"}, "is for the method 'hierarchical'"),
         ({"models": ["model_free"]}, "w has effects on it, but is fixed"),
         ({"fit": False}, "need a fit"),
+        ({"draws": 10}, "draws must be"),
+        ({"draws": 4096, "effects_on": []}, "draws is for"),
         ({"group": None, "covariates": []}, "needs a --group"),
     ],
 )

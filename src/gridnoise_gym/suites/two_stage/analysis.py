@@ -99,6 +99,7 @@ def analyze_two_stage(
     seed: int = 0,
     workers: int | None = None,
     effects_on: Sequence[str] = (),
+    draws: int | None = None,
     people: Any = None,
     header: Sequence[str] = (),
 ) -> TwoStageAnalysis:
@@ -130,6 +131,7 @@ def analyze_two_stage(
         workers: The number of threads that fit; by default one for each core.
         effects_on: Parameters whose prior mean follows the group and the covariates. The fit is
             then hierarchical.
+        draws: How often that fit samples each person's parameters; by default 2048.
         people: A path or a data frame with a row for each subject, and the columns of the group or
             of covariates.
         header: The names of the columns of MATLAB matrices, and of files that have no header.
@@ -145,7 +147,9 @@ def analyze_two_stage(
         extras.require("analysis", "A regression", "statsmodels")
     names = _texts("models", ["hybrid"] if models is None else models)
     effects_on = _texts("effects_on", effects_on)
-    plan = read_plan(names, method, priors, recovery, recovery_trials, seed, workers, effects_on)
+    plan = read_plan(
+        names, method, priors, recovery, recovery_trials, seed, workers, effects_on, draws
+    )
     if not fit and (models or method or priors or recovery or effects_on):
         raise GridnoiseError(
             "A model, a method, priors, effects and recovery need a fit. Remove --no-fit."

@@ -60,6 +60,7 @@ def two_stage(
     effects_on: Annotated[
         Texts, typer.Option(help="A parameter, such as w, that the group and covariates may move.")
     ] = None,
+    draws: Annotated[int | None, typer.Option(help="For --effects-on; 2048 by default.")] = None,
     people: Annotated[
         Path | None, typer.Option(help="A file with each person's group or covariates.")
     ] = None,
@@ -90,6 +91,7 @@ def two_stage(
         seed=seed,
         workers=workers,
         effects_on=[name.strip() for each in effects_on or () for name in each.split(",")],
+        draws=draws,
         people=people,
         header=header or (),
     )

@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     seed: int
     workers: int
     effects_on: list[str]
+    draws: int
 
 
 class Choices(NamedTuple):
@@ -220,7 +221,9 @@ def _fit_with_effects(choices: Choices, plan: Plan, model: Model, tick: Tick) ->
     is_affected, is_intercept = np.isin(model.free, plan.effects_on), design.columns == "intercept"
     population = Population(design.to_numpy(), is_affected[:, None] | is_intercept)
     guess = (found.x - origin) / unit, np.linalg.inv(found.curvature) / np.outer(unit, unit)
-    posterior = fit_mixed(log_likelihood, population, *guess, plan.seed, plan.workers, tick)
+    posterior = fit_mixed(
+        log_likelihood, population, *guess, plan.draws, plan.seed, plan.workers, tick
+    )
 
     parameter, term = np.nonzero(population.is_free)
     estimate = posterior.theta[: len(term)] * unit[parameter]

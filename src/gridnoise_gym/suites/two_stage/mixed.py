@@ -15,8 +15,8 @@ import scipy
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
 
-_DRAWS = (256, 256, 512, 2048)  # for each person, in each round
-_TAILS = 5  # the degrees of freedom of the Student distribution that they come from
+_ROUNDS = (8, 8, 4, 1)  # the last round has so many times the draws of each
+_TAILS = 5  # the degrees of freedom of the Student distribution that draws come from
 _INERTIA = 10  # how many effective draws the round before counts for, when that adapts
 _PRIORS = 32  # plausible priors, over which a person's interval is averaged
 _BLOCK = 16  # people whose draws are in one array
@@ -103,18 +103,23 @@ def fit_mixed(
     population: Population,
     centres: Array,
     spreads: Array,
+    draws: int,
     seed: int,
     workers: int,
     tick: Callable[[float], None],
 ) -> Posterior:
-    """Fit the prior, from a first guess of each person's posterior mean and covariance."""
+    """Fit the prior, from a first guess of each person's posterior mean and covariance.
+
+    Each round adapts to the one before. The last has `draws` for each person, and gives the result.
+    """
     size, free = centres.shape
     theta, effective = np.zeros(population.is_free.sum() + free), np.zeros(size)
     centres, spreads = centres.copy(), spreads.copy()
+    counts = [draws // share for share in _ROUNDS]
 
     def draw(job: tuple[int, int]) -> Draws:
         number, first = job
-        people, count = slice(first, first + _BLOCK), _DRAWS[number]
+        people, count = slice(first, first + _BLOCK), counts[number]
         logits, log_ratios = [], []
         for person in range(size)[people]:
             rng = np.random.default_rng([seed, number, person])
@@ -122,10 +127,10 @@ def fit_mixed(
             points = source.rvs(count, rng).reshape(count, free)
             logits.append(points.T)
             log_ratios.append(log_likelihood(person, points) - source.logpdf(points))
-        tick(len(logits) * count / sum(_DRAWS))
+        tick(len(logits) * count / sum(counts))
         return Draws(people, np.array(logits, np.float32, order="C"), np.array(log_ratios))
 
-    for number in range(len(_DRAWS)):
+    for number in range(len(counts)):
         jobs = [(number, first) for first in range(0, size, _BLOCK)]
         blocks = map_on_threads(draw, jobs, workers, np.zeros(1, bool))
         theta = scipy.optimize.minimize(

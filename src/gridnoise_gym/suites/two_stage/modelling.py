@@ -16,7 +16,8 @@ from gridnoise_gym.suites.two_stage.fitting import METHODS, Choices, Fit, Plan
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model, read_model, read_priors
 from gridnoise_gym.suites.two_stage.simulated import predictive_check, recover
 
-_FEW_DRAWS = 50  # effective ones, for one person
+_DRAWS, _MOST_DRAWS = 2048, 2**17  # for each person
+_FEW_DRAWS = 50  # effective ones
 
 
 def read_plan(
@@ -28,6 +29,7 @@ def read_plan(
     seed: int,
     workers: int | None,
     effects_on: list[str],
+    draws: int | None = None,
 ) -> Plan:
     """Check those arguments, before any file is read."""
     models, factors = [read_model(name) for name in names], read_priors(priors)
@@ -49,8 +51,13 @@ def read_plan(
         if not recovery:
             raise GridnoiseError("recovery_trials needs recovery, the number of groups.")
     recovery, seed = checks.integer("recovery", recovery, 0, 200), checks.integer("seed", seed, 0)
+    if draws is not None and not effects_on:
+        raise GridnoiseError("draws is for a fit with effects_on.")
+    draws = checks.integer("draws", _DRAWS if draws is None else draws, 512, _MOST_DRAWS)
     workers = count_workers(workers)
-    return Plan(models, method, factors, recovery, recovery_trials, seed, workers, effects_on)
+    return Plan(
+        models, method, factors, recovery, recovery_trials, seed, workers, effects_on, draws
+    )
 
 
 def fit_tables(
@@ -85,7 +92,7 @@ def fit_tables(
     ]
     cautions += [
         f"Few draws describe the parameters of {some_names(subjects[is_few])} in {name}, so their "
-        "intervals are rough. See whether another --seed changes the results."
+        f"intervals are rough. Give more, as with --draws {min(8 * plan.draws, _MOST_DRAWS)}."
         for name, fit in chosen.items()
         if fit.effective_draws is not None and (is_few := fit.effective_draws < _FEW_DRAWS).any()
     ]
