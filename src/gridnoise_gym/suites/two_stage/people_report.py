@@ -23,7 +23,6 @@ _METHODS = {
     "hierarchical": "hierarchically",
 }
 _MOST_PANELS, _MOST_DOTS = 60, 300  # people
-_MOST_EFFECTS = 2  # in the headline
 _CLEAR_MARGIN = 6  # in BIC: a Bayes factor of about 20
 _BAR_CENTRES = [-0.2, 0.2, 0.8, 1.2]
 _EXPLANATIONS = {
@@ -83,16 +82,15 @@ def finding(found: TwoStageAnalysis) -> str:
 
 
 def _effects(table: pd.DataFrame) -> str:
-    """Return the first model's first few effects. They are chosen by place, and not by size."""
-    rows = table[(table["model"] == table["model"].iloc[0]) & (table["term"] != "intercept")]
-    sentences = [
-        f"The effect of {row.term} on the logit of {row.parameter} is {row.estimate:z.2f} "
-        f"(95% interval {row.low:z.2f} to {row.high:z.2f})"
-        + (", which is not clearly different from 0." if row.low <= 0 <= row.high else ".")
-        for row in rows.head(_MOST_EFFECTS).itertuples()
-    ]
-    more = f" The table has {len(rows) - _MOST_EFFECTS} more." * (len(rows) > _MOST_EFFECTS)
-    return " ".join(sentences) + more
+    """Return the first effect on `w`, or else the first of all. Its size does not choose it."""
+    rows = table[table["term"] != "intercept"]
+    row = rows.iloc[(rows["parameter"] == "w").argmax()]
+    return (
+        f"The effect of {row['term']} on the logit of {row['parameter']} is {row['estimate']:z.2f} "
+        f"(95% interval {row['low']:z.2f} to {row['high']:z.2f})"
+        + (", not clearly different from 0." if row["low"] <= 0 <= row["high"] else ".")
+        + f" It is one of {len(rows)} that were estimated." * (len(rows) > 1)
+    )
 
 
 def _compared(comparison: pd.DataFrame, who: str) -> tuple[str, str]:
