@@ -1,7 +1,6 @@
 """Finding the roles of a table's columns. No row vanishes uncounted, and each step is noted."""
 
 import contextlib
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +19,8 @@ from gridnoise_gym.analysis.cells import (
     tidy,
     without_stray_marks,
 )
-from gridnoise_gym.analysis.sheets import SUFFIXES, Naming, Sheet, marks, read_sheets, wrong_width
+from gridnoise_gym.analysis.sheets import Naming, Sheet, marks, read_sheets, wrong_width
+from gridnoise_gym.analysis.sources import sources_of
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.levels import COLUMNS
@@ -162,7 +162,7 @@ class Reader:
             what: What to call a data frame.
             besides: A file that holds something else, and is passed over if it is among them.
         """
-        sources, folders = self._sources(data, besides)
+        sources, folders = sources_of(data, besides)
         labels = [
             f"{what} {k}" if isinstance(source, pd.DataFrame) else str(source)
             for k, source in enumerate(sources, 1)
@@ -184,26 +184,6 @@ class Reader:
         self._refuse_idle_filters()
         if is_empty:
             raise GridnoiseError("The data have no row that --keep and --drop let through.")
-
-    def _sources(self, data: Any, besides: Any) -> tuple[list[Any], dict[Path, list[str]]]:
-        """Return the data frames and the files, and for each folder what else is in it."""
-        given = data if isinstance(data, list | tuple) else [data]
-        if not given or not all(isinstance(s, str | os.PathLike | pd.DataFrame) for s in given):
-            raise GridnoiseError(f"data must be paths or data frames, not {checks.shown(data)}.")
-        found, folders = [], {}
-        for source in given:
-            if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
-                found.append(source)
-                continue
-            files, folders[Path(source)] = _data_files(Path(source))
-            found += files
-        spared = Path(besides).resolve() if isinstance(besides, str | os.PathLike) else None
-        paths = [None if isinstance(s, pd.DataFrame) else Path(s).resolve() for s in found]
-        for path, count in Counter(filter(None, paths)).items():
-            if count > 1:
-                raise GridnoiseError(f"{path} is given twice. Name each file once.")
-        sources = [s for s, path in zip(found, paths, strict=True) if not path or path != spared]
-        return sources or found, folders
 
     def _table(self, sheet: Sheet, person: str) -> Table:
         label = sheet.place.rpartition(",")[0]
@@ -396,18 +376,6 @@ def _names_of(header: Any) -> list[str]:
     if not pd.api.types.is_list_like(names) or not all(isinstance(name, str) for name in names):
         raise GridnoiseError(f"header must be a list of names, not {checks.shown(header)}.")
     return [name.strip() for name in names]
-
-
-def _data_files(folder: Path) -> tuple[list[Path], list[str]]:
-    """Return a folder's data files, and the names of all else but hidden and lock files."""
-    paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
-    files = [path for path in paths if path.is_file() and path.suffix.lower() in SUFFIXES]
-    if not files:
-        raise GridnoiseError(
-            f"{folder} has no file that ends in {', '.join(SUFFIXES)}. Name the files, as in "
-            f"{folder / '*' / '*.csv'} for those in its subfolders."
-        )
-    return files, [path.name for path in paths if path not in files]
 
 
 def _find(sheet: Sheet, names: tuple[str, ...], exact: str | None) -> list[int]:

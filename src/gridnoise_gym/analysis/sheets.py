@@ -27,7 +27,6 @@ _HEADER_WITHIN = 50  # lines
 _CHUNK = 2_000  # rows whose cells are Python strings at one time
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _WORKBOOKS = {b"PK\x03\x04": "openpyxl", b"\xd0\xcf\x11\xe0": "xlrd"}
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".mat")  # of a folder's data files
 
 
 class Naming(NamedTuple):
