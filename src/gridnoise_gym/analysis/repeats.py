@@ -12,6 +12,7 @@ from gridnoise_gym.kernels.jit import Array
 LONG_RUN = 20  # rows: so many do not agree by chance
 _ALIKE = 0.35  # how often the trials of two people who always press the same keys may agree
 _FALSE_ALARMS = 1e-3  # the share of data sets of such people that would get a caution
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # a large odd number, to hash a window of rows
 _SHOWN = 5
 
 
@@ -76,12 +77,15 @@ def _stretches(trials: pd.DataFrame, kinds: Array, person: Array) -> tuple[list[
     length = math.ceil(math.log(_FALSE_ALARMS / max(len(kinds), 1) ** 2) / math.log(_ALIKE))
     windows = np.zeros(max(len(kinds) - length + 1, 0), np.uint64)
     for k in range(length):
-        windows = pd.util.hash_array(windows) + kinds[k : k + len(windows)]
+        windows *= _MIXER
+        windows += kinds[k : k + len(windows)]
     # A window that spans two people or two tables gets a number of its own.
     table = pd.factorize(trials[PLACE])[0]
     part = np.cumsum((np.diff(person, prepend=0) != 0) | (np.diff(table, prepend=0) != 0))
     spanning = np.flatnonzero(part[length - 1 :] != part[: len(windows)])
     windows[spanning] = spanning
+    if np.diff(np.sort(windows)).all():  # as in most data; the search below costs much more
+        return [], is_copy
     _, firsts, inverse = np.unique(windows, return_index=True, return_inverse=True)
     lag = np.arange(len(windows)) - firsts[inverse]
     starts = np.flatnonzero(lag >= length)  # a pattern that overlaps itself is a habit

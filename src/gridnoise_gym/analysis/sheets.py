@@ -231,7 +231,8 @@ def _gathered(
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # a cell may hold a long log
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
     parts: list[list[tuple[Array, Any]]] = [[] for _ in header]
-    lines, widths, size, full = [], [], len(header), True
+    lines: list[Array] = []
+    widths, size, full = [], len(header), True
     suspects: list[tuple[int, str]] = []
     while full:
         begun = reader.line_num
