@@ -235,6 +235,8 @@ def test_a_part_of_a_track_has_cells_but_no_score(small, tmp_path):
     tables = run_experiment(experiment, tmp_path)
     assert list(experiment.headline(tables)) == ["agent", "runs", "robustness/slip"]
     assert "none is ranked" in write_report(experiment, tables, tmp_path).read_text()
+    with pytest.raises(gn.GridnoiseError, match=r"a different experiment \(in cells\)"):
+        run_experiment(load_experiment("benchmark-deep", **small), tmp_path)
 
 
 def test_versions_are_never_mixed_or_set_beside_each_other(small, tmp_path):

@@ -242,7 +242,7 @@ class RunWriter(RunFolder):
         if is_other_code and ours != theirs:
             with contextlib.suppress(GridnoiseError):  # this version may fill in more defaults
                 theirs = json.loads(json.dumps(build_experiment(theirs).settings))
-        if differing := [key for key in ours if theirs.get(key) != ours[key]]:
+        if differing := [key for key in ours | theirs if theirs.get(key) != ours.get(key)]:
             way = f". `gridnoise run {self.folder}` goes on with that one" * is_other_code
             return f"holds a different experiment (in {', '.join(differing)}){way}"
         if self._allow_code_change:
