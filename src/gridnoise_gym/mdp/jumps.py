@@ -46,6 +46,8 @@ class Jumps:
     It keeps as many blocks as fit in `memory_budget` bytes, and computes the others anew each time
     that it needs them. With `legal_only` it skips illegal actions, whose results then mean nothing.
     On most boards that halves the work.
+
+    A row's weights depend on its *source*, `state % n_sources`: the pose, or the whole state.
     """
 
     _block_bytes = 2**24
@@ -58,6 +60,7 @@ class Jumps:
         self._shape = clean.n_actions, n_items, clean.task.n_poses
         self._context = weights.pack([context])
         self._by_state = context.support == "states"
+        self.n_sources = clean.n_states if self._by_state else clean.task.n_poses
         self.is_noisy = bool(self._context["w_max"][0] > 0 and context.density > 0)
         self._needed = ((clean.legal | (not legal_only)) & clean.playing).reshape(self._shape)
         row_bytes = self._row_bytes()
@@ -84,8 +87,12 @@ class Jumps:
 
     def rows(self, states: Array, actions: Array, normalised: bool = True) -> Matrix:
         """Return the jump probabilities, or raw weights, by `[pair, target]`, on the device."""
-        sources = states if self._by_state else states % self._shape[2]
-        return self._compute(sources, actions, normalised, self.clean.playing[states])
+        playing = self.clean.playing[states]
+        return self._compute(states % self.n_sources, actions, normalised, playing)
+
+    def source_rows(self, sources: Array, actions: Array) -> Matrix:
+        """Return `rows` for sources, as they are wherever the episode has not ended."""
+        return self._compute(sources, actions)
 
     def mixed_rows(self, states: Array, shares: Array) -> Matrix:
         """Return the mean of `rows` over actions, weighted by `shares[action, pair]`."""
@@ -179,15 +186,19 @@ class SparseJumps(Jumps):
 class EqualJumps(Jumps):
     """The jumps under Gaussian `std=0`: all weights are equal, so no blocks are needed."""
 
+    def source_chances(self) -> Array:
+        """Return the probability of any jump by `[action, source]`, if the episode goes on."""
+        noisy = np.empty((self._shape[0], self.n_sources), bool)
+        rows.mark_noisy(self._context, noisy)
+        mean = self._context["mean"][0]
+        return np.asarray(noisy * (mean / (1 + mean)))
+
     @functools.cached_property
     def _each_target(self) -> Array:
         """The probability of a jump to any one target, by `[action, items, pose]`."""
         n_actions, n_items, n_poses = self._shape
-        noisy = np.empty((n_actions, n_poses * (n_items if self._by_state else 1)), bool)
-        rows.mark_noisy(self._context, noisy)
-        mean, playing = self._context["mean"][0], self.clean.playing.reshape(n_items, n_poses)
-        chance = mean / (1 + mean) / self.n_targets
-        return np.asarray((noisy.reshape(n_actions, -1, n_poses) & playing) * chance)
+        chances = self.source_chances().reshape(n_actions, -1, n_poses) / self.n_targets
+        return np.asarray(chances * self.clean.playing.reshape(n_items, n_poses))
 
     def expect(self, landed: Array) -> Array:
         sums = self._each_target * landed.sum(axis=1)[:, None]
@@ -196,3 +207,10 @@ class EqualJumps(Jumps):
     def advance(self, flow: Array) -> Array:
         by_items = (self._each_target * flow.reshape(self._shape)).sum(axis=(0, 2))
         return np.asarray(by_items[:, None].repeat(self.n_targets, axis=1))
+
+
+def cheapest_form(context: Noise, n_targets: int) -> type[Jumps]:
+    """Return the class that holds the jumps of this context in the fewest numbers."""
+    if context.branching:
+        return SparseJumps if 4 * context.branching <= n_targets else Jumps
+    return EqualJumps if context.distribution == "gaussian" and not context.std else Jumps
