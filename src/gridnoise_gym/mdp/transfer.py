@@ -21,30 +21,15 @@ def lead_over_random(optimal: float, random: float) -> float:
     return lead if lead > max(_EQUAL_WITHIN, TOLERANCE * abs(optimal)) else np.nan
 
 
-class Transfer:
-    """How the source's optimal policy does in the target. Properties are computed when first read.
+class Standing:
+    """A policy's return beside the best and the random one. Those are computed when first read.
 
     Attributes:
         value: The policy's expected return in the target.
     """
 
-    def __init__(self, source: MDP, target: MDP, **options: Any) -> None:
-        self._target, self._options = target, options
-        horizon, discount, masked = target.checked(**options)
-        if horizon is None:
-            q = source.solve(horizon=None, discount=discount, masked=masked).q
-            self.value = target.evaluate(best_actions(q.T).T, **options).value
-            return
-        solved, played = source.dynamics(masked), target.dynamics(masked)
-
-        def sweep(values: Array) -> Array:
-            """Back up the source's optimum and its return in the target, so no policy is stored."""
-            q = solved.best_backup(values[0], discount)
-            returns = played.expect(discount * values[1]) + played.rewards
-            return np.stack([q.max(axis=0), np.einsum("as,as->s", best_actions(q), returns)])
-
-        values = settle(sweep, np.zeros((2, target.n_states)), horizon, discount)
-        self.value = float(target.start @ values[1])
+    def __init__(self, value: float, target: MDP, **options: Any) -> None:
+        self.value, self._target, self._options = value, target, options
 
     @functools.cached_property
     def optimal(self) -> float:
@@ -68,7 +53,30 @@ class Transfer:
 
     def __repr__(self) -> str:
         names = "value", "optimal", "random", "regret", "share"
-        return f"Transfer({', '.join(f'{name}={getattr(self, name):.6g}' for name in names)})"
+        figures = ", ".join(f"{name}={getattr(self, name):.6g}" for name in names)
+        return f"{type(self).__name__}({figures})"
+
+
+class Transfer(Standing):
+    """How the source's optimal policy does in the target."""
+
+    def __init__(self, source: MDP, target: MDP, **options: Any) -> None:
+        horizon, discount, masked = target.checked(**options)
+        if horizon is None:
+            q = source.solve(horizon=None, discount=discount, masked=masked).q
+            value = target.evaluate(best_actions(q.T).T, **options).value
+            super().__init__(value, target, **options)
+            return
+        solved, played = source.dynamics(masked), target.dynamics(masked)
+
+        def sweep(values: Array) -> Array:
+            """Back up the source's optimum and its return in the target, so no policy is stored."""
+            q = solved.best_backup(values[0], discount)
+            returns = played.expect(discount * values[1]) + played.rewards
+            return np.stack([q.max(axis=0), np.einsum("as,as->s", best_actions(q), returns)])
+
+        values = settle(sweep, np.zeros((2, target.n_states)), horizon, discount)
+        super().__init__(float(target.start @ values[1]), target, **options)
 
 
 def transfer_regret(
