@@ -1,0 +1,150 @@
+"""The solver's parts as 32-bit NumPy arrays, factored as the solver has them.
+
+A distribution is stored as its *ends*: cumulative probabilities, scaled to whole numbers that end
+at `DRAWS`. A draw below that picks the first outcome whose end is above it.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridnoise_gym.checks import TooLargeError
+from gridnoise_gym.kernels import weights
+from gridnoise_gym.kernels.dice import ROLLS
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.mdp.clean import CleanPart
+from gridnoise_gym.mdp.jumps import EqualJumps, Jumps, SparseJumps, cheapest_form
+from gridnoise_gym.noise import Noise
+
+DRAWS = 2**31
+ANY_TARGET = -1  # in place of a branch's target: all are equally likely
+_BLOCK = 2**21  # entries of jump rows that are computed at once
+
+
+class TaskArrays(NamedTuple):
+    """What no context changes. The last four arrays are the clean outcomes, as in `Table`."""
+
+    observations: Any  # [state, ...]
+    legal: Any  # [state, action]
+    playing: Any  # [state]
+    won: Any  # [state]
+    firsts: Any
+    ends: Any
+    successors: Any
+    rewards: Any
+
+
+def check_room(n_bytes: int, budget: int, what: str, advice: str) -> None:
+    """Raise if `what` brings the arrays to more than `budget` bytes."""
+    if n_bytes > budget:
+        raise TooLargeError(
+            f"With {what}, the JAX arrays would take {n_bytes:,} bytes or more, but "
+            f"memory_budget={budget:,}. What still works: a higher memory_budget, {advice}, "
+            "and the Gymnasium envs."
+        )
+
+
+def observation_bytes(env: Any, n_states: int) -> int:
+    """Return the bytes that the observations of all states of an unwrapped env take."""
+    space = env.observation_space
+    return n_states * math.prod(space.shape) * min(int(space.dtype.itemsize), 4)
+
+
+def task_arrays(env: Any, clean: CleanPart) -> TaskArrays:
+    """Return the arrays of an unwrapped env, whose enumeration is `clean`."""
+    table, observations = clean.task.rules, env.view_states(np.arange(clean.n_states))[0]
+    return TaskArrays(
+        observations=observations.astype(np.int32) if env.obs_type == "index" else observations,
+        legal=np.ascontiguousarray(clean.legal.T),
+        playing=clean.playing,
+        won=clean.won,
+        firsts=table.firsts.astype(np.int32),
+        ends=_as_ends(table.ends / ROLLS),
+        successors=table.successors.astype(np.int32),
+        rewards=table.rewards.astype(np.float32),
+    )
+
+
+def context_arrays(
+    clean: CleanPart, contexts: Sequence[Noise], used: int, budget: int
+) -> dict[str, Array]:
+    """Return the arrays of `EnvParams`, each with a first axis of contexts.
+
+    All contexts get the widest shape that any needs, padded with outcomes that cannot be drawn.
+    `used` bytes of the `budget` are taken already.
+    """
+    landings = [clean.task.landings(context.support) for context in contexts]
+    jumps = [
+        cheapest_form(context, states.shape[1])(clean, context, budget, False, np.zeros(1, bool))
+        for context, (states, _) in zip(contexts, landings, strict=True)
+    ]
+    n_branches, n_dense = np.max(list(map(_widths, jumps, contexts)), axis=0).tolist()
+    n_rows = max(each.n_sources for each in jumps) * clean.n_actions
+    landing_shape = len(landings[0][0]), max(each.n_targets for each in jumps)
+    layout = {
+        "jump_ends": ((n_rows, 1 + n_branches + n_dense), np.uint32),
+        "branch_targets": ((n_rows, n_branches), np.int32),
+        "landings": (landing_shape, np.int32),
+        "landing_rewards": (landing_shape, np.float32),
+    }
+    check_room(
+        used + 4 * len(contexts) * sum(math.prod(shape) for shape, _ in layout.values()),
+        budget,
+        f"the jumps of {len(contexts):,} contexts" if len(contexts) > 1 else "the jumps",
+        "fewer contexts, " * (len(contexts) > 1)
+        + "noise that needs few numbers (slip, a Gaussian mean with std=0, or a small branching)",
+    )
+    arrays = {
+        name: np.zeros((len(contexts), *shape), kind) for name, (shape, kind) in layout.items()
+    }
+    for i, (each, (states, rewards)) in enumerate(zip(jumps, landings, strict=True)):
+        arrays["landings"][i, :, : each.n_targets] = states
+        arrays["landing_rewards"][i, :, : each.n_targets] = rewards
+        _fill_jumps(each, arrays["jump_ends"][i], arrays["branch_targets"][i])
+    return arrays | {
+        "n_targets": np.array([each.n_targets for each in jumps], np.int32),
+        "slip": np.array([context.slip for context in contexts], np.float32),
+        "record": weights.pack(contexts).view(np.uint32).reshape(len(contexts), -1),
+    }
+
+
+def context_of(record: Any) -> Noise:
+    """Return the context whose `record` is among the `context_arrays`."""
+    return weights.unpack(np.array(record).view(weights.CONTEXT)[0])
+
+
+def _as_ends(cumulative: Array) -> Array:
+    return np.asarray(np.rint(cumulative * DRAWS), np.uint32)
+
+
+def _widths(jumps: Jumps, context: Noise) -> tuple[int, int]:
+    """Return how many columns a row needs for branches, and how many for single targets."""
+    if not jumps.is_noisy or isinstance(jumps, EqualJumps):
+        return 1, 0
+    return (context.branching or 1, 0) if isinstance(jumps, SparseJumps) else (1, jumps.n_targets)
+
+
+def _fill_jumps(jumps: Jumps, ends: Array, targets: Array) -> None:
+    """Write the rows `source * n_actions + action`: the clean step, the branches, the targets."""
+    n_rows, width = ends.shape
+    is_equal = isinstance(jumps, EqualJumps)
+    equal = jumps.source_chances() if isinstance(jumps, EqualJumps) else np.empty((0, 0))
+    for first in range(0, n_rows, size := max(_BLOCK // width, 1)):
+        rows = np.arange(first, min(first + size, n_rows))
+        sources, actions = np.divmod(rows, jumps.clean.n_actions)
+        sources %= jumps.n_sources  # another context may have a source for each state
+        chances = np.zeros((len(rows), width))
+        if is_equal:
+            chances[:, 1], targets[rows, 0] = equal[actions, sources], ANY_TARGET
+        elif jumps.is_noisy and isinstance(jumps, SparseJumps):
+            branches = jumps.source_rows(sources, actions)
+            count = len(branches.data) // len(rows)
+            chances[:, 1 : 1 + count] = branches.data.reshape(-1, count)
+            targets[rows, :count] = branches.indices.reshape(-1, count)
+        elif jumps.is_noisy:
+            column = 1 + targets.shape[1]
+            chances[:, column : column + jumps.n_targets] = jumps.source_rows(sources, actions)
+        chances[:, 0] = 1 - chances.sum(axis=1)
+        ends[rows] = _as_ends(chances.cumsum(axis=1))

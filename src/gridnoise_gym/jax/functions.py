@@ -1,0 +1,140 @@
+"""The public functions. They import JAX when called, so that the manual builds without it."""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from gridnoise_gym import checks, extras, registry
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.mdp.model import MEMORY_BUDGET
+from gridnoise_gym.mdp.transfer import Standing
+from gridnoise_gym.noise import ContextLike, as_changes
+
+if TYPE_CHECKING:
+    from gridnoise_gym.jax.env import EnvParams, NoisyJaxEnv
+
+_LARGEST_BUDGET = 2**34  # within it, an int32 can number the clean outcomes
+_BATCH = 4096  # the most observations that a policy gets at once
+
+
+def make(
+    id: str | gym.Env[Any, Any], *, memory_budget: int = MEMORY_BUDGET, **arguments: Any
+) -> tuple["NoisyJaxEnv", "EnvParams"]:
+    """Return a gymnax env and its params, as `gymnax.make` does. Needs the extra `jax`.
+
+    Args:
+        id: An id whose states can be enumerated; or an env from `gym.make`, `add_noise` or
+            `from_arrays`, in its current context.
+        memory_budget: The most bytes for the arrays of the env and its params, up to `2**34`.
+        **arguments: With an id, those of `gym.make`. `obs_type` may be any but `"rgb"`.
+    """
+    budget = checks.integer("memory_budget", memory_budget, 1, _LARGEST_BUDGET)
+    module = _env_module()
+    if isinstance(id, str):
+        if arguments.get("max_episode_steps") not in (None, -1):
+            checks.integer("max_episode_steps", arguments["max_episode_steps"], 1)
+        with registry.plain_errors():
+            id = gym.make(registry.checked_id(id), **arguments)
+    elif arguments:
+        raise checks.GridnoiseError(
+            f"{next(iter(arguments))} goes only with an id. Give it where the env is made."
+        )
+    env = module.NoisyJaxEnv(id, budget)
+    return env, env.default_params
+
+
+def stack_params(env: "NoisyJaxEnv", contexts: Sequence[ContextLike]) -> "EnvParams":
+    """Return the params of many contexts, stacked along a first axis for `jax.vmap`.
+
+    Args:
+        env: An env from `make`. Its `memory_budget` bounds the whole stack.
+        contexts: Each is a `Noise`, or a dict of changes to the env's context.
+    """
+    _check_env(env, "stack_params")
+    if not isinstance(contexts, list | tuple) or not contexts:
+        raise checks.GridnoiseError(
+            f"contexts must be a list of at least one, not {checks.shown(contexts)}."
+        )
+    return env.stacked_params([env.mdp.context.replace(**as_changes(each)) for each in contexts])
+
+
+def evaluate(
+    policy: Callable[[Any, Any], Any],
+    env: "NoisyJaxEnv",
+    params: "EnvParams",
+    *,
+    discount: float = 1.0,
+    masked: bool = True,
+) -> Standing:
+    """Return a policy's exact `value`, with `optimal`, `random`, `regret` and `share`.
+
+    Args:
+        policy: A function of a batch of observations and their action masks. It returns an action
+            for each, or probabilities by `[observation, action]`.
+        env: An env from `make`.
+        params: Those of one context. They give the time limit too.
+        discount: From 0 to 1.
+        masked: Whether the optimal and the random policy keep to legal actions. If so, `policy`
+            must too.
+    """
+    _check_env(env, "evaluate")
+    env.check_params(params)
+    if not callable(policy):
+        raise checks.GridnoiseError(
+            f"policy must be a function of observations and masks, not {checks.shown(policy)}."
+        )
+    mdp, limit = env.mdp.with_context(params.context), int(params.max_steps_in_episode)
+    horizon = None if limit == _env_module().NO_LIMIT else limit
+    options: dict[str, Any] = {"horizon": horizon, "discount": discount, "masked": masked}
+
+    observations, legal = env.arrays.observations, env.arrays.legal
+    parts = (slice(first, first + _BATCH) for first in range(0, mdp.n_states, _BATCH))
+    table = np.concatenate([_ask(policy, observations[part], legal[part]) for part in parts])
+    value = mdp.evaluate(table, **options).value
+
+    taken = table > 0 if table.ndim == 2 else table[:, None] == np.arange(mdp.n_actions)
+    is_illegal = (taken & ~np.asarray(legal)).any(axis=1) & ~mdp.terminal
+    if masked and is_illegal.any():
+        raise checks.GridnoiseError(
+            f"The policy takes an illegal action in state {is_illegal.argmax()}, so the best legal "
+            "policy does not bound its return. Apply the masks, or pass masked=False."
+        )
+    return Standing(value, mdp, **options)
+
+
+def _ask(policy: Callable[[Any, Any], Any], observations: Any, masks: Any) -> Array:
+    """Return the policy's actions `[row]` or probabilities `[row, action]` for one batch."""
+    answer = np.asarray(policy(observations, masks))
+    is_actions = answer.shape == masks.shape[:1] and answer.dtype.kind in "iu"
+    if not is_actions and (answer.shape != masks.shape or not np.can_cast(answer.dtype, float)):
+        raise checks.GridnoiseError(
+            f"policy must return whole-number actions of shape {masks.shape[:1]} or probabilities "
+            f"of shape {masks.shape}, not {answer.dtype} of shape {answer.shape}."
+        )
+    answer = answer if is_actions else answer.astype(float)
+    # A fixed key gives the same draws at each call, but other ones to each place in the batch.
+    again = np.asarray(policy(observations[::-1], masks[::-1]), float)[::-1]
+    if not np.allclose(answer, again, rtol=0, atol=1e-4, equal_nan=True):
+        raise checks.GridnoiseError(
+            "policy gave two answers for one observation. If it acts by chance, let it return its "
+            "probabilities."
+        )
+    return answer
+
+
+def _env_module() -> ModuleType:
+    extras.require("jax", "gridnoise_gym.jax", "jax", "flax", "gymnax")
+    from gridnoise_gym.jax import env
+
+    return env
+
+
+def _check_env(env: Any, user: str) -> None:
+    if not isinstance(env, _env_module().NoisyJaxEnv):
+        raise checks.GridnoiseError(
+            f"{user} needs the env as gridnoise_gym.jax.make returns it, with no wrapper; "
+            f"not {checks.shown(env)}."
+        )
