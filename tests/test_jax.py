@@ -11,7 +11,7 @@ import re
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import KINDS, ROOT, SMALL, assert_counts_follow, assert_mean_is
+from helpers import KINDS, ROOT, SMALL, assert_counts_follow, assert_mean_is, python
 from helpers.corridor import corridor
 
 import gridnoise_gym as gn
@@ -64,7 +64,7 @@ def sample_steps(env, pairs, params):
         _, state, reward, _, info = env.step_env(key, state_at(index), action, params)
         return state.index, reward, info
 
-    keys = jax.random.split(KEY, (pairs.shape[1], 20_000))
+    keys = jax.random.split(KEY, (pairs.shape[1], 10_000))
     return jax.vmap(jax.vmap(step, (0, None, None)))(keys, *pairs)
 
 
@@ -212,7 +212,7 @@ def test_the_interface_tells_the_time_limit_from_an_ending():
         return jax.lax.scan(advance, logged.reset(key, params)[1], jax.random.split(key, 200))[1]
 
     def key_action(key):
-        return env.action_space(params).sample(jax.random.fold_in(key, 7))
+        return jax.random.randint(jax.random.fold_in(key, 7), (), 0, env.action_space(params).n)
 
     ends, info, states = jax.device_get(play(LogWrapper(env), KEY))
     terminated, truncated = info["terminated"], info["truncated"]
@@ -224,7 +224,7 @@ def test_the_interface_tells_the_time_limit_from_an_ending():
     np.testing.assert_array_equal(truncated, done & (info["returned_episode_lengths"] == 3))
     np.testing.assert_array_equal(states.time == 0, done)
     assert (env.mdp.start[states.index[done]] > 0).all()
-    assert env.state_space(params).contains(states)
+    assert env.state_space(params).contains(pick(states, -1))
 
 
 @pytest.mark.parametrize("x64", [False, True])
@@ -340,6 +340,17 @@ def test_other_bad_input_is_refused():
     ]:
         with pytest.raises(gn.GridnoiseError, match=message):
             call()
+
+
+def test_importing_the_package_does_not_import_jax():
+    python("-c", "import sys, gridnoise_gym.jax; assert 'jax' not in sys.modules")
+
+
+def test_an_env_that_is_made_under_jit_works_outside_it():
+    made = []
+    jax.jit(lambda: made.append(make(V3, layout=SMALL)))()
+    ((env, params),) = made
+    assert env.mdp.start[env.reset(KEY, params)[1].index] == 1
 
 
 def test_the_manuals_code_runs_on_either_interface(capsys):

@@ -129,14 +129,13 @@ def _widths(jumps: Jumps, context: Noise) -> tuple[int, int]:
 def _fill_jumps(jumps: Jumps, ends: Array, targets: Array) -> None:
     """Write the rows `source * n_actions + action`: the clean step, the branches, the targets."""
     n_rows, width = ends.shape
-    is_equal = isinstance(jumps, EqualJumps)
-    equal = jumps.source_chances() if isinstance(jumps, EqualJumps) else np.empty((0, 0))
+    equal = jumps.source_chances() if isinstance(jumps, EqualJumps) else None
     for first in range(0, n_rows, size := max(_BLOCK // width, 1)):
         rows = np.arange(first, min(first + size, n_rows))
         sources, actions = np.divmod(rows, jumps.clean.n_actions)
         sources %= jumps.n_sources  # another context may have a source for each state
         chances = np.zeros((len(rows), width))
-        if is_equal:
+        if equal is not None:
             chances[:, 1], targets[rows, 0] = equal[actions, sources], ANY_TARGET
         elif jumps.is_noisy and isinstance(jumps, SparseJumps):
             branches = jumps.source_rows(sources, actions)
