@@ -20,11 +20,10 @@ NUMBER = r"(?<![\w.])-?\d+(?:\.\d*)?"
 def run(tmp_path, monkeypatch, capsys):
     """Runs an example. Gives its variables, and the numbers of each line that it printed."""
 
-    def example(name, steps=2048):
+    def example(name, steps=2048, *more):
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(
-            sys, "argv", [name, str(steps)]
-        )  # deep learners take their steps from it
+        arguments = [name, *map(str, (steps, *more))]  # deep learners take their steps from it
+        monkeypatch.setattr(sys, "argv", arguments)
         variables = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
         lines = capsys.readouterr().out.replace("1,000", "").splitlines()
         return variables, [list(map(float, re.findall(NUMBER, line))) for line in lines]
@@ -140,3 +139,17 @@ def test_unseen_boards(run):
     shown = re.search(r"```py\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)[1]
     script = (ROOT / "examples/unseen_boards.py").read_text()
     assert [line for line in shown.splitlines() if line not in script] == ["steps = 2_000_000"]
+
+
+def test_rejax_seeds(run):
+    """These steps are too few to learn from. `make check-libraries` shows that rejax does."""
+    pytest.importorskip("rejax", reason="make test-jax runs it")
+    variables, lines = run("rejax_seeds", 8192, 2)
+    assert [line[:2] for line in lines] == [[0, 0], [0, 1], [0.2, 0], [0.2, 1]]
+    assert len({tuple(line[2:]) for line in lines}) == 4  # each seed and context has its own run
+    env = gym.make("PacmanNoisy-v3", obs_type="egocentric", view_radius=2)
+    last_policy = variables["policy"](*env.unwrapped.view_states(range(1296)))
+    for slip, regret in zip(variables["SLIPS"], lines[-1][2:], strict=True):
+        mdp = mdp_of(slip=slip)
+        exact = mdp.solve(masked=False).value - mdp.evaluate(last_policy).value
+        assert regret == pytest.approx(exact, abs=0.06)
