@@ -7,7 +7,18 @@ import platform
 import gymnasium
 import numba
 
-from benchmarks import envs, kernels, learners, memory, peers, processes, sb3, solver, study
+from benchmarks import (
+    envs,
+    jax_envs,
+    kernels,
+    learners,
+    memory,
+    peers,
+    processes,
+    sb3,
+    solver,
+    study,
+)
 from benchmarks.measure import print_table
 
 GROUPS = {
@@ -16,6 +27,7 @@ GROUPS = {
     "sb3": sb3.rows,
     "ppo": sb3.ppo_rows,
     "peers": peers.rows,
+    "jax": jax_envs.rows,
     "memory": memory.rows,
     "kernels": kernels.rows,
     "learners": learners.rows,
