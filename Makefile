@@ -1,17 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
+JAX := .venv/jax
+OLD_GYMNAX := gymnax==0.0.9
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: run test quick lint docs check-install check-oldest check-libraries check-bounds bench install
+.PHONY: test-jax test-gymnax-new test-gymnax-old install-jax
 
 run: .venv/core
 	$(BIN)/gridnoise run indoor-training
 
 # Tests start many processes, which would each compile what they import if none could keep it.
-test quick: export PYTHONDONTWRITEBYTECODE :=
+test test-jax quick: export PYTHONDONTWRITEBYTECODE :=
 test: docs lint
 	$(PYTEST)
+	$(MAKE) test-jax
+
+# The tests spend most of their time in XLA's compiler, and this flag shortens that.
+test-jax: export XLA_FLAGS := --xla_cpu_use_fusion_emitters=false
+test-jax: install-jax
+	$(MAKE) --jobs 2 test-gymnax-new test-gymnax-old
+
+test-gymnax-new:
+	$(JAX)/bin/pytest --quiet tests/test_jax.py
+
+# What differs with the older gymnax, which rejax needs.
+test-gymnax-old:
+	PYTHONPATH=$(abspath $(JAX)/old) $(JAX)/bin/pytest --quiet -p no:cacheprovider \
+		tests/test_jax.py tests/test_examples.py -k "interface or rejax"
 
 # The tests nearest to what differs from BASE, without the slowest.
 BASE ?= main
@@ -40,7 +57,7 @@ check-libraries:
 	$(PYTHON) -m venv .venv/libraries
 	.venv/libraries/bin/python -m pip install --quiet --no-compile --editable . \
 		$(shell grep -E '^(torch|ray)==' constraints.txt) \
-		torchrl tianshou "ray[rllib]" "minari[create,hdf5]"
+		torchrl tianshou "ray[rllib]" "minari[create,hdf5]" rejax $(OLD_GYMNAX)
 	.venv/libraries/bin/python .ci/check_libraries.py
 
 # The env tests, with numba's bounds checks on.
@@ -52,6 +69,8 @@ bench: install
 
 install: .venv/installed
 
+install-jax: $(JAX)/installed
+
 .venv/core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
@@ -61,3 +80,12 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(PIP) --no-compile --editable ".[dev]"
 	touch .venv/core $@
+
+# An environment of its own, because gymnax 1 needs an older Gymnasium.
+$(JAX)/installed: pyproject.toml constraints.txt .ci/constraints-jax.txt
+	$(PYTHON) -m venv $(JAX)
+	grep -v '^gymnasium==' constraints.txt | cat - .ci/constraints-jax.txt > $(JAX)/constraints.txt
+	$(JAX)/bin/pip install --quiet --no-compile --constraint $(JAX)/constraints.txt \
+		--editable ".[jax]" hypothesis pytest rejax
+	$(JAX)/bin/pip install --quiet --no-deps --upgrade --target $(JAX)/old $(OLD_GYMNAX)
+	touch $@

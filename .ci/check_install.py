@@ -89,6 +89,7 @@ def check(folder: Path, programs: Path, short: bool) -> None:
     for extra, command in {
         "sb3": [*python, "import gridnoise_gym.sb3"],
         "deep": [*python, "import gridnoise_gym.deep"],
+        "jax": [*python, "from gridnoise_gym.jax import make; make('PacmanNoisy-v3')"],
         "cuda1": [*python, in_cuda],
         "ray": [programs / "gridnoise", "run", "zero-shot", "--executor", "ray"],
         "study": [programs / "gridnoise", "play", "PacmanNoisy-v3"],

@@ -1,4 +1,4 @@
-"""Train briefly in TorchRL, Tianshou and RLlib's env runner, and round-trip a Minari dataset.
+"""Train briefly in TorchRL, Tianshou, RLlib's env runner and rejax, and replay a Minari dataset.
 
 `make check-libraries` installs them and runs this. No Ray is started.
 """
@@ -74,6 +74,7 @@ def check_tianshou() -> None:
 
 def check_rllib() -> None:
     """PPO's learner on the episodes of an env runner, both in this process."""
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # so that no call can start Ray
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
@@ -87,6 +88,27 @@ def check_rllib() -> None:
         runner.module.set_state(module.get_state(inference_only=True))
     runner.stop()
     assert_has_learned(module, before)
+
+
+def check_rejax() -> None:
+    """Its PPO gains on v3, by the exact return and by its own test episodes."""
+    import jax
+    from rejax import PPO
+
+    from gridnoise_gym.jax import evaluate, make
+
+    env, params = make("PacmanNoisy-v3", **NOISE)
+    steps = {"total_timesteps": 2**18, "eval_freq": 2**18}
+    ppo = PPO.create(env=env, env_params=params, normalize_rewards=True, **steps)
+    state, (_, returns) = jax.jit(PPO.train)(ppo, jax.random.key(0))
+
+    def policy(obs: jax.Array, masks: jax.Array) -> jax.Array:
+        return ppo.actor.apply(state.actor_ts.params, obs, method="_action_dist").probs
+
+    exact, sampled = evaluate(policy, env, params, masked=False), np.asarray(returns[-1])
+    print(f"rejax: from {returns[0].mean():.0f} to {sampled.mean():.0f}; {exact}")
+    assert abs(sampled.mean() - exact.value) < 4.5 * sampled.std() / len(sampled) ** 0.5
+    assert exact.share < 0.75
 
 
 def check_minari() -> None:
@@ -113,6 +135,6 @@ def check_minari() -> None:
 
 
 if __name__ == "__main__":
-    for check in (check_torchrl, check_tianshou, check_rllib, check_minari):
+    for check in (check_torchrl, check_tianshou, check_rllib, check_rejax, check_minari):
         check()
         print(f"{check.__name__}: passed", flush=True)
