@@ -51,7 +51,7 @@ def test_the_public_names_are_the_documented_ones():
     for number, (name, names) in enumerate(documented.items()):
         module = importlib.import_module(name)
         assert all(hasattr(module, each) for each in names)
-        assert number >= 6 or set(module.__all__) == names
+        assert number >= 7 or set(module.__all__) == names
 
 
 def test_the_readme_leads_to_every_page():
