@@ -83,8 +83,8 @@ class PlainDefaults(griffe.Extension):
     """Shows the value of a dataclass's default, in place of the call that declares it."""
 
     def on_attribute_instance(self, *, attr, **_):
-        if attr.parent.is_class and isinstance(attr.value, griffe.ExprCall):
+        if "dataclass" in attr.parent.labels and isinstance(attr.value, griffe.ExprCall):
             owner = pkgutil.resolve_name(attr.parent.path)
-            for field in dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ():
+            for field in dataclasses.fields(owner):
                 if field.name == attr.name and field.default is not dataclasses.MISSING:
                     attr.value = repr(field.default)
