@@ -17,8 +17,8 @@ test: docs lint
 	$(PYTEST)
 	$(MAKE) test-jax
 
-# The tests spend most of their time in XLA's compiler, and this flag shortens that.
-test-jax: export XLA_FLAGS := --xla_cpu_use_fusion_emitters=false
+# The tests spend most of their time in XLA's compiler, and these flags shorten that.
+test-jax: export XLA_FLAGS := --xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0
 test-jax: install-jax
 	$(MAKE) --jobs 2 test-gymnax-new test-gymnax-old
 
