@@ -153,3 +153,10 @@ def test_rejax_seeds(run):
         mdp = mdp_of(slip=slip)
         exact = mdp.solve(masked=False).value - mdp.evaluate(last_policy).value
         assert regret == pytest.approx(exact, abs=0.06)
+
+
+def test_single_file_ppo(run):
+    variables, ((score,),) = run("single_file_ppo", 60_000)
+    env = gym.make(**variables["game"])
+    assert score == round(gn.score_on_boards(variables["agent"], env, range(5))["score"].mean(), 2)
+    assert score > 0.1
