@@ -10,7 +10,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.mdp.cuda_jumps import CudaJumps
-from gridnoise_gym.mdp.jumps import EqualJumps, Jumps, Matrix, SparseJumps
+from gridnoise_gym.mdp.jumps import EqualJumps, Jumps, Matrix, SparseJumps, cheapest_form
 from gridnoise_gym.noise import Noise
 
 _FEW_BRANCHES = 8  # with more, products that serve all values of the items at once are faster
@@ -39,10 +39,8 @@ class Dynamics:
         arguments = clean, context, memory_budget, legal_only, stop
         self.dense = self._jumps = CudaJumps(gpu, *arguments) if gpu else Jumps(*arguments)
         self.n_targets, self.is_noisy = self.dense.n_targets, self.dense.is_noisy
-        if context.branching and 4 * context.branching <= self.n_targets:
-            self._jumps = SparseJumps(*arguments)
-        elif not (context.branching or context.std) and context.distribution == "gaussian":
-            self._jumps = EqualJumps(*arguments)
+        if (form := cheapest_form(context, self.n_targets)) is not Jumps:
+            self._jumps = form(*arguments)
         branches = context.branching or 0
         fits = branches <= _FEW_BRANCHES and 48 * branches * clean.legal.size <= memory_budget
         self.is_sparse = (
