@@ -39,10 +39,10 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     ranking, summary = tables["ranking"], tables["summary"]
     if "gaps" in tables:
         page.finding(finding(tables["gaps"]))
-    if len(late := ranking[ranking["stage"] == "late"]):
+    for stage, rows in ranking.groupby("stage", sort=False):
         page.finding(
-            "Late in training, the rank correlation with a board's true regret is "
-            f"{wording.ranking(late, 'ranker', 2)}."
+            f"{stage.capitalize()} in training, the rank correlation with a board's true regret is "
+            f"{wording.ranking(rows, 'ranker', 2)}."
         )
     page.paragraph(
         "A board's regret is its optimal return minus the agent's exact return. The priority "
