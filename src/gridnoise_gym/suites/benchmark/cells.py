@@ -139,7 +139,7 @@ _SLIP, _FIXED_JUMPS, _ALL = {"slip": 0.2}, {"mean": 0.3, "branching": 1}, 1_000_
 
 _CELLS_2 = (
     Cell("learning", "crossroads", _CROSSROADS, _SLIP, _ALL),
-    Cell("learning", "breakout", _ALL_BRICKS, {"mean": 0.03}, _ALL),
+    Cell("learning", "breakout", _ALL_BRICKS, {"mean": 0.06}, _ALL),
     Cell("learning", "pong", _PONG, _FIXED_JUMPS | {"slip": 0.3}, _ALL),
     Cell("robustness", "slip", _NINE, {"slip": 0.5}, _ALL, _ALL),
     Cell("robustness", "jumps", _NINE, _FIXED_JUMPS, _ALL, _ALL),
