@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import multiprocessing
+import re
 import shutil
 
 import gymnasium as gym
@@ -18,6 +19,7 @@ from gridnoise_gym.experiments import load_experiment, load_results, run_experim
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.report import write_report
 from gridnoise_gym.suites.benchmark import running
+from gridnoise_gym.suites.benchmark.aggregates import aggregates
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
 from gridnoise_gym.suites.benchmark.experiment import Benchmark
 from gridnoise_gym.suites.benchmark.scripted import ScriptedPolicy
@@ -274,3 +276,31 @@ def test_the_short_form_tries_a_single_file_ppo_and_gives_no_score(tmp_path):
     ):
         with pytest.raises(gn.GridnoiseError, match="gives no score"):
             call()
+
+
+def stored_cells():
+    stored = pd.read_csv(ROOT / "src/gridnoise_gym/suites/benchmark/baselines-2.csv")
+    cells = aggregates(stored, V2.cells)["cells"]
+    return cells.assign(cell=cells["track"] + "/" + cells["cell"]).set_index(["agent", "cell"])
+
+
+def test_every_cell_leaves_room_above_and_below_vector_ppo():
+    found = stored_cells().loc["vector_ppo"]
+    assert set(found.index) == set(CELLS)
+    assert (found["n"] >= 5).all()
+    assert found["value"].between(0.2, 0.85).all()
+
+
+def test_the_manual_gives_the_scores_of_the_stored_baselines():
+    lines = (ROOT / "docs/deep-benchmark.md").read_text().splitlines()
+    header, _, *rows = (re.split(r" *\| *", line)[1:-1] for line in lines if line.startswith("|"))
+    shown = {
+        (agent.replace("`", ""), cell.strip("`")): text
+        for cell, *texts in rows
+        for agent, text in zip(header[1:], texts, strict=True)
+        if text
+    }
+    assert shown == {
+        key: f"{row.value:.2f}" + (f" ±{row.ci_high - row.value:.2f}" if row.n > 1 else "")
+        for key, row in stored_cells().iterrows()
+    }
