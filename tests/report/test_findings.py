@@ -39,6 +39,7 @@ def two_stage_finding(margin, best_for, observed):
             {"model": models, "integrated_bic": [100, 100 + margin], "best_for": best_for}
         ),
         predictive=pd.DataFrame({"model": "hybrid", "observed": observed, "low": 0.4, "high": 0.6}),
+        parameter_effects=None,
     )
     return people_report.finding(found)
 

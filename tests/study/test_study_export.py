@@ -226,7 +226,7 @@ def test_each_person_counts_once_and_only_finished_main_games():
     interval = stats.ttest_1samp([10, 20, 60], 0).confidence_interval()
     assert (row["ci_low"], row["ci_high"]) == pytest.approx(interval)
     assert found.rows == {"used": 5, "of practice": 1, "of unfinished games": 1}
-    with pytest.raises(GridnoiseError, match="already"):
+    with pytest.raises(GridnoiseError, match=r"exact copy.*7 in all"):
         analyze_games([games, games])
 
 

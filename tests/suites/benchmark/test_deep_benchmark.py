@@ -294,10 +294,12 @@ def test_every_cell_leaves_room_above_and_below_vector_ppo():
 def test_the_manual_gives_the_scores_of_the_stored_baselines():
     lines = (ROOT / "docs/deep-benchmark.md").read_text().splitlines()
     header, _, *rows = (re.split(r" *\| *", line)[1:-1] for line in lines if line.startswith("|"))
+    agents = [text.replace("`", "").replace("With ", "vector_ppo_") for text in header[1:]]
+    labels = {f"`{cell.name}`": cell.label for cell in V2.cells}
     shown = {
-        (agent.replace("`", ""), cell.strip("`")): text
+        (agent, labels[cell]): text
         for cell, *texts in rows
-        for agent, text in zip(header[1:], texts, strict=True)
+        for agent, text in zip(agents, texts, strict=True)
         if text
     }
     assert shown == {
