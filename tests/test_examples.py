@@ -156,7 +156,7 @@ def test_rejax_seeds(run):
 
 
 def test_single_file_ppo(run):
-    variables, ((score,),) = run("single_file_ppo", 60_000)
+    variables, ((score,),) = run("single_file_ppo", 200_000)
     env = gym.make(**variables["game"])
     assert score == round(gn.score_on_boards(variables["agent"], env, range(5))["score"].mean(), 2)
-    assert score > 0.1
+    assert score > 0.5  # five seeds scored from 0.83 to 0.87
