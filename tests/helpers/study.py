@@ -224,6 +224,8 @@ def slow(page):
     held = []
     page.route("**/api/step", lambda route: held.append((route, route.fetch())))
     yield
+    while not held:  # Playwright runs the handler only while the test waits for the page
+        page.evaluate("0")
     for route, response in held:
         route.fulfill(response=response)
     page.unroute("**/api/step")
@@ -234,6 +236,15 @@ def cut(page):
     page.context.set_offline(True)
     yield
     page.context.set_offline(False)
+
+
+def until_stored(page, path, text):
+    """Wait until a query finds a row. The page sends its events without waiting for an answer."""
+    for _ in range(600):
+        if query(path, text):
+            return
+        page.wait_for_timeout(50)
+    raise AssertionError(f"Nothing was found by {text}")
 
 
 def until(page, what):

@@ -2,9 +2,22 @@
 
 from urllib.parse import urlsplit
 
-from helpers.study import SHORT, WEST, cut, press, query, served, slow, start, study_of, until
+from helpers.study import (
+    SHORT,
+    WEST,
+    cut,
+    press,
+    query,
+    served,
+    slow,
+    start,
+    study_of,
+    until,
+    until_stored,
+)
 
 MISSED = "SELECT json_extract(details, '$.missed') FROM steps"
+TROUBLE = "SELECT event, step FROM events WHERE event IN ('slow', 'offline', 'online')"
 PAST_THE_DEADLINE = 601_000
 
 
@@ -52,11 +65,11 @@ def test_no_clock_runs_after_an_outage_or_a_pause_until_the_player_goes_on(page,
         page.clock.fast_forward(PAST_THE_DEADLINE)
         page.click("#agreed-close")
         assert press(page, "ArrowLeft") == "1:3"
+        until_stored(page, path, f"SELECT 1 FROM ({TROUBLE}) LIMIT 1 OFFSET 3")
     assert query(path, MISSED) == [(0,)] * 3
     assert query(path, "SELECT max(response_ms) < 600000 FROM steps") == [(1,)]
-    trouble = "SELECT event, step FROM events WHERE event IN ('slow', 'offline', 'online')"
     expected = [("offline", 0), ("online", 0), ("slow", 1), ("online", 1)]
-    assert query(path, f"{trouble} ORDER BY browser_at, rowid") == expected
+    assert query(path, f"{TROUBLE} ORDER BY browser_at, rowid") == expected
 
 
 def test_the_tank_shows_that_it_waits_and_tells_of_each_entry_that_is_not_played(page, path):

@@ -129,7 +129,7 @@ def test_the_quiz_is_failed_or_passed_and_a_questionnaire_precedes_the_code(page
                 assert_ends(page, recruiter, "failed_quiz", "is stored")
         page.click("#start")
         until(page, "1:0")
-        with page.expect_response("**/api/event"):
+        with page.expect_response(lambda answer: "blur" in (answer.request.post_data or "")):
             page.evaluate("dispatchEvent(new Event('blur'))")
         press(page, "ArrowRight")
         assert page.inner_text("#hint") == "You won! You scored 509."
@@ -267,15 +267,16 @@ def test_a_dialog_puts_off_the_redirect_and_a_late_withdrawal_keeps_the_pay(page
             page.wait_for_selector("#stopping #offline")
             for _ in range(3):  # a browser lets a page refuse only the first
                 page.keyboard.press("Escape")
+            page.wait_for_selector("#stopping[open]")  # the page opens it again a moment later
             page.clock.fast_forward(601_000)
             page.wait_for_selector("#stopping:has-text('keep this page open')")
         page.wait_for_selector("#ending:has-text('You keep your code')")
         assert "return your submission" not in page.inner_text("#done")
         page.click("#reread")
         page.clock.fast_forward(601_000)
-        with page.expect_event("console"):
-            page.evaluate("agreed.onclose = () => console.log('closed')")
-            page.click("#agreed-close")
+        assert page.get_attribute("body", "data-awaiting") is None
+        page.click("#agreed-close")
+        until(page, "done")  # the timer is set again
         page.clock.fast_forward(601_000)
         page.wait_for_url(f"{recruiter}/?cc=completed%26")
 

@@ -17,7 +17,9 @@ function offerTurkSubmit(study, code) {
 function leaveAfter(seconds, address) {
   redirectTimer = setTimeout(async () => {
     if (!openedDialog()) return location.assign(address);
+    nowAwaiting(null);
     await dialogsClosed();
+    nowAwaiting("done");
     return leaveAfter(seconds, address);
   }, 1000 * seconds);
 }
