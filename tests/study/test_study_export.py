@@ -57,7 +57,7 @@ def test_the_stored_sample_opens_replays_and_goes_on(tmp_path):
         "games": "game block stage env noise_mean noise_std return outcome steps seconds passed "
         "started_at env_id arguments seed",
         "steps": "game step action reward response_ms received_at jumped blocked "
-        "trial phase state left goal level inflow flow level_before",
+        "trial phase state left goal level inflow flow level_before entered",
     }
     for name, own in columns.items():
         assert list(rows_of(out / f"{name}.csv")[0]) == ["subject", "source", *own.split()]
@@ -167,6 +167,21 @@ def test_the_tank_study_takes_large_flows_as_they_were_entered(path):
         script = Script(roster)
         flows = [script.act(flow)["view"]["flow"] for flow in (2.5, -33, 250_000, 0.1)]
     assert flows == pytest.approx([2.5, -33, 250_000, 0.1], rel=1e-7)
+
+
+def test_the_amounts_entered_are_exported_under_a_delay_and_any_max_flow(path):
+    tank = {"id": "DSFNoisy-v0", "inflow": [1] * 4, "delay": 2, "max_flow": 2**30}
+    amounts, out = [2.5, -33, 0.1, 0], path.with_name("out")
+    with open_roster(path, study_of(tank | {"practice": {"max_flow": 70}})) as roster:
+        script = Script(roster)
+        for amount in [*amounts, None, *amounts]:
+            script.act(amount)
+    command("study", "export", "--db", path, "--out", out, "--scripted")
+    assert [float(row["entered"]) for row in rows_of(out / "steps.csv")] == amounts * 2
+    steps = rows_of(out / "dsf.csv")[1:]
+    assert [float(row["entered"]) for row in steps] == amounts
+    assert [float(row["flow"]) for row in steps] == [0, 0, 2.5, -33]
+    assert analyze_dsf(out / "dsf.csv").faults.empty
 
 
 def test_daws_study_marks_missed_trials_and_its_export_is_analysed(tmp_path):

@@ -38,6 +38,19 @@ class TankScreen(Screen):
         # As in the action space, so that a replay may pass either a float or a float32 array.
         return float(np.float32(checks.number("The net flow", answer, -most, most) / most))
 
+    def entry(self, action: float) -> float:
+        """Return the net flow behind a stored action: the one with the fewest digits that gives it.
+
+        An action is a float32, so this is what was entered unless that had more than six digits.
+        """
+        most = self.task.rules.max_flow
+        flow = float(action * most)
+        for digits in range(1, 10):
+            rounded = float(f"{flow:.{digits}g}")
+            if abs(rounded) <= most and self.action(rounded) == action:
+                return rounded
+        return flow
+
     def details(self, before: Moment, after: Moment) -> Json:
         return self._values(after) | {"level_before": self._values(before)["level"]}
 

@@ -1,5 +1,7 @@
 """DSF in a study: its table in the export, and its part of the report."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 
@@ -9,21 +11,32 @@ from gridnoise_gym.levels import completed, is_noisy
 from gridnoise_gym.report import plots
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.study.export import Case, cases, one_subject_a_game
+from gridnoise_gym.study.order import MAIN, PRACTICE
 from gridnoise_gym.study.records import Records
 from gridnoise_gym.suites.dsf.agents import AGENTS
 from gridnoise_gym.suites.dsf.analysis import analyze_dsf
+from gridnoise_gym.suites.dsf.screen import TankScreen
 from gridnoise_gym.tasks import dsf
+from gridnoise_gym.training.worlds import make_env
 
 
 def export(records: Records) -> dict[str, pd.DataFrame]:
-    """The table that `analyze_dsf` reads, if anyone has finished a game of DSF."""
-    parts = _tank_tables(list(cases(records, dsf.DSF)))
-    return {"dsf": pd.concat(parts, ignore_index=True)} if parts else {}
+    """Return the steps with the amounts entered, and the table that `analyze_dsf` reads.
+
+    The first is there once anyone has taken a step in DSF, and the second once a game is finished.
+    """
+    entered = _amounts_entered(records)
+    if entered.isna().all():
+        return {}
+    tables = {"steps": records.steps.assign(entered=entered)}
+    if found := list(cases(dataclasses.replace(records, steps=tables["steps"]), dsf.DSF)):
+        tables["dsf"] = pd.concat(_tank_tables(found), ignore_index=True)
+    return tables
 
 
 def report(page: Page, records: Records) -> None:
     """Set the players beside the baseline agents."""
-    if not (tables := export(records)):
+    if "dsf" not in (tables := export(records)):
         return
     summary = analyze_dsf(tables["dsf"]).summary
     page.heading("The mean reward of a step")
@@ -39,6 +52,20 @@ def report(page: Page, records: Records) -> None:
     page.table(summary.round(3))
 
 
+def _amounts_entered(records: Records) -> pd.Series:
+    """Return the net flow that was entered at each step, which is NaN in other tasks."""
+    games = records.games[["subject", "game", "env", "stage"]]
+    steps = records.steps[["subject", "game", "action"]].merge(games, "left")
+    entered = pd.Series(np.nan, steps.index)
+    for entry in records.study["envs"]:
+        for stage, part in ((MAIN, entry), (PRACTICE, entry["practice"])):
+            task = make_env(part["env"]).get_wrapper_attr("task") if part else None
+            if isinstance(task, dsf.DSF):
+                is_own = (steps["env"] == entry["env"]["name"]) & (steps["stage"] == stage)
+                entered[is_own] = list(map(TankScreen(task).entry, steps["action"][is_own]))
+    return entered
+
+
 def _tank_tables(found: list[Case]) -> list[pd.DataFrame]:
     names = [_standard_condition(case) for case in found]
     tables = []
@@ -52,7 +79,7 @@ def _tank_tables(found: list[Case]) -> list[pd.DataFrame]:
         )
         rows = pd.concat([starts, case.steps]).sort_index(kind="stable").assign(condition=name)
         own = ["condition", "step", "goal", "level", "inflow", "flow", "jumped", "reward"]
-        rows = rows[["subject", "source", "game", *case_of(first), *own, "response_ms"]]
+        rows = rows[["subject", "source", "game", *case_of(first), *own, "response_ms", "entered"]]
         tables.append(one_subject_a_game(rows.reset_index(drop=True).astype({"jumped": "Int64"})))
     return tables
 
