@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from urllib.parse import quote, urlsplit
 
 from helpers import ROOT, gridnoise
-from helpers.study import assert_replays, awaiting, press, rows_of, server
+from helpers.study import assert_replays, awaiting, press, rows_of, server, until
 
 MARKUP = "=<img src=x onerror=alert(1)>"
 STUDY = f"""
@@ -167,6 +167,10 @@ def test_play_opens_on_the_game(page):
         page.click("#controls button:has-text('←')")
         assert awaiting(page, "1:0") in ("1:1", "1:over")
         assert page.inner_text("#score") != "0"
+        page.dblclick("#restart")
+        until(page, "2:0")
+        assert (page.inner_text("#progress"), page.inner_text("#score")) == ("Game 2", "0")
+        assert "study" not in page.text_content("body").lower()
 
 
 def test_generated_boards_take_the_arrow_keys_and_stopped_play_promises_nothing(page):

@@ -25,6 +25,11 @@ class Database:
         self.stored: Json = json.loads(row["config"])
         self.study = filled_in(self.stored)
 
+    @property
+    def is_free_play(self) -> bool:
+        """Whether this is `gridnoise play`. Every study asks for consent."""
+        return self.study["consent"] is None
+
     def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
         """Run a statement."""
         return self.connection.execute(query, values).fetchall()

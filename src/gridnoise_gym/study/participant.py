@@ -65,9 +65,12 @@ class Participant:
         return self._after_step(sitting)
 
     def move_on(self, game: int) -> Json:
-        """Leave a game that is over."""
-        if (sitting := self._at(game)) and sitting.game.outcome:
-            self._go_on()
+        """Leave a game that is over. In free play, any game can be left."""
+        if sitting := self._at(game):
+            if self._store.is_free_play and not sitting.game.outcome:
+                sitting.give_up()
+            if sitting.game.outcome:
+                self._go_on()
         return self.state()
 
     def answer(self, form: str, attempt: int, answers: Json) -> Json:

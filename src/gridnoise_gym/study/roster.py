@@ -21,6 +21,11 @@ OWN_RATE, JOIN_RATE = (40, 120), (10, 1000)
 UNBOUND = "unbound "  # begins a `token_hash` that no token has
 _MOST_IN_MEMORY = 1000
 _TOKEN = re.compile(r"[0-9a-f]{32,64}")
+_NOT_JOINED = (
+    "This browser has not joined the study, or the researchers have since released or deleted its "
+    "id. Please open your link again."
+)
+_RESTARTED = "This game ended when its server stopped. Reload the page to play a new one."
 
 
 class Roster:
@@ -97,11 +102,7 @@ class Roster:
             self.store.rows("BEGIN IMMEDIATE")
             query = "SELECT subject FROM participants WHERE token_hash = ?"
             if not (rows := self.store.rows(query, token_hash)):
-                raise RefusedError(
-                    401,
-                    "This browser has not joined the study, or the researchers have since "
-                    "released or deleted its id. Please open your link again.",
-                )
+                raise RefusedError(401, _RESTARTED if self.store.is_free_play else _NOT_JOINED)
             subject = rows[0][0]
             participant = self._present.pop(subject, None) or Participant(self.store, subject)
             yield participant

@@ -83,6 +83,11 @@ class Sitting:
         while not (self.game.outcome or self.game.screen.starts_trial(self.game.now)):
             self._store_step(self.game.step(0, missed=True), None)
 
+    def give_up(self) -> None:
+        """End the game where it stands."""
+        self.game.outcome = "ended"
+        self._end_game()
+
     def state(self, after_step: bool = False) -> Json:
         """What the page shows. After a step it has the last picture's sprites already."""
         game, left = self.game, self._seconds_left

@@ -83,7 +83,7 @@ async function handIn(route, body) {
   say("notice", "");
   const after = await call(route, body);
   if (after.dropped) {
-    const words = "The study has gone on in another tab or window, so your last entry here was not stored.";
+    const words = "You have gone on in another tab or window, so your last entry here was not stored.";
     say("notice", `${words} This page is now up to date.`);
     input.clear(); // what was pressed here was for another state
     interrupt(words);

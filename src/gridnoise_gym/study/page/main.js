@@ -14,6 +14,7 @@ async function main() {
   let state = joined ? null : await call("join", link);
   if (asksConsent) offerMenu(study); // even a game that cannot go on can be withdrawn
   state ??= await call("state");
+  if (!asksConsent) offerRestart();
   connection.lostWords = study.is_stored
     ? "The connection is lost. Your game is saved, and goes on when it is back."
     : "The connection is lost. Free play stores nothing, so it ends with the server.";

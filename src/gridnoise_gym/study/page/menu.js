@@ -57,6 +57,17 @@ function askToWithdraw(words = "", first = async () => {}) {
   return openDialog("stopping");
 }
 
+/** Free play has no consent and no withdrawal, and a game can be given up for a new one. */
+function offerRestart() {
+  for (const id of ["preview", "agreed", "stopping"]) $(id).remove();
+  $("restart").onclick = async () => {
+    $("restart").disabled = true;
+    interrupt();
+    await call("next", { game: focusLog.at.game }).then(() => location.reload(), showFailure);
+  };
+  $("restart").hidden = false;
+}
+
 /** For someone who has agreed. */
 function offerMenu(study) {
   sayHtml("agreed-text", study.html.consent);
