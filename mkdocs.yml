@@ -3,6 +3,7 @@ strict: true
 exclude_docs: |
   images/*.py
   site.py
+extra: { homepage: index.html } # where the logo leads; a folder has no page under file://
 extra_css: [site.css]
 hooks: [docs/site.py]
 validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }

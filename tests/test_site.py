@@ -31,6 +31,12 @@ def test_a_search_leads_first_to_the_definition(word, name, page, site):
     assert f"/{name}.html" in first.get_attribute("href")
 
 
+def test_the_logo_leads_to_the_first_page(page, site):
+    page.goto((site / "loca.html").as_uri())
+    targets = page.locator(".md-logo").evaluate_all("links => links.map(link => link.href)")
+    assert set(targets) == {(site / "index.html").as_uri()}
+
+
 def test_public_names_lead_to_signatures_without_private_code(page, site):
     page.goto((site / "api.html").as_uri())
     unlinked = page.locator("article table").first.locator("td:nth-child(2) > code")
