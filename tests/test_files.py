@@ -1,6 +1,8 @@
 """Users' text stays text in the CSV files that we write."""
 
 import csv
+import errno
+import os
 import re
 
 import gymnasium as gym
@@ -10,7 +12,7 @@ from helpers import ROOT
 from helpers.study import command
 
 import gridnoise_gym as gn
-from gridnoise_gym.files import write_csv
+from gridnoise_gym.files import replacing, write_csv
 
 
 def cells_of(path):
@@ -40,6 +42,18 @@ def test_a_labs_column_stays_text_in_the_written_trials(tmp_path):
     options = "--no-fit", "--write-trials", "--out", tmp_path / "out"
     command("analyze", "two-stage", tmp_path / "lab.csv", *options)
     assert "'=1+1" in cells_of(tmp_path / "out/trials.csv")[0]
+
+
+def test_a_failed_write_names_the_file_and_keeps_its_old_contents(tmp_path):
+    path = tmp_path / "kept.csv"
+    path.write_text("old")
+    with pytest.raises(OSError, match=r"No space.*kept\.csv'$"), replacing(path):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+    with pytest.raises(FileNotFoundError, match=r"new\.csv'$"):
+        write_csv(tmp_path / "missing" / "new.csv", pd.DataFrame())
+    with pytest.raises(FileNotFoundError, match="other"), replacing(path):
+        (tmp_path / "other").read_text()
 
 
 def test_one_function_writes_all_csv_files():

@@ -120,8 +120,10 @@ def test_a_full_disk_loses_nothing(files_that_fit, unbroken, tmp_path, monkeypat
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(OSError, match="No space") as refusal:
             run_experiment(build_experiment(SHORT), tmp_path)
+    assert refusal.value.filename.startswith(str(tmp_path))
+    assert refusal.value.filename.endswith(("run.json", ".npz", ".csv"))
     kept = contents_of(tmp_path)
     assert len(kept) == files_that_fit
     assert kept.items() <= contents_of(unbroken).items()
