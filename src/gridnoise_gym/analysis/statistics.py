@@ -13,6 +13,7 @@ from gridnoise_gym.kernels.jit import Array
 # The labels along one axis of an array. Each fills one or more columns.
 Axis = Sequence[Mapping[str, Any]]
 VERDICTS = ("wins", "loses", "ties", "untested")
+_ROUNDING = 1e-9  # numbers that are closer than this differ only by rounding
 
 
 def axis(column: str, values: Any) -> Axis:
@@ -70,19 +71,34 @@ def summarise_all(metrics: Mapping[str, Array], *axes: Axis) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
+def verdicts(gaps: pd.DataFrame) -> Array:
+    """Return the verdict at 5% on each row of `summarise`, with no correction for their number."""
+    return _verdicts_by(_p_values(gaps), gaps)
+
+
 def corrected_verdicts(gaps: pd.DataFrame) -> tuple[Array, Array]:
-    """For rows of `summarise`: each p-value after Holm's correction, and its verdict at 5%."""
+    """Return each row's p-value after Holm's correction, and its verdict at 5%."""
     p = _holm(_p_values(gaps))
+    return p, _verdicts_by(p, gaps)
+
+
+def _verdicts_by(p: Array, gaps: pd.DataFrame) -> Array:
     cases = [(p < 0.05) & (gaps["value"] > 0), p < 0.05, gaps["n"] > 1]
-    return p, np.select(cases, VERDICTS[:3], VERDICTS[3])
+    return np.select(cases, VERDICTS[:3], VERDICTS[3])
 
 
 def _p_values(summary: pd.DataFrame) -> Array:
-    """For rows of `summarise`: the two-sided t-test of a mean of 0; NaN for a single agent."""
-    freedom = summary["n"] - 1
+    """Test each row of `summarise` for a mean of 0, two-sided. A single agent gives NaN.
+
+    The test is Student's. If all agents have the same value, it has no variance to go by, and
+    would give 0 however few they are. Such a row gets the p of the sign test.
+    """
+    size, freedom = summary["value"].abs(), summary["n"] - 1
     error = (summary["ci_high"] - summary["value"]) / scipy.special.stdtrit(freedom, 0.975)
-    t = (summary["value"].abs() / error).mask(summary["value"] == 0, 0.0)
-    return np.asarray(2 * scipy.special.stdtr(freedom, -t), float)
+    student = 2 * scipy.special.stdtr(freedom, -size / error)
+    are_equal = error <= _ROUNDING * size
+    cases = [freedom < 1, size < _ROUNDING, are_equal]
+    return np.select(cases, [np.nan, 1.0, 0.5**freedom], student)
 
 
 def _holm(p: Array) -> Array:
@@ -94,13 +110,15 @@ def _holm(p: Array) -> Array:
     return adjusted
 
 
-def leaders(summary: pd.DataFrame) -> pd.DataFrame:
-    """Return the row with the highest value, and then all that the intervals do not put below it.
+def as_shown(summary: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """Round the values and intervals of a summary as a table with this many digits shows them."""
+    numbers = summary[["value", "ci_low", "ci_high"]].map(lambda x: float(f"{x:z.{digits}f}"))
+    return summary.assign(**numbers)
 
-    A row without an interval is not told apart from any other.
-    """
-    rows = summary.sort_values("value", ascending=False, kind="stable")
-    return rows[~(rows["ci_high"] < rows["ci_low"].iloc[0])]
+
+def overlapping(summary: pd.DataFrame, row: pd.Series) -> pd.DataFrame:
+    """Return the rows whose intervals meet that of `row`. A row without an interval meets none."""
+    return summary[(summary["ci_high"] >= row["ci_low"]) & (summary["ci_low"] <= row["ci_high"])]
 
 
 def by_agent(seeds: Array, metrics: Mapping[str, Array], *axes: Axis) -> pd.DataFrame:
@@ -123,7 +141,7 @@ def with_interval(frame: pd.DataFrame, digits: int = 1) -> pd.Series:
     """Rows of a summary as text such as "266.3 ± 4.9"."""
     half_widths = (frame["ci_high"] - frame["ci_low"]) / 2
     cells = [
-        f"{value:z.{digits}f}" + (f" ± {half:.{digits}f}" if half > 1e-9 else "")
+        f"{value:z.{digits}f}" + (f" ± {half:.{digits}f}" if half > _ROUNDING else "")
         for value, half in zip(frame["value"], half_widths, strict=True)
     ]
     return pd.Series(cells, frame.index)

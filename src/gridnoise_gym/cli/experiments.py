@@ -11,6 +11,8 @@ from gridnoise_gym import catalogue, checks, registry
 from gridnoise_gym.cli.text import given, named_texts, plain_console, print_table
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from gridnoise_gym.experiments.execution.runner import Estimate
 
 app = typer.Typer()
@@ -92,8 +94,15 @@ def run(
         print(f"Shard {shard} is stored in {out}. The shard that ends last writes the report.")
         return
     page = write_report(loaded, tables, out, workers)
-    print_table(loaded.headline(tables))
+    _print_headline(loaded.headline(tables))
     print(f"\nReport: {page}")
+
+
+def _print_headline(table: "DataFrame") -> None:
+    """Print an experiment's main table, and the notes that explain its marks."""
+    print_table(table)
+    if notes := table.attrs.get("notes"):
+        print("", *notes, sep="\n")
 
 
 def _print_estimate(estimate: "Estimate", workers: int | None) -> None:
@@ -126,14 +135,12 @@ def report(
     from gridnoise_gym.report import write_report
 
     experiment, tables = load_results(folder)
-    RunFolder(folder).save_tables(tables)
+    joint = experiment.beside(tables, beside) if beside else None
+    RunFolder(folder).save_tables(tables, joint)
+    page = write_report(experiment, joint or tables, folder, workers=None)
+    _print_headline(experiment.headline(joint or tables))
     if beside:
-        tables = experiment.beside(tables, beside)
-        RunFolder(folder).save_tables({f"beside-{name}": tables[name] for name in tables})
-    page = write_report(experiment, tables, folder, workers=None)
-    print_table(experiment.headline(tables))
-    if beside:
-        print(f"\nOnly this run's tracks are shown. The tables are in {folder / 'beside-*.csv'}.")
+        print(f"\nOnly this run's cells are compared. The tables are in {folder / 'beside-*.csv'}.")
     print(f"\nReport: {page}")
 
 

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from html import escape
 from pathlib import Path
 from typing import Any, Self
@@ -46,6 +46,10 @@ th { border-bottom: 2px solid #1d2330; } td span { white-space: nowrap; }
 /* The labels of the rows stay in view. On a narrow screen, several are joined into one. */
 .key { position: sticky; left: 0; background: #f4f5f8; max-width: 40vw; overflow-wrap: break-word; }
 @media (max-width: 60rem) { .joined { display: table-cell; } .part { display: none; } }
+.marked td { font-weight: 600; background: #fff4cf; }
+dl { display: grid; grid-template-columns: fit-content(30%) 1fr; gap: 0.3rem 1rem; }
+dt { font-weight: 600; } dd { margin: 0; } .finding, dt { overflow-wrap: break-word; }
+@media (max-width: 36rem) { dl { display: block; } dd { margin: 0 0 0.5rem 1rem; } }
 details, footer { margin-top: 2rem; }
 """
 
@@ -56,7 +60,7 @@ def _as_cell(value: Any) -> str:
     return re.sub(r"± \S+|\[\S+, \S+\]|[\d.]+e[-+]\d+", r"<span>\g<0></span>", escape(text))
 
 
-def _row(tag: str, cells: list[str], keys: int) -> str:
+def _row(tag: str, cells: list[str], keys: int, is_marked: bool = False) -> str:
     """Return a row of a table, whose first `keys` cells are its labels."""
     marked = [(' class="key"', cells[0])]
     if keys > 1:
@@ -66,7 +70,8 @@ def _row(tag: str, cells: list[str], keys: int) -> str:
             *((' class="part"', cell) for cell in cells[1:keys]),
         ]
     marked += [("", cell) for cell in cells[keys:]]
-    return f"<tr>{''.join(f'<{tag}{marks}>{cell}</{tag}>' for marks, cell in marked)}</tr>"
+    start = '<tr class="marked">' if is_marked else "<tr>"
+    return f"{start}{''.join(f'<{tag}{marks}>{cell}</{tag}>' for marks, cell in marked)}</tr>"
 
 
 class Page:
@@ -93,17 +98,28 @@ class Page:
         if text:
             self._parts.append(f"<p>{escape(text)}</p>")
 
-    def table(self, frame: pd.DataFrame) -> None:
-        """Add a table. The first columns that tell its rows apart stay in view as it scrolls."""
+    def terms(self, meanings: Mapping[str, str]) -> None:
+        """Add a list that explains each of some terms."""
+        items = (f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>" for k, v in meanings.items())
+        self._parts.append(f"<dl>{''.join(items)}</dl>")
+
+    def table(self, frame: pd.DataFrame, marked: Collection[int] = ()) -> None:
+        """Add a table, with the sentences of `frame.attrs["notes"]` below it.
+
+        The first columns that tell its rows apart stay in view as it scrolls. The rows at the
+        positions in `marked` stand out.
+        """
         cells = frame.astype(object).map(_as_cell)
         counts = range(1, frame.shape[1])
         keys = next((n for n in counts if not cells.iloc[:, :n].duplicated().any()), 1)
         head = _row("th", [escape(str(name)) for name in frame], keys)
-        body = "\n".join(_row("td", row, keys) for row in cells.to_numpy().tolist())
+        rows = enumerate(cells.to_numpy().tolist())
+        body = "\n".join(_row("td", row, keys, place in marked) for place, row in rows)
         self._parts.append(
             f'<div class="table" tabindex="0"><table><thead>{head}</thead><tbody>\n{body}\n'
             "</tbody></table></div>"
         )
+        self.paragraph(" ".join(frame.attrs.get("notes", ())))
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
         """Add a figure, and save it as `figures/NAME.png` and, for papers, `.pdf`."""

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gridnoise_gym.analysis import statistics
+from gridnoise_gym.levels import completed, is_noisy, level_name
 from gridnoise_gym.noise import FIELDS
 
 _EFFECTS = {
@@ -36,6 +37,18 @@ def about_noise(levels: Iterable[Mapping[str, Any]]) -> str:
     )
 
 
+def under(noise: Mapping[str, Any]) -> str:
+    """Name a context within a sentence, as "without noise" or "under noise (std 0.1)"."""
+    return f"under noise ({level_name(completed(noise))})" if is_noisy(noise) else "without noise"
+
+
+def about_means(count: int, unit: str) -> str:
+    """Say over how many of a `unit`, such as "run", the figures of a page are taken."""
+    if count == 1:
+        return f"The figures are those of one {unit}, so they have no intervals."
+    return f"The figures are means of {count:,} {unit}s, and ± gives their 95% intervals."
+
+
 def ranking(rows: pd.DataFrame, name: str, digits: int = 1) -> str:
     """Rows of a summary from the highest down: "9.1 ± 0.2 for greedy and 3.0 ± 0.1 for null"."""
     rows = rows.sort_values("value", ascending=False, kind="stable")
@@ -48,16 +61,22 @@ def listed(parts: Iterable[str]) -> str:
     return ", ".join([*words[:-2], " and ".join(words[-2:])])
 
 
-def verdicts(found: pd.Series) -> str:
-    """How often training clean wins, from the verdict of each comparison."""
-    wins, losses, ties, untested = ((found == each).sum() for each in statistics.VERDICTS)
-    if untested:
+def verdicts(gaps: pd.DataFrame) -> str:
+    """Say how often training clean wins, from the rows of `verdicts.csv`."""
+    counts = gaps["clean_training_holm"].value_counts()
+    wins, losses, ties, untested = (counts.get(each, 0) for each in statistics.VERDICTS)
+    if untested == len(gaps):
         return "One agent gives no interval, and so no verdict on whether training clean wins."
-    if len(found) == 1:
-        outcome = "beats" if wins else "loses to" if losses else "is too close to call against"
-        return f"Training clean {outcome} training in the noise of the test."
-    rest = [f"it loses {losses}"] * bool(losses) + [f"{ties} too close to call"] * bool(ties)
-    return (
-        f"Training clean beats training in the noise of the test in {wins} of {len(found)} "
-        "comparisons" + (f" ({'; '.join(rest)})." if rest else ".")
+    if len(gaps) == 1:
+        outcome = "beats" if wins else "loses to" if losses else "is not shown to differ from"
+        return (
+            f"Training clean {outcome} training in the noise of the test. The gap in return is "
+            f"{statistics.with_interval(gaps).item()}, over {gaps['n'].item():,} agents."
+        )
+    text = (
+        f"Training clean beats training in the noise of the test in {wins} of {len(gaps)} "
+        f"comparisons, and loses {losses or 'none'}."
     )
+    if undecided := ties + untested:
+        text += f" The tests, corrected for their number, leave {undecided} undecided."
+    return text

@@ -19,7 +19,6 @@ from gridnoise_gym.analysis import stratified
 from gridnoise_gym.experiments import load_experiment
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.suites.benchmark import running
-from gridnoise_gym.suites.benchmark.aggregates import aggregates
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
 from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
 from gridnoise_gym.training.counted_envs import training_env
@@ -207,7 +206,8 @@ def test_the_command_runs_a_track_and_shows_the_baselines(tmp_path):
 
 
 def test_the_manual_gives_the_scores_of_the_stored_baselines():
-    table = load_experiment("benchmark").headline(aggregates(pd.read_csv(BASELINES), V1.cells))
+    benchmark = load_experiment("benchmark")
+    table = benchmark.headline(benchmark.across_cases({"agents": pd.read_csv(BASELINES)}))
     rows = {f"| `{name}` | {' | '.join(map(str, rest))} |" for name, *rest in table.to_numpy()}
     assert len(rows) == 8
     assert rows <= set((ROOT / "docs/benchmark.md").read_text().splitlines())

@@ -236,7 +236,8 @@ def test_a_part_of_a_track_has_cells_but_no_score(small, tmp_path):
     experiment = load_experiment("benchmark-deep", cells=["robustness/slip"], **small)
     tables = run_experiment(experiment, tmp_path)
     assert list(experiment.headline(tables)) == ["agent", "runs", "robustness/slip"]
-    assert "none is ranked" in write_report(experiment, tables, tmp_path).read_text()
+    page = write_report(experiment, tables, tmp_path).read_text()
+    assert "In the cell robustness/slip, helpers.own_agents:Northerly scores" in page
     with pytest.raises(gn.GridnoiseError, match=r"a different experiment \(in cells\)"):
         run_experiment(load_experiment("benchmark-deep", **small), tmp_path)
 

@@ -1,13 +1,11 @@
 """The experiment on curricula."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import SIGMAS, run_built_in
 
 import gridnoise_gym as gn
 from gridnoise_gym.experiments import load_experiment
-from gridnoise_gym.suites.curricula.report import finding
 from gridnoise_gym.tasks.pacman.mazes import Mazes
 from gridnoise_gym.training.boards import unseen_boards
 
@@ -50,22 +48,6 @@ def test_the_tables_follow_from_the_scores_and_the_ranks():
     assert tables["agents"]["worst_tenth"].tolist() == [0.5, 20.5]
     late = tables["ranking"].query("stage == 'late'").set_index("ranker")["value"]
     assert late.to_dict() == {"regret": 1, "best_return": -1, "failure_rate": 1}
-
-
-@pytest.mark.parametrize(
-    ("verdicts", "words"),
-    [
-        (["ties", "ties"], "too close to call against uniform, in"),
-        (["ties", "wins"], "beats uniform in the worst tenth. Too close to call: 1 of 2"),
-        (["loses", "wins"], "and loses to uniform in the mean score."),
-        (["untested"] * 2, "no verdict"),
-    ],
-)
-def test_the_headline_says_what_the_tests_show(verdicts, words):
-    metrics = ["mean_score", "worst_tenth"]
-    assert words in finding(
-        pd.DataFrame({"over": "uniform", "metric": metrics, "verdict": verdicts})
-    )
 
 
 def test_test_boards_have_new_walls_in_any_rotation_or_reflection():

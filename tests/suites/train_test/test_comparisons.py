@@ -127,6 +127,18 @@ def test_corrected_verdicts_are_holms():
     )
 
 
+@pytest.mark.parametrize(("agents", "verdict"), [(2, "ties"), (5, "ties"), (6, "wins")])
+@pytest.mark.parametrize("rounding", [0, 1e-15])
+def test_equal_gaps_get_the_p_of_the_sign_test(agents, verdict, rounding):
+    rows = verdicts_of(0.1 + rounding * np.arange(agents)[:, None])
+    assert rows["p_holm"].item() == pytest.approx(stats.binomtest(agents, agents).pvalue)
+    assert rows["clean_training_holm"].item() == statistics.verdicts(rows).item() == verdict
+
+
+def test_gaps_that_are_only_rounding_give_no_verdict():
+    assert verdicts_of(np.full((50, 1), 1e-14))["p_holm"].item() == 1
+
+
 def test_a_figure_of_many_levels_keeps_the_first_and_the_last():
     frame = pd.DataFrame({"noise_mean": np.arange(190.0), "noise_std": 0.0})
     _, parts = plots.by_level(frame, 5, (1, 1))

@@ -29,7 +29,18 @@ FORMAT_VERSION = 2  # adds `earlier_code`; a run without any is written as versi
 FAILURES = "failures"
 # What a run may write. A folder that has any of it from elsewhere is refused.
 _OWN_NAMES = ("run.json", "*.csv", "report.html", "figures", "jobs", FAILURES)
-
+# The tables that `report --beside` may write, each as `beside-NAME.csv`.
+_BESIDE = (
+    "summary",
+    "agents",
+    "cells",
+    "scores",
+    "curves",
+    "profiles",
+    "improvement",
+    "gaps",
+    "boards",
+)
 
 # What `run.json` records of the code that made some jobs. Defaults in the config are a part of it.
 _CODE = ("package_version", "source_hash", "own_code", "config")
@@ -71,7 +82,9 @@ class RunFolder:
         for job, skipped in chosen:
             for name, values in read[job].items():
                 rows.setdefault(name, []).append(values[skipped:])
-        return {name: np.concatenate(parts) for name, parts in rows.items()}
+        # An array that the jobs of an earlier release lack would not line up with the agents.
+        whole = {name: parts for name, parts in rows.items() if len(parts) == len(chosen)}
+        return {name: np.concatenate(parts) for name, parts in whole.items()}
 
     def how_to_resume(self) -> str:
         """Advice that works with the code that is installed now."""
@@ -82,10 +95,17 @@ class RunFolder:
             f"(version {self.record['package_version']})"
         )
 
-    def save_tables(self, tables: Tables) -> None:
-        """Write each table as a CSV file."""
+    def save_tables(self, tables: Tables, beside: Tables | None = None) -> None:
+        """Write the run's tables as CSV files, and those that set it `beside` other runs.
+
+        Earlier tables of the second kind are removed, since they may hold scores that have changed.
+        """
+        for name in _BESIDE:
+            (self.folder / f"beside-{name}.csv").unlink(missing_ok=True)
         for name, frame in tables.items():
             write_csv(self.folder / f"{name}.csv", frame)
+        for name, frame in (beside or {}).items():
+            write_csv(self.folder / f"beside-{name}.csv", frame)
 
     def _stored(self, case: int) -> list[Job]:
         names = (path.stem for path in (self.folder / "jobs").glob(f"case{case}-*.npz"))

@@ -16,6 +16,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL, aggregates, matrices
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS, Cell
 from gridnoise_gym.suites.benchmark.running import OPTIMAL, SCRIPTED, Entrant, run_cells, world_of
+from gridnoise_gym.suites.benchmark.standings import main_table
 from gridnoise_gym.training.trainer import Group, trainer_for
 from gridnoise_gym.training.worlds import make_env
 
@@ -118,6 +119,8 @@ class Benchmark(Experiment):
             "optimal_return": bounds[:, 1],
             "exact": exact,
         }
+        if (blocked_moves := results.get(_key("blocked_moves", place))) is not None:
+            metrics["blocked_moves"] = blocked_moves
         steps = statistics.axis("steps", self.rules.checkpoints(cell))
         tables = {"curves": statistics.summarise(scores, "score", who, steps)}
         if (by_board := results.get(_key("board_scores", place))) is not None:
@@ -142,13 +145,13 @@ class Benchmark(Experiment):
         if self.is_short:
             raise checks.GridnoiseError(f"This is {_NO_SCORE}. Nothing can stand beside it.")
         agents, curves = tables["agents"].assign(run=""), tables["curves"]
+        played = agents[["track", "cell"]].drop_duplicates()
         for run in runs:
             found, label = self._tables_of(run), Path(run).resolve().name
-            others = found["agents"][found["agents"]["track"].isin(self.settings["tracks"])]
+            others = found["agents"].merge(played)
             if others.empty:
-                raise checks.GridnoiseError(
-                    f"{run} has none of this run's tracks: {', '.join(self.settings['tracks'])}."
-                )
+                labels = ", ".join(played["track"] + "/" + played["cell"])
+                raise checks.GridnoiseError(f"{run} has none of this run's cells: {labels}.")
             renamed: dict[str, str] = {}
             for name in sorted(set(others["agent"]) & set(agents["agent"])):
                 free, taken = name, {*agents["agent"], *others["agent"], *renamed.values()}
@@ -158,7 +161,7 @@ class Benchmark(Experiment):
             others = others.assign(run=str(run)).replace({"agent": renamed})
             agents = pd.concat([agents, others], ignore_index=True)
             if self.rules.is_detailed:
-                more = found["curves"][found["curves"]["track"].isin(self.settings["tracks"])]
+                more = found["curves"].merge(played)
                 curves = pd.concat([curves, more.replace({"agent": renamed})], ignore_index=True)
         own = {"boards": tables["boards"]} if "boards" in tables else {}
         return self.across_cases({"agents": agents, "curves": curves} | own)
@@ -181,12 +184,8 @@ class Benchmark(Experiment):
         return tables
 
     def headline(self, tables: Tables) -> pd.DataFrame:
-        """The score of each track or, if no track is whole, of each cell."""
-        summary = tables["summary"]
-        if summary.empty:
-            summary = tables["cells"].assign(track=lambda rows: rows["track"] + "/" + rows["cell"])
-        cells = summary.assign(cell=statistics.with_bounds(summary, 2))
-        table = statistics.spread(cells, ["agent", "n"], "track").rename(columns={"n": "runs"})
+        """Return each learner's score on each whole track, and in the cells that are left over."""
+        table = main_table(tables)
         return table.assign(note="short run: no score") if self.is_short else table
 
 

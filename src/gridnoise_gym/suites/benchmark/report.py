@@ -1,6 +1,5 @@
 """The benchmark's report."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -14,54 +13,13 @@ from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.cells import Cell
 from gridnoise_gym.suites.benchmark.experiment import NOT_LEARNING, Benchmark
+from gridnoise_gym.suites.benchmark.findings import findings, is_script, main_tracks, where
 from gridnoise_gym.suites.benchmark.running import world_of
+from gridnoise_gym.suites.benchmark.standings import marked_names, own_learners, standings
 from gridnoise_gym.tasks.boards import with_boards
 
 Styles = dict[str, dict[str, Any]]
 _WORST = 4  # boards that are shown of each learner
-_ENOUGH_RUNS = 10  # for the bootstrap's intervals to be about as wide as they should
-
-
-def findings(summary: pd.DataFrame, own: Sequence[str]) -> list[str]:
-    """Say who is ahead among all learners, and among the run's `own`, as far as intervals show."""
-    found = []
-    for track in _main_tracks(summary):
-        rows = summary[summary["track"] == track]
-        ours = rows[rows["agent"].isin(own)]
-        text = f"{_where(track)}, {_ahead(rows)}."
-        if 0 < len(ours) < len(rows) and set(statistics.leaders(rows)["agent"]) != set(own):
-            text += f" In this run, {_ahead(ours)}."
-        if absent := [name for name in summary["agent"].unique() if name not in set(rows["agent"])]:
-            text += f" Not ranked, for want of a score there: {wording.listed(absent)}."
-        found.append(text)
-    few = summary[summary["n"].between(2, _ENOUGH_RUNS - 1)].drop_duplicates("agent")
-    counts = [
-        f"{n} runs are too few for {wording.listed(rows['agent'])}" for n, rows in few.groupby("n")
-    ]
-    if counts:
-        found.append(f"{'; '.join(counts)}: below {_ENOUGH_RUNS}, the intervals are too narrow.")
-    return found
-
-
-def _main_tracks(summary: pd.DataFrame) -> list[str]:
-    """Return the overall track if the run has it, and otherwise each of its tracks."""
-    tracks = list(summary["track"].unique())
-    return [OVERALL] if OVERALL in tracks else tracks
-
-
-def _where(track: str) -> str:
-    return "Overall" if track == OVERALL else f"On the track {track}"
-
-
-def _ahead(rows: pd.DataFrame) -> str:
-    """Name the highest of some rows of the summary, or all that are too close to it to call."""
-    top = statistics.leaders(rows)
-    scores = statistics.with_bounds(top, 2)
-    if len(top) == 1:
-        return f"{top['agent'].item()} scores{' highest:' * (len(rows) > 1)} {scores.item()}"
-    why = ", as one run gives no interval" * bool((top["n"] == 1).any())
-    lead = " lead, and" * (len(top) < len(rows))
-    return f"{wording.listed(top['agent'] + ' at ' + scores)}{lead} are too close to call{why}"
 
 
 def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
@@ -69,12 +27,12 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
     if experiment.is_short:
         _write_trial(page, experiment, tables)
         return
-    summary, agents = tables["summary"], tables["agents"]
-    style, own = plots.styles(agents["agent"]), [each.name for each in experiment.entrants]
-    learners = summary[summary["agent"] != NOT_LEARNING]
-    for finding in findings(learners, own) or ["No learner ran a whole track, so none is ranked."]:
+    rows, agents = standings(tables), tables["agents"]
+    style, own = plots.styles(agents["agent"]), own_learners(agents)
+    for finding in findings(rows, own):
         page.finding(finding)
-    if NOT_LEARNING in style:
+    _write_standings(page, experiment, tables, style)
+    if is_script(agents["agent"]).any():
         page.paragraph(
             f"{NOT_LEARNING} is a rule for Pacman that sees the whole board. It walks to the "
             "nearest food by a path that keeps away from the ghosts. It is not ranked."
@@ -83,13 +41,18 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
         f"This is version {experiment.version} of the benchmark. A score is (return - random) / "
         "(optimal - random), with exact bounds. A track's score is the interquartile mean over its "
         "cells and runs, with a 95% bootstrap interval that is stratified by cell. Random play "
-        "scores 0, and optimal play 1. Scores whose intervals overlap are too close to call."
+        "scores 0, and optimal play 1. A winner needs an interval that overlaps no other."
     )
+    if rows["track"].str.contains("/").any():
+        page.paragraph(
+            "Where only a part of a track was run, its cells are shown in its place, as "
+            "track/cell. A cell's score is the mean over its runs, with Student's 95% interval."
+        )
     if "run" in agents:
         others = agents[~agents["agent"].isin(own)].groupby("run", sort=False)["agent"].unique()
         runs = (f"{run}, with {wording.listed(names)}" for run, names in others.items())
         page.paragraph(
-            f"Set beside this run: {'; '.join(runs)}. Their scores on tracks that this run lacks "
+            f"Set beside this run: {'; '.join(runs)}. Their scores in cells that this run lacks "
             "are left out. The files beside-*.csv hold the tables of this page."
         )
     labels = set(agents["track"] + "/" + agents["cell"])
@@ -100,8 +63,8 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
             f"{', '.join(sampled)} acted by chance or had a memory, so each return is the mean "
             f"of {experiment.rules.episodes:,} episodes. All other returns are exact."
         )
-    if len(summary):
-        _write_tracks(page, experiment, tables, style)
+    if len(tables["summary"]):
+        _write_tracks(page, tables, style)
     _write_cells(page, played, tables, style)
     if "gaps" in tables:
         _write_boards(page, experiment, tables)
@@ -116,11 +79,18 @@ def _write_trial(page: Page, experiment: Benchmark, tables: Tables) -> None:
     page.table(experiment.headline(tables))
 
 
-def _write_tracks(page: Page, experiment: Benchmark, tables: Tables, style: Styles) -> None:
-    summary = tables["summary"]
-    page.figure("scores", _scores(summary, style), "Each track's score, with its interval.")
-    page.table(experiment.headline(tables))
+def _write_standings(page: Page, experiment: Benchmark, tables: Tables, style: Styles) -> None:
+    rows, agents, table = standings(tables), tables["agents"], experiment.headline(tables)
+    names = marked_names(agents)
+    if OVERALL in table:  # so that a phone shows it without scrolling
+        table.insert(1, OVERALL, table.pop(OVERALL))
+    own = [names[name] for name in own_learners(agents)]
+    page.table(table, marked=[place for place, name in enumerate(table["agent"]) if name in own])
+    caption = "The scores with their intervals. Random play scores 0, and optimal play 1."
+    page.figure("scores", _scores(rows, names, style), caption)
 
+
+def _write_tracks(page: Page, tables: Tables, style: Styles) -> None:
     page.heading("Performance profiles")
     caption = "The share of runs that score above a threshold. A higher curve is better."
     page.figure(
@@ -138,9 +108,9 @@ def _write_tracks(page: Page, experiment: Benchmark, tables: Tables, style: Styl
         chances = chances.assign(
             cell=statistics.with_bounds(chances, 2), other="over " + chances["other"]
         )
-        for track in _main_tracks(summary):
+        for track in main_tracks(standings(tables)):
             if len(rows := chances[chances["track"] == track]):
-                page.paragraph(f"{_where(track)}:")
+                page.paragraph(f"{where(track)}:")
                 table = statistics.spread(rows, ["agent"], "other")
                 page.table(table[["agent", *"over " + table["agent"]]])
 
@@ -199,8 +169,8 @@ def _described(cell: Cell, bounds: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _scores(summary: pd.DataFrame, style: Styles) -> Figure:
-    parts, names = summary.groupby("track", sort=False), list(summary["agent"].unique())
+def _scores(scores: pd.DataFrame, labels: dict[str, str], style: Styles) -> Figure:
+    parts, names = scores.groupby("track", observed=True), list(scores["agent"].unique())
     figure, panels = plots.titled_panels(parts, 3, (2.9, 0.7 + 0.22 * len(names)), sharex=True)
     for axes, rows in panels:
         places = rows["agent"].map(names.index)
@@ -209,7 +179,7 @@ def _scores(summary: pd.DataFrame, style: Styles) -> Figure:
         axes.hlines(places, rows["ci_low"], rows["ci_high"], color="black", linewidth=1.4)
         axes.axvline(1, color=plots.GREY, linestyle="--", linewidth=1)
         axes.set_ylim(len(names) - 0.5, -0.5)
-        axes.set_yticks(range(len(names)), names)
+        axes.set_yticks(range(len(names)), [labels[name] for name in names])
         axes.grid(axis="y", visible=False)
     figure.supxlabel("score", fontsize=10)
     return figure

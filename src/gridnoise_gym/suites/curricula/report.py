@@ -12,11 +12,44 @@ from gridnoise_gym.suites.curricula.experiment import UNIFORM, Curricula
 
 _SHOWN = 4  # boards at each end
 _METRICS = {"mean_score": "mean score", "worst_tenth": "worst tenth"}
+_LEARNED = 0.1  # the least score that counts: a tenth of the way from random to optimal play
+_PRIORITIES = {
+    UNIFORM: "All boards are drawn equally often. This is training without a curriculum.",
+    "regret": "The board's exact optimum, from the solver, minus the agent's recent mean return.",
+    "best_return": "The usual guess at the regret: the best return seen, minus the recent mean.",
+    "learnability": "p (1 - p) for the agent's rate p of wins. It is highest at even odds.",
+    "failure_rate": "The share of episodes that the agent does not win. No agent trains by it.",
+}
 
 
-def finding(gaps: pd.DataFrame) -> str:
+def findings(tables: Tables) -> list[str]:
+    """Say whether replay by regret trains a better agent, and how well priorities rank boards."""
+    best = tables["agents"]["mean_score"].max()
+    if best < _LEARNED:
+        found = [
+            f"No agent has learned: the best scores {best:z.3f} on unseen boards, where random "
+            "play scores 0 and optimal play 1. So this run cannot say which curriculum trains "
+            "better. To give the agents more training, raise the setting steps."
+        ]
+    else:
+        scores = wording.ranking(tables["summary"].query("metric == 'mean_score'"), "priority", 3)
+        verdict = f"{_verdict(tables['gaps'])} " if "gaps" in tables else ""
+        found = [f"{verdict}The mean score on unseen boards is {scores}."]
+    stages = [
+        f"{stage.capitalize()} in training, it is {wording.ranking(rows, 'ranker', 2)}."
+        for stage, rows in tables["ranking"].groupby("stage", sort=False)
+    ]
+    if stages:
+        found.append(
+            "A priority that orders boards by their true regret has a rank correlation of 1, and "
+            f"chance has 0. {' '.join(stages)}"
+        )
+    return found
+
+
+def _verdict(gaps: pd.DataFrame) -> str:
     """Say where replay by regret is ahead or behind, as far as the tests show."""
-    if (gaps["verdict"] == "untested").any():
+    if (gaps["verdict"] == "untested").all():
         return "One agent gives no interval, and so no verdict on replay by the exact regret."
     where = gaps["over"] + " in the " + gaps["metric"].map(_METRICS)
     parts = [
@@ -26,31 +59,31 @@ def finding(gaps: pd.DataFrame) -> str:
     ]
     if not parts:
         return (
-            "On unseen boards, replay by the exact regret is too close to call against "
-            f"{wording.listed(gaps['over'].unique())}, in the mean score and in the worst tenth."
+            "Replay by the exact regret is not shown to train a better or a worse agent than "
+            f"{wording.listed(gaps['over'].unique())}."
         )
-    ties = (gaps["verdict"] == "ties").sum()
-    rest = f" Too close to call: {ties} of {len(gaps)} comparisons." * bool(ties)
-    return f"On unseen boards, replay by the exact regret {', and '.join(parts)}.{rest}"
+    text = f"Replay by the exact regret {', and '.join(parts)}."
+    if undecided := (~gaps["verdict"].isin(["wins", "loses"])).sum():
+        text += f" The tests leave {undecided} of {len(gaps)} comparisons undecided."
+    return text
 
 
 def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     """Fill the page."""
     ranking, summary = tables["ranking"], tables["summary"]
-    if "gaps" in tables:
-        page.finding(finding(tables["gaps"]))
-    for stage, rows in ranking.groupby("stage", sort=False):
-        page.finding(
-            f"{stage.capitalize()} in training, the rank correlation with a board's true regret is "
-            f"{wording.ranking(rows, 'ranker', 2)}."
-        )
+    for finding in findings(tables):
+        page.finding(finding)
+    noise = wording.under(experiment.world.entry)
+    page.heading("The task and the priorities")
     page.paragraph(
-        "A board's regret is its optimal return minus the agent's exact return. The priority "
-        "regret estimates it as the exact optimum minus the recent mean return. best_return puts "
-        "the best return seen in place of the optimum. learnability is p (1 - p) for the rate p of "
-        f"wins, and failure_rate is 1 - p. Figures are means of {experiment.agents} agents, with "
-        "95% intervals."
+        f"A PPO agent learns Pacman on many mazes, called boards, {noise}. "
+        "A curriculum gives each board a priority, and replays those with a high priority more "
+        "often. A board's regret is its optimal return minus the agent's, so it says how much is "
+        "left to learn there. These are the priorities:"
     )
+    page.terms(_PRIORITIES)
+    page.paragraph(wording.about_noise([experiment.world.entry]))
+    page.paragraph(wording.about_means(experiment.agents, "agent"))
 
     page.heading("Which priority ranks boards by their regret?")
     early, last = experiment.checkpoints
@@ -78,8 +111,9 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     page.table(experiment.headline(tables))
     if "gaps" in tables:
         page.paragraph(
-            "The lead of replay by regret, paired by seed. Verdicts come from t-tests at 5%, with "
-            "Holm's correction for their number."
+            "The next table gives the score under regret minus that under each other priority, "
+            "paired by seed. Verdicts come from t-tests at 5%, with Holm's correction for their "
+            "number. A tie means that the test shows no difference."
         )
         gaps = tables["gaps"]
         cells = statistics.with_interval(gaps, 3) + " (" + gaps["verdict"] + ")"

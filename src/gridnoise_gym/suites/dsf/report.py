@@ -10,16 +10,39 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.analysis.reading import players_word
-from gridnoise_gym.experiments.base import Experiment, Tables
+from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.report.people import add_cautions, add_reading, add_table
-from gridnoise_gym.suites.dsf.agents import AGENTS, COMPLEXITY
+from gridnoise_gym.suites.dsf.agents import AGENTS, COMPLEXITY, RANDOM_FLOW_STD
 from gridnoise_gym.suites.dsf.agreement import HALVES, PEOPLE
 from gridnoise_gym.suites.dsf.analysis import DSFAnalysis
-from gridnoise_gym.tasks.dsf import REWARD_FUNCTIONS
+from gridnoise_gym.suites.dsf.experiment import DSFExperiment
+from gridnoise_gym.tasks.dsf import N_TARGETS, REWARD_FUNCTIONS
 
 _MARKERS = {"null": "s", "random": "x", "controller": "^"}
+_REWARD_FUNCTIONS = {
+    "absolute": "1 on the goal, and less with the distance from it, down to -1.",
+    "progress": "1 if the distance from the goal has not grown, and otherwise -1.",
+    "weighted": "The share of the distance that the action removed: 1 for reaching the goal, 0 "
+    "for doing nothing, and at worst -1.",
+}
+_AGENTS = {
+    "null": "It does nothing.",
+    "random": f"It adds or removes a random amount, with standard deviation {RANDOM_FLOW_STD:g}.",
+    "controller": "It forecasts the inflow from what it has seen, and aims for the goal.",
+}
+_CONDITIONS = {
+    "Lin+": "The inflow rises in a straight line.",
+    "Lin-": "The inflow falls in a straight line.",
+    "NonL+": "The inflow rises along a logarithmic curve.",
+    "NonL-": "The inflow falls along a logarithmic curve.",
+    "Seq2": "The inflow repeats a cycle of two values.",
+    "Seq4": "The inflow repeats a cycle of four values.",
+    "Seq2Nos": "The inflow repeats a cycle of two values, plus or minus 1 by the toss of a coin.",
+    "Del2": "The inflow rises, and each action takes effect one step late.",
+    "Del3": "The inflow rises, and each action takes effect two steps late.",
+}
 
 
 def _colour(agents: list[str], agent: str) -> str:
@@ -63,39 +86,68 @@ def _by_condition(
 def _balance(random: pd.DataFrame) -> str:
     """Say under which reward function a random agent earns nearest to 0, if intervals show it."""
     size, margin = random["value"].abs(), random["ci_high"] - random["value"]
-    nearness = random.assign(value=-size, ci_low=-size - margin, ci_high=-size + margin)
-    names = statistics.leaders(nearness)["reward_function"]
-    verdict = (
-        f"The {names.item()} reward function is the closest to balanced"
-        if len(names) == 1
-        else f"Which of {wording.listed(names)} is the closest to balanced is too close to call"
-    )
-    return f"{verdict}: a random agent earns {wording.ranking(random, 'reward_function', 3)}."
+    sizes = random.assign(value=size, ci_low=size - margin, ci_high=size + margin)
+    sizes = statistics.as_shown(sizes.sort_values("value", kind="stable"), 3)
+    names = statistics.overlapping(sizes, sizes.iloc[0])["reward_function"]
+    if names.empty:
+        return "One episode in each condition gives no verdict on the most balanced reward function"
+    if len(names) == 1:
+        return f"The {names.item()} reward function is the closest to balanced"
+    return f"Which of {wording.listed(names)} is the closest to balanced is left open by this run"
 
 
-def write(page: Page, experiment: Experiment, tables: Tables) -> None:
-    """The page of `dsf`."""
-    summary = tables["summary"]
+def _explain(page: Page, experiment: DSFExperiment) -> None:
+    page.heading("The task")
     page.paragraph(
-        f"Means of {experiment.agents:,} episodes in each condition; ± is a 95% interval."
+        "A player keeps the water in a tank at a goal for 100 steps. At each step an unknown "
+        "amount flows in, and the player adds or removes water. A condition is one pattern of that "
+        "inflow. Each step is scored by three reward functions:"
     )
-    wide = summary.pivot_table("value", ["reward_function", "condition"], "agent", sort=False)
-    page.figure("mean-reward", _by_condition(wide.reset_index()), "The mean reward of a step.")
+    page.terms(_REWARD_FUNCTIONS)
+    page.paragraph(f"Three agents play in each condition, {wording.under(experiment.noise)}:")
+    page.terms(_AGENTS)
+    page.paragraph(wording.about_noise([experiment.noise]))
+    if experiment.noise.get("mean") or experiment.noise.get("std"):
+        page.paragraph(
+            f"In this task, a jump sets the water to a whole number from 0 to {N_TARGETS - 1}. It "
+            "is rewarded like any step, so an agent can earn from a jump without acting."
+        )
+    page.paragraph(wording.about_means(experiment.agents, "episode"))
+
+
+def write(page: Page, experiment: DSFExperiment, tables: Tables) -> None:
+    """Fill the page of `dsf`."""
+    summary, overall = tables["summary"], tables["overall"]
+    random = overall.query("agent == 'random' and metric == 'mean_reward'")
+    page.finding(
+        f"{_balance(random)}: {wording.under(experiment.noise)}, a random agent earns "
+        f"{wording.ranking(random, 'reward_function', 3)}. A balanced function would give it 0."
+    )
+    _explain(page, experiment)
 
     page.heading("How balanced each function is")
-    page.paragraph("What the random agent earns, over the conditions. A balanced function gives 0.")
-    random = summary.query("agent == 'random'").groupby("reward_function", sort=False)["value"]
-    page.finding(_balance(tables["overall"].query("agent == 'random' and metric == 'mean_reward'")))
-    page.table(random.agg(mean="mean", lowest="min", highest="max").round(3).reset_index())
-
-    page.heading("Over all conditions")
-    weights = ", ".join(f"{name} {weight}" for name, weight in COMPLEXITY.items())
     page.paragraph(
-        "The anytime score weights the nine conditions by their complexity. The paper leaves that "
-        f"measure open. Ours is the count of numbers that a player must learn: {weights}."
+        "What the random agent earns in a step: its mean over the conditions, and its mean in the "
+        "lowest and the highest of them."
     )
+    earned = summary.query("agent == 'random'").groupby("reward_function", sort=False)["value"]
+    page.table(earned.agg(mean="mean", lowest="min", highest="max").round(3).reset_index())
+
+    page.heading("Each agent, over the conditions")
+    if (overall["metric"] == "anytime_score").any():
+        weights = ", ".join(f"{name} {weight}" for name, weight in COMPLEXITY.items())
+        page.paragraph(
+            "The anytime score is a mean that weights the nine conditions by their complexity. The "
+            "paper leaves that measure open. Ours is the count of numbers that a player must "
+            f"learn: {weights}."
+        )
     page.table(experiment.headline(tables))
+
     page.heading("Each condition")
+    page.terms({name: _CONDITIONS[name] for name in experiment.conditions})
+    wide = summary.pivot_table("value", ["reward_function", "condition"], "agent", sort=False)
+    caption = "The mean reward of a step, with a panel for each reward function."
+    page.figure("mean-reward", _by_condition(wide.reset_index()), caption)
     page.table(statistics.spread(summary, ["reward_function", "condition"], "agent", 3))
 
 

@@ -12,7 +12,7 @@ from gridnoise_gym.analysis.statistics import axis
 from gridnoise_gym.experiments import conditions, config
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.threads import check_stop
-from gridnoise_gym.levels import Level, columns_of, level_columns
+from gridnoise_gym.levels import Level, columns_of, is_noisy, level_columns
 from gridnoise_gym.suites.eaters.agents import STRATEGIES, Eater
 from gridnoise_gym.suites.eaters.memory import CUT_OFF, DECAY
 from gridnoise_gym.training import worlds
@@ -96,6 +96,29 @@ class EpisodicMemoryExperiment(Experiment):
         )
         curves = statistics.summarise(curve, "accuracy", agent, levels, actions)
         return statistics.tables(results["seeds"], metrics, *axes) | {"curves": curves}
+
+    def across_cases(self, tables: Tables) -> Tables:
+        """Add what activation gains over unbiased matching in the last iteration, paired by seed.
+
+        If the run has a clean level, also add how each noisy level changes that gain.
+        """
+        if not tables or not {"activation", "unbiased"} <= set(tables["agents"]["agent"]):
+            return tables
+        last = tables["agents"][tables["agents"]["iteration"] == self.iterations]
+        weighted, unbiased = (
+            last.loc[last["agent"] == name, "score"].to_numpy().reshape(-1, self.agents).T
+            for name in ("activation", "unbiased")
+        )
+        gains = weighted - unbiased  # by agent and level
+        parts = [statistics.summarise(gains, "gain", level_columns(self.levels))]
+        noisy = np.array([is_noisy(level) for level in self.levels])
+        if noisy.any() and not noisy.all():
+            changes = gains[:, noisy] - gains[:, ~noisy][:, :1]
+            levels = level_columns(filter(is_noisy, self.levels))
+            parts.append(statistics.summarise(changes, "change_of_gain", levels))
+        gaps = pd.concat(parts, ignore_index=True)
+        gaps["p"], gaps["verdict"] = statistics.corrected_verdicts(gaps)
+        return tables | {"gaps": gaps}
 
     def headline(self, tables: Tables, metric: str = "score") -> pd.DataFrame:
         rows = tables["summary"][tables["summary"]["metric"] == metric]

@@ -19,6 +19,7 @@ from gridnoise_gym.training.trainer import Group
 
 _SCHEDULE = dataclasses.asdict(LoCASchedule())
 _PHASES = {"loca": (1, 2, 3), "default": (3,)}
+ADAPTED = 0.95  # if a smaller share of the last tests reaches T2, the regret is still growing
 
 
 class LoCAExperiment(Experiment):
@@ -54,10 +55,21 @@ class LoCAExperiment(Experiment):
         curves = statistics.summarise(
             results["shares"], "reached_t2", agent, statistics.axis("protocol", _PHASES), steps
         )
-        return statistics.tables(results["seeds"], metrics, agent) | {"curves": curves}
+        tables = statistics.tables(results["seeds"], metrics, agent)
+        tables["summary"]["last_share"] = results["shares"][..., -1].mean(axis=0)
+        return tables | {"curves": curves}
 
     def headline(self, tables: Tables) -> pd.DataFrame:
-        return statistics.spread(tables["summary"], ["agent"], "metric", 2)
+        summary = tables["summary"]
+        cells, is_growing = statistics.with_interval(summary, 2), summary["last_share"] < ADAPTED
+        cells = cells.mask(is_growing, "at least " + cells)
+        table = statistics.spread(summary.assign(cell=cells), ["agent"], "metric")
+        if is_growing.any():
+            table.attrs["notes"] = [
+                f'"At least" marks a regret that was still growing when phase 3 ended: fewer than '
+                f"{ADAPTED:.0%} of the last tests reached T2."
+            ]
+        return table
 
 
 def _read_learner(entry: Any) -> tuple[str, LoCALearner]:

@@ -46,7 +46,11 @@ class LoCASchedule:
 
 
 class LoCAResult(NamedTuple):
-    """Both regrets in thousands of steps, and the share of each test that reached T2."""
+    """Both regrets in thousands of steps, and the share of each test that reached T2.
+
+    A regret counts only the steps of phase 3. If the last shares are below 1, the agent had not
+    adapted by then, and its regret is a lower bound.
+    """
 
     loca_regret: float
     default_regret: float

@@ -9,7 +9,7 @@ from gridnoise_gym.analysis.resampling import (
     interquartile_mean,
     probability_of_improvement,
 )
-from gridnoise_gym.analysis.statistics import VERDICTS, axis, summarise_all
+from gridnoise_gym.analysis.statistics import axis, summarise_all
 from gridnoise_gym.experiments.base import Arrays, Tables
 from gridnoise_gym.levels import Level, columns_of, is_noisy, level_columns, level_name, level_of
 from gridnoise_gym.suites.train_test import pictures
@@ -56,10 +56,9 @@ def tabulate(design: Design, case: dict[str, str], results: Arrays) -> Tables:
 
 
 def _verdicts(gaps: pd.DataFrame, levels: list[Level]) -> pd.DataFrame:
-    """At each noisy level, whether the interval of the gap says that clean training wins."""
+    """Say whether clean training wins at each noisy level, by the test of that gap alone."""
     rows = _rows(gaps, "gap")[list(map(is_noisy, levels))]
-    cases = [rows["ci_low"] > 0, rows["ci_high"] < 0, rows["n"] > 1]
-    return rows.assign(clean_training=np.select(cases, VERDICTS[:3], VERDICTS[3]))
+    return rows.assign(clean_training=statistics.verdicts(rows))
 
 
 def with_corrected_verdicts(tables: Tables) -> Tables:
@@ -105,6 +104,11 @@ def verdict_table(tables: Tables) -> pd.DataFrame:
         return returns_table(tables)
     frame = frame.assign(
         level=[level_name(level_of(frame.iloc[[k]])) for k in range(len(frame))],
-        cell=frame["clean_training_holm"] + frame["value"].map(" {:+z.0f}".format),
+        cell=frame["clean_training_holm"] + " " + frame["value"].map(_signed),
     )
     return statistics.spread(frame, ["env", "level"], "agent")
+
+
+def _signed(gap: float) -> str:
+    """Write a gap with its sign. A small one keeps two digits, so that no win shows as +0."""
+    return f"{gap:+z.0f}" if abs(gap) >= 10 else f"{round(gap, 9):+z.2g}"

@@ -23,27 +23,41 @@ _MEANINGS = {
 }
 _TESTED = (
     "Verdicts are paired t-tests at 5%, with Holm's correction for the number of comparisons in "
-    "the run."
+    "the run. Where all agents have the same gap, the sign test takes the t-test's place."
 )
 
 
 def _finding(experiment: TrainTest, tables: Tables) -> str:
     if len(tables.get("verdicts", ())):
-        return wording.verdicts(tables["verdicts"]["clean_training_holm"])
+        return wording.verdicts(tables["verdicts"])
     world, learner = experiment.cases[0]
     rows = tables["summary"].query("metric == 'final_return'")
     rows = rows[(rows["env"] == world.entry["name"]) & (rows["agent"] == learner.name)]
     level, rows = by_level(rows)[int(len(experiment.design.levels) > 1)]
     return (
         f"For {learner.name} in {world.entry['name']} ({level_name(level)}), the final returns are "
-        f"{wording.ranking(rows, 'protocol', 0)}."
+        f"{wording.ranking(rows, 'protocol')}."
     )
+
+
+def _has_not_learned(experiment: TrainTest, tables: Tables) -> bool:
+    """Return whether the run has random play, and no trained agents' mean is ever above it."""
+    rows = tables["summary"].query("metric == 'final_return'")
+    returns = rows.pivot(
+        index=[*comparison.CASE, *columns_of(rows)], columns="protocol", values="value"
+    )
+    trained = [protocol.name for protocol in experiment.design.learning]
+    if "random" not in returns or not trained:
+        return False
+    return bool((returns[trained].max(axis=1) <= returns["random"]).all())
 
 
 def write(page: Page, experiment: TrainTest, tables: Tables) -> None:
     """Fill the page."""
     design, plan = experiment.design, experiment.design.plan
     page.finding(_finding(experiment, tables))
+    if _has_not_learned(experiment, tables):
+        page.finding("At no level do the trained agents earn more than random play on average.")
     page.paragraph(wording.about_noise(design.levels))
     page.paragraph(
         f"Agents: {experiment.agents}. Rounds: {plan.rounds}, each of {plan.train_games} training "
@@ -127,8 +141,9 @@ def _write_case(page: Page, tables: Tables, prefix: str) -> None:
     figure, _ = plots.against_noise(final, "protocol", "final return")
     page.figure(f"{prefix}return-by-noise", figure, "Final return against the noise of the test.")
     if "gap" in tables:
-        if len(found := tables["verdicts"]["clean_training_holm"]):
-            page.paragraph(f"{wording.verdicts(found) * bool(prefix)} {_TESTED}".strip())
+        if len(verdicts := tables["verdicts"]):
+            # With a single case, the page's headline already counts its verdicts.
+            page.paragraph(f"{wording.verdicts(verdicts)} {_TESTED}" if prefix else _TESTED)
         gap = tables["gap"].query("metric == 'gap'")
         figure, all_axes = plots.against_noise(gap, "metric", "generalization minus learnability")
         for axes in all_axes:
