@@ -9,11 +9,12 @@ import pandas as pd
 import scipy
 
 import gridnoise_gym as gn
+from gridnoise_gym.suites.two_stage.agents import HYBRID_RANGES
 from gridnoise_gym.suites.two_stage.fitting import choices_of, fit_models
 from gridnoise_gym.suites.two_stage.modelling import read_plan
-from gridnoise_gym.suites.two_stage.models import PARAMETERS, RANGES
 from gridnoise_gym.suites.two_stage.regression import design_of
 
+PARAMETERS, RANGES = list(HYBRID_RANGES), np.array(list(HYBRID_RANGES.values()))
 LOW, WIDTH = RANGES[:, 0], np.ptp(RANGES, axis=1)
 # People's logits are normal around Daw's medians. Their spreads are roughly those of the fits to
 # the public data that the manual names.

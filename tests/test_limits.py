@@ -74,7 +74,7 @@ with path.open("w") as file:
         cells = f"s{row // 50_000},{row},{choice},{state},{row // 7 % 2},{row % 2},"
         file.write(cells.ljust(1023, "x") + "\\n")
 assert path.stat().st_size == 256 * 2**20
-assert gn.analyze_two_stage(path, fit=False).rows == {"used": rows - 1}
+assert gn.analyze_two_stage(path, fit=False, copies="keep").rows == {"used": rows - 1}
 with path.open("a") as file:
     file.write("\\n")
 with refused("256 MB"):

@@ -52,11 +52,13 @@ from .suites.two_stage.agents import (
     Hybrid as Hybrid,
     ModelBased as ModelBased,
     ModelFree as ModelFree,
+    SeparateWeights as SeparateWeights,
     simulate_two_stage as simulate_two_stage,
 )
 from .suites.two_stage.analysis import (
     analyze_two_stage as analyze_two_stage,
     two_stage_log_likelihood as two_stage_log_likelihood,
+    two_stage_trial_values as two_stage_trial_values,
 )
 from .tasks.pacman.mazes import maze as maze
 from .training.boards import score_on_boards as score_on_boards

@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 def plain(name: object) -> str:
     """A name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).casefold())
+    return re.sub(r"[\W_]+", "", tidy(str(name)).casefold())
 
 
 def tidy(text: str) -> str:
@@ -38,6 +38,15 @@ def meaning(value: object) -> object:
     text = tidy(str(value))
     number = number_of(text)
     return text.casefold() if number is None or math.isnan(number) else number
+
+
+def label_of(value: object) -> str:
+    """Return what is equal for two spellings of one label, such as 1, "01", "1.0" and "TRUE".
+
+    A label is no amount, so "1.1" differs from "1.10", and "1e3" from "1000".
+    """
+    text = tidy(str(value)).casefold().replace("\u2212", "-").replace(",", ".")
+    return re.sub(r"^(-?)0*(\d+)(\.00?)?$", r"\1\2", _TRUTHS.get(text, text))
 
 
 def without_stray_marks(name: str) -> str:

@@ -1,16 +1,26 @@
 """Finding the tables among the variables of a MATLAB file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
+_MATRIX = "_matrix"  # stands for the unnamed columns of a matrix
+Score = Callable[[Iterable[object]], float]  # how many of some names are those of known columns
 
-def tables_in(variables: dict[str, Any], header: Sequence[str]) -> Iterator[tuple[str, Any]]:
+
+def tables_in(
+    variables: dict[str, Any], header: Sequence[str], score: Score
+) -> Iterator[tuple[str, Any]]:
     """Yield each table with its name. A matrix is one if `header` names all of its columns."""
-    for name, table in _tables(_data_of(variables), "", {}):
+
+    def score_with_header(names: Iterable[object]) -> float:
+        given = list(names)
+        return score([*given, *header] if _MATRIX in given else given)
+
+    for name, table in _tables(_data_of(variables), "", {}, score_with_header):
         if isinstance(table, pd.DataFrame):
             yield name, table.astype(object).map(_cell)
         elif table.ndim == 2 and table.shape[1] == len(header):
@@ -21,7 +31,7 @@ def matrices_in(variables: dict[str, Any]) -> list[str]:
     """Return the name and the size of each matrix, in words."""
     return [
         f"{name} ({' x '.join(map(str, table.shape))})"
-        for name, table in _tables(_data_of(variables), "", {})
+        for name, table in _tables(_data_of(variables), "", {}, lambda _: 0)
         if isinstance(table, np.ndarray)
     ]
 
@@ -50,7 +60,32 @@ def _cell(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _tables(node: Any, name: str, outer: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def _names_in(node: Any) -> set[str]:
+    """Return the names of the fields at any depth."""
+    if isinstance(node, dict):
+        return set(node).union(*map(_names_in, node.values()))
+    if isinstance(node, list):
+        return set().union(*map(_names_in, node))
+    return {_MATRIX} if np.ndim(node) > 1 else set()
+
+
+def _holds_rows(structs: list[dict[str, Any]], score: Score) -> bool:
+    """Tell whether each struct is one row, and not a table of its own.
+
+    It is a row if more of the known columns are among its single values than among its arrays.
+    """
+    single, arrays = set(), set()
+    for key in {key for struct in structs for key in struct}:
+        values = [struct.get(key) for struct in structs]
+        others = [value for value in values if not np.isscalar(_cell(value))]
+        if 2 * len(others) < len(values):
+            single.add(key)
+        else:
+            arrays |= {key} | _names_in(others)
+    return bool(single) and (not arrays or score(single) > score(arrays))
+
+
+def _tables(node: Any, name: str, outer: dict[str, Any], score: Score) -> Iterator[tuple[str, Any]]:
     """Yield matrices, and tables of vectors of one length with the single values around them."""
     if isinstance(node, dict):
         single = outer | {key: value for key, value in node.items() if np.isscalar(value)}
@@ -59,16 +94,15 @@ def _tables(node: Any, name: str, outer: dict[str, Any]) -> Iterator[tuple[str, 
             if isinstance(value, np.ndarray) and value.ndim == 1:
                 by_length.setdefault(len(value), {})[key] = value
             else:
-                yield from _tables(value, f"{name}.{key}".lstrip("."), single)
+                yield from _tables(value, f"{name}.{key}".lstrip("."), single, score)
         for vectors in by_length.values():
             yield name, pd.DataFrame(single | vectors)
     elif isinstance(node, list):
         structs = [each if isinstance(each, dict) else {} for each in node]
-        values = (value for struct in structs for value in struct.values())
-        if any(structs) and all(np.isscalar(_cell(value)) for value in values):
-            yield name, pd.DataFrame([outer | struct for struct in structs])  # each is a row
+        if _holds_rows(structs, score):
+            yield name, pd.DataFrame([outer | struct for struct in structs])
         else:
             for number, each in enumerate(node, 1):
-                yield from _tables(each, f"{name}({number})", outer)
+                yield from _tables(each, f"{name}({number})", outer, score)
     elif isinstance(node, np.ndarray) and node.ndim > 1 and node.size:
         yield name, node

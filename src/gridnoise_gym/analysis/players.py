@@ -1,14 +1,13 @@
 """Means over people, in which each person counts once however much they played."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from gridnoise_gym.analysis.cells import plain
-from gridnoise_gym.analysis.reading import SCRIPTED, Reader, Schema, player_word, refuse
+from gridnoise_gym.analysis.reading import SCRIPTED, Reader, player_word, refuse
 from gridnoise_gym.analysis.statistics import mean_with_interval
 from gridnoise_gym.levels import COLUMNS, columns_of, completed, level_columns
 
@@ -27,7 +26,7 @@ class PlayersAnalysis:
             Student interval. `player` is "people" or "scripted players".
         people: Each subject's own mean `value`, and the `count` of values behind it.
         rows: Where every row of the input went.
-        cautions: What may be wrong with the data.
+        cautions: Which copies were left out.
     """
 
     summary: pd.DataFrame
@@ -51,14 +50,10 @@ def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def read_cases(
-    data: Any, schema: Schema, columns: Mapping[str, str] | None, rows: Counter[str]
-) -> pd.DataFrame:
+def read_cases(data: Any, reader: Reader) -> pd.DataFrame:
     """The rows of all files, each with its `player`, env and level. No level means clean."""
-    reader = Reader(schema, columns)
     with reader.listing_columns():
         parts = [table.frame for table in reader.tables(data)]
-    rows.update(reader.rows)
     frame = joined([part.assign(env=part.get("env", "own")) for part in parts])
     for role in ("subject", *case_of(frame)):
         refuse(frame, frame[role].isna() | (frame[role] == ""), role, "Every row needs one.")
@@ -69,8 +64,7 @@ def over_players(
     frame: pd.DataFrame,
     conditions: Sequence[str],
     metrics: Sequence[str],
-    rows: Mapping[str, int],
-    cautions: Sequence[str],
+    reader: Reader,
 ) -> PlayersAnalysis:
     """Average each of `metrics` within each subject, and then over the subjects."""
     keys = [*case_of(frame), "player", *conditions, "metric"]
@@ -79,5 +73,4 @@ def over_players(
         value=("value", "mean"), count=("value", "size")
     )
     summary = mean_with_interval(people.groupby(keys)["value"]).reset_index()
-    counted = {what: count for what, count in rows.items() if count}
-    return PlayersAnalysis(summary, people, counted, tuple(cautions))
+    return PlayersAnalysis(summary, people, dict(+reader.rows), tuple(reader.cautions))

@@ -13,11 +13,11 @@ import pandas as pd
 from gridnoise_gym import checks
 from gridnoise_gym.analysis.cells import (
     is_missing,
+    label_of,
     meaning,
     number_of,
     plain,
     tidy,
-    without_stray_marks,
 )
 from gridnoise_gym.analysis.sheets import Naming, Sheet, marks, read_sheets, wrong_width
 from gridnoise_gym.analysis.sources import sources_of
@@ -35,9 +35,11 @@ SUBJECT_NAMES = (
     *("subjectno", "subjnum", "subjn", "participantnumber", "participantcode", "prolificpid"),
     *("prolificid", "workerid", "pid", "sid", "ppt", "pp", "userid", "person", "id"),
 )
-TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
+COPIES = ("refuse", "drop", "keep")  # what can be done with rows that occur twice
 _NO_RESPONSE = {"timeout", "timedout", "missed", "miss", "noresponse", "tooslow", "late"}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+# How cells begin that can be read as numbers, but would not be written back as they were.
+_LABEL = re.compile(r"0\d|\d{16}|(?i:true|false|yes|no|\d+e\d)|[1-9]\d*,\d{3}$")
 _PRACTICE = re.compile("(is)?(practi[cs]e|tutorial|training)(trials?|block|phase|round)?[0-9]*")
 
 
@@ -81,7 +83,9 @@ class Reader:
     Attributes:
         rows: How many rows went where.
         notes: How the tables were read, with the number of tables for which each sentence holds.
-        cautions: What may be wrong, although the data could be read.
+        cautions: What the user should know about the data, although the results are right.
+        copies: One of `COPIES`.
+        spellings: For each role in `Schema.words`: its cells, each with what `codes` made of it.
     """
 
     def __init__(
@@ -92,8 +96,12 @@ class Reader:
         drop: Mapping[str, Any] | None = None,
         codes: Mapping[str, Mapping[Any, Any]] | None = None,
         header: Sequence[str] | None = None,
+        copies: str = "refuse",
+        traits: Sequence[str] = (),
     ) -> None:
-        self.schema = schema
+        """Check the options. `traits` are columns without a role, which are kept as text."""
+        self.schema, self.copies = schema, checks.choice("copies", copies, COPIES)
+        self._traits = set(map(plain, traits))
         self._naming = Naming(self._score, None if header is None else _names_of(header))
         self.columns = _mapping("columns", columns, "{'subject': 'ID'}")
         self._filters = [
@@ -119,6 +127,7 @@ class Reader:
         self.rows: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
         self.cautions: list[str] = []
+        self.spellings: dict[str, dict[str, str]] = {role: {} for role in schema.words}
         self._headers: dict[str, list[str]] = {}
         self._hints: dict[str, str] = {}  # for each table, should it not be the data
         self._seen: dict[str, dict[object, str]] = {}  # the values of the filtered columns
@@ -169,10 +178,10 @@ class Reader:
         ]
         stems, is_empty = Counter(Path(label).stem for label in labels), True
         for source, label in zip(sources, labels, strict=True):
-            person = Path(label).stem if stems[Path(label).stem] == 1 else label
+            person = tidy(Path(label).stem if stems[Path(label).stem] == 1 else label)
             for sheet in read_sheets(source, label, self._naming, self.rows):
                 if isinstance(source, Path) and source.parent in folders:
-                    hint = f" If it holds no data, name the files, as in {source.parent / '*.csv'}."
+                    hint = " If it holds no data, move it out of the folder, or name the files."
                     sheet = sheet._replace(hint=sheet.hint + hint)
                 table = self._table(sheet, f"{person} {sheet.part}" if sheet.part else person)
                 if len(table.frame):
@@ -219,7 +228,8 @@ class Reader:
             if name and place not in places.values() and plain(name) not in roles:
                 repeats = sheet.header[:place].count(name)
                 key = OTHER + name + f" ({repeats + 1})" * (repeats > 0)
-                frame[key] = _as_given(sheet.columns[place])
+                column = sheet.columns[place]
+                frame[key] = _texts(column) if plain(name) in self._traits else _as_given(column)
         if "subject" not in frame:
             frame["subject"] = person
             self.notes["No column names the subject, so each table is one person."] += 1
@@ -277,8 +287,8 @@ class Reader:
             found = _find(sheet, (plain(name),), name)
             if len(found) != 1:
                 raise GridnoiseError(f"{label} needs one column {name!r} for --{option}.")
-            column, meant = sheet.columns[found[0]], set(map(meaning, values))
-            cells = {cell: meaning(cell) for cell in column.unique()}
+            column, meant = sheet.columns[found[0]], set(map(label_of, values))
+            cells = {cell: label_of(cell) for cell in column.unique()}
             self._seen.setdefault(name, {}).update({value: cell for cell, value in cells.items()})
             named = np.asarray(column.isin([cell for cell in cells if cells[cell] in meant]))
             passes = named if option == "keep" else ~named
@@ -289,7 +299,7 @@ class Reader:
     def _refuse_idle_filters(self) -> None:
         for option, name, values in self._filters:
             for value in values:
-                if meaning(value) not in self._seen[name]:
+                if label_of(value) not in self._seen[name]:
                     there = ", ".join(map(checks.shown, list(self._seen[name].values())[:12]))
                     raise GridnoiseError(
                         f"--{option}: no row has {checks.shown(value)} in {name!r}. It has {there}."
@@ -315,56 +325,88 @@ class Reader:
     def _values(
         self, frame: pd.DataFrame, role: str, column: pd.Categorical, decimal_marks: list[str]
     ) -> Any:
-        """A role's text, floats or words. A file has one decimal mark, lest one mark thousands."""
+        """Return a role's text, floats or words."""
         column = column.remove_unused_categories()
         cells: list[str] = column.categories.tolist()
         if role in self._codes:
             cells = [self._codes[role].get(meaning(cell), cell) for cell in cells]
         if role in self.schema.texts:
             return np.array([tidy(cell) for cell in cells], object)[column.codes]
-        if role in self.schema.words:
-            absent = "1" if role == "missed" else ""
-            cells = [absent if plain(cell) in _NO_RESPONSE else cell for cell in cells]
-        numbers = [number_of(cell) for cell in cells]
-
-        def refuse_cell(number: int, problem: str) -> None:
-            refuse(frame.assign(**{role: column}), column.codes == number, role, problem)
-
-        is_word = np.array([number is None for number in numbers], bool)
-        if role in self.schema.words and is_word.any():
-            is_plain = np.array([bool(re.search(r"\d", cell)) for cell in cells]) & ~is_word
-            if not is_plain.any():
-                words = [None if is_missing(cell) else tidy(cell).casefold() for cell in cells]
-                return pd.Categorical(words).take(column.codes)
+        if role not in self.schema.words:
+            return amounts(frame, role, column, decimal_marks, cells)
+        absent = "1" if role == "missed" else ""
+        cells = [absent if plain(cell) in _NO_RESPONSE else cell for cell in cells]
+        self.spellings[role].update(zip(column.categories, cells, strict=True))
+        is_word = np.array([number_of(cell) is None for cell in cells], bool)
+        if not is_word.any():
+            numbers = _numbers(frame, role, column, decimal_marks, cells)
+            small = numbers.astype(np.float32)  # codes are small, and a long file has many
+            is_exact = np.array_equal(numbers, small, equal_nan=True)
+            return (small if is_exact else numbers)[column.codes]
+        is_plain = np.array([bool(re.search(r"\d", cell)) for cell in cells]) & ~is_word
+        if is_plain.any():
             counts = np.bincount(column.codes, minlength=len(cells))
-            rarer = min(is_word, is_plain, key=lambda kind: counts[kind].sum())
-            odd = int(rarer.argmax())
-            problem = f"The column mixes words and numbers. {recoding(role, cells[odd])}"
-            refuse_cell(odd, problem)
-        for k, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
-            if cell.casefold() == "inf" and role == COLUMNS["branching"]:
-                numbers[k] = np.inf
-            elif number is None:
-                refuse_cell(k, "It must be a plain number, or empty.")
-            elif abs(number) > 1e18:
-                refuse_cell(k, "That is too large.")
-            elif number == number and (mark := re.search("[.,]", cell)):
-                decimal_marks[:] = decimal_marks or [mark[0]]
-                if mark[0] != (first := decimal_marks[0]):
-                    problem = f"Elsewhere the decimal mark is {first!r}."
-                    refuse_cell(k, f"{problem} Use one, and none for thousands.")
-        if self.schema.is_by_person:  # a trait such as an income may be of any size
-            marked = [k for k, cell in enumerate(cells) if re.search(r"[.,]\d", cell)]
-            has_whole = any(re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in cells)
-            if marked and has_whole and all(_THOUSANDS.fullmatch(cells[k]) for k in marked):
-                problem = "Its mark may be for thousands. Remove it, or else add a fourth decimal."
-                refuse_cell(marked[0], problem)
-        # Codes are small, and a long file has many of them.
-        is_code = role in self.schema.words and all(
-            number != number or number == np.float32(number)
-            for number in map(float, numbers)  # type: ignore[arg-type]
-        )
-        return np.array(numbers, np.float32 if is_code else float)[column.codes]
+            odd = int(min(is_word, is_plain, key=lambda kind: counts[kind].sum()).argmax())
+            advice = recoding(role, column.categories[odd])
+            _refuse_cell(frame, role, column, odd, f"The column mixes words and numbers. {advice}")
+        words = [None if is_missing(cell) else tidy(cell).casefold() for cell in cells]
+        return pd.Categorical(words).take(column.codes)
+
+
+def amounts(
+    frame: pd.DataFrame,
+    role: str,
+    column: pd.Categorical,
+    decimal_marks: list[str],
+    cells: list[str] | None = None,
+) -> Array:
+    """Return the numbers in a column whose values may be of any size, as an income may.
+
+    `cells` stand in for the column's categories. In 950 and 1.200 the mark could be for decimals
+    or for thousands, so such a column is refused.
+    """
+    cells = column.categories.tolist() if cells is None else cells
+    numbers = _numbers(frame, role, column, decimal_marks, cells)
+    marked = [k for k, cell in enumerate(cells) if re.search(r"[.,]\d", cell)]
+    has_whole = any(re.fullmatch(r"-?[1-9]\d*", cell) for cell in cells)
+    if marked and has_whole and all(_THOUSANDS.fullmatch(cells[k]) for k in marked):
+        problem = "Its mark may be for thousands. Remove it, or else add a fourth decimal."
+        _refuse_cell(frame, role, column, marked[0], problem)
+    return np.asarray(numbers[column.codes])
+
+
+def _numbers(
+    frame: pd.DataFrame,
+    role: str,
+    column: pd.Categorical,
+    decimal_marks: list[str],
+    cells: list[str],
+) -> Array:
+    """Return the number in each of `cells`. A file has one decimal mark, which the list keeps."""
+    numbers = [number_of(cell) for cell in cells]
+    for k, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
+        problem = ""
+        if cell.casefold() == "inf" and role == COLUMNS["branching"]:
+            numbers[k] = np.inf
+        elif number is None:
+            problem = "It must be a plain number, or empty."
+        elif abs(number) > 1e18:
+            problem = "That is too large."
+        elif number == number and (mark := re.search("[.,]", cell)):
+            decimal_marks[:] = decimal_marks or [mark[0]]
+            if mark[0] != (first := decimal_marks[0]):
+                problem = (
+                    f"Elsewhere the decimal mark is {first!r}. Use one, and none for thousands."
+                )
+        if problem:
+            _refuse_cell(frame, role, column, k, problem)
+    return np.array(numbers, float)
+
+
+def _refuse_cell(
+    frame: pd.DataFrame, role: str, column: pd.Categorical, category: int, problem: str
+) -> None:
+    refuse(frame.assign(**{role: column}), column.codes == category, role, problem)
 
 
 def _mapping(name: str, value: Any, example: str) -> dict[Any, Any]:
@@ -388,15 +430,23 @@ def _can_name_people(column: pd.Categorical) -> bool:
     return len(cells) < len(column) and not all(map(is_missing, cells))
 
 
-def _as_given(column: pd.Categorical) -> Any:
-    """A column without a role: as numbers if that loses nothing, and otherwise as text."""
+def _texts(column: pd.Categorical) -> Array:
     cells = column.categories.to_numpy(object)
-    numbers = []
-    for cell in cells:
+    return np.asarray(np.where(cells == "", None, cells)[column.codes])
+
+
+def _as_given(column: pd.Categorical) -> Any:
+    """Return a column without a role: as numbers if that loses nothing, and otherwise as text."""
+    numbers, spellings = [], set()
+    for cell in column.categories.tolist():
         number = number_of(cell)
-        if number is None or re.match(r"0\d|\d{16}|(?i:true|false|yes|no)|[1-9]\d*,\d{3}$", cell):
-            return np.where(cells == "", None, cells)[column.codes]
+        if number is None or _LABEL.match(cell):
+            return _texts(column)
         numbers.append(number)
+        if number == number:
+            spellings.add(cell.removesuffix(".0"))
+    if len({number for number in numbers if number == number}) < len(spellings):
+        return _texts(column)  # as for the codes 1.1 and 1.10
     values = np.array(numbers)[column.codes]
     is_whole = np.isfinite(values).all() and (abs(values) < 1e15).all() and (values % 1 == 0).all()
     return values.astype(int) if is_whole else values
@@ -410,7 +460,8 @@ def quoted(name: str, value: object) -> str:
 
 def recoding(role: str, cell: object) -> str:
     """The advice for a value that is not understood."""
-    pair = quoted(f"{role}:{cell}", "VALUE")
+    text = f"{cell:.15g}" if isinstance(cell, float | np.floating) else cell
+    pair = quoted(f"{role}:{text}", "VALUE")
     return f"Say what it stands for with --code {pair}; no VALUE marks a missed trial."
 
 
@@ -425,7 +476,7 @@ def refuse(frame: pd.DataFrame, bad: Any, role: str, problem: str) -> None:
     if bad.any():
         row = frame.iloc[[np.asarray(bad).argmax()]]
         cell = row[role].iloc[0]
-        value = f"{cell:g}" if isinstance(cell, float | np.floating) else checks.shown(cell)
+        value = f"{cell:.15g}" if isinstance(cell, float | np.floating) else checks.shown(cell)
         value = "empty" if pd.isna(cell) else value
         raise GridnoiseError(
             f"{where(row).iloc[0]}: {role.removeprefix(OTHER)} is {value}. {problem}"
@@ -435,43 +486,6 @@ def refuse(frame: pd.DataFrame, bad: Any, role: str, problem: str) -> None:
 def other_columns(frame: pd.DataFrame) -> list[str]:
     """The columns that have no role. `OTHER` begins their names."""
     return [name for name in frame if name.startswith(OTHER)]
-
-
-def in_order(frame: pd.DataFrame, series: list[str], time: str, advice: str = "") -> pd.DataFrame:
-    """Rows sorted by `time` within each series, where each must have a whole number of its own."""
-    spellings: dict[str, str] = {}
-    for name in frame["subject"].unique():
-        if plain(name) in TOTALS and (is_own := frame["subject"] == name).sum() == 1:
-            refuse(frame, is_own, "subject", "That looks like a row of totals. Remove it.")
-        if (first := spellings.setdefault(without_stray_marks(name), name)) != name:
-            problem = (
-                f"It differs from {checks.shown(first)} only in letter case or by a stray mark. "
-                "Spell them alike, or further apart."
-            )
-            refuse(frame, frame["subject"] == name, "subject", problem)
-    refuse(frame, frame[time] % 1 != 0, time, "It must be a whole number.")
-    keys = [pd.factorize(frame[name], sort=True)[0].astype(np.int32) for name in [*series, time]]
-    order = np.lexsort(keys[::-1])
-    repeated = np.zeros(len(frame), bool)
-    repeated[order[1:]] = np.all([np.diff(key[order]) == 0 for key in keys], axis=0)
-    if repeated.any():
-        values = frame.drop(columns=[PLACE, LINE, SKIPPED], errors="ignore")
-        if (values.duplicated() == repeated).all():
-            problem = f"This row is an exact copy. Remove such rows ({repeated.sum():,} in all)."
-            refuse(frame, repeated, time, problem)
-        apart = [
-            name.removeprefix(OTHER)
-            for name in other_columns(frame)
-            if frame[name].nunique() * 3 < len(frame)
-            and not frame.duplicated([*series, time, name]).any()
-        ]
-        cure = "Give each person and session a subject name of its own."
-        if apart:
-            option = quoted("subject", apart[0])
-            cure = f"{apart[0]!r} tells them apart. If it names people, give --column {option}."
-        problem = "This person has had that one already, so several people may share one name."
-        refuse(frame, repeated, time, f"{problem} {cure} {advice}".strip())
-    return frame.take(order).reset_index(drop=True)
 
 
 def player_word(scripted: bool) -> str:

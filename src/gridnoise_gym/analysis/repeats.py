@@ -1,19 +1,76 @@
-"""Cautions about data that occur more than once, although no number of a row repeats."""
+"""Finding data that occur more than once, although no number of a row repeats."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.reading import LINE, PLACE, other_columns, some_names
+from gridnoise_gym.analysis.order import ROW
+from gridnoise_gym.analysis.reading import LINE, OTHER, PLACE, SCRIPTED, Reader, other_columns
+from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 
 LONG_RUN = 20  # rows: so many do not agree by chance
 _ALIKE = 0.35  # how often the trials of two people who always press the same keys may agree
-_FALSE_ALARMS = 1e-3  # the share of data sets of such people that would get a caution
+_FALSE_ALARMS = 1e-3  # the share of data sets of such people that would be refused
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # a large odd number, to hash a window of rows
 _SHOWN = 5
+# A study may give people the same seed. If they then choose alike, their times still differ.
+_RESPONSE_TIMES = [OTHER + name for name in ("response_ms", "response1_ms", "response2_ms")]
+
+
+class Copy(NamedTuple):
+    """The positions of some rows, and those of the earlier rows that they repeat."""
+
+    rows: Array
+    originals: Array
+
+
+# Finds copies in a frame, given a number for each row that is equal for rows that agree.
+Search = Callable[[pd.DataFrame, Array], list[Copy]]
+
+
+def copies_in(
+    frame: pd.DataFrame, columns: Sequence[str], searches: Sequence[Search], reader: Reader
+) -> pd.Index:
+    """Return the index of the rows to leave out as copies, or refuse them, as `reader` is told.
+
+    The frame is `in_order`. Rows agree if `columns` do, and any response times of a study. Of two
+    people who agree, the one who comes later in the files is the copy.
+    """
+    if reader.copies == "keep":
+        reader.note_for_all("Rows that repeat others are counted too, as --copies keep asks.")
+        return frame.index[:0]
+    others = other_columns(frame)
+    compared = list(dict.fromkeys([*columns, *(key for key in others if key in _RESPONSE_TIMES)]))
+    rows = frame[list(dict.fromkeys(["subject", PLACE, LINE, *compared, *others]))]
+    firsts = frame[ROW].groupby(frame["subject"]).transform("min")
+    order = np.argsort(firsts.to_numpy(), kind="stable")
+    is_scripted = frame["subject"].isin(
+        [name for name in frame["subject"].unique() if name.startswith(SCRIPTED)]
+    )
+    rows = rows.take(order[~is_scripted.to_numpy()[order]])  # programs do play alike
+    before, kinds, found = rows.index, _kinds(rows, compared), list[str]()
+    for search in searches:
+        if len(rows) and (copies := search(rows, kinds)):
+            found += [_describe(rows, copy) for copy in copies]
+            rest = np.delete(np.arange(len(rows)), np.concatenate([copy.rows for copy in copies]))
+            rows, kinds = rows.take(rest), kinds[rest]
+    if not found:
+        return before[:0]
+    count, listed = len(before) - len(rows), "; ".join(found[:_SHOWN])
+    if len(found) > _SHOWN:
+        listed += f"; and {len(found) - _SHOWN:,} more"
+    if reader.copies == "refuse":
+        raise GridnoiseError(
+            f"Copies would be counted ({count:,} in all): {listed}. Leave them out with "
+            "--copies drop, or count them with --copies keep if they are real."
+        )
+    reader.cautions.append(f"Copies were left out: {listed}.")
+    reader.rows["copies"] += count
+    return before.difference(rows.index)
 
 
 def _kinds(frame: pd.DataFrame, columns: Sequence[str]) -> Array:
@@ -21,109 +78,92 @@ def _kinds(frame: pd.DataFrame, columns: Sequence[str]) -> Array:
     return np.asarray(pd.util.hash_pandas_object(frame[list(columns)], index=False))
 
 
-def copied_people(
-    frame: pd.DataFrame, columns: Sequence[str], what: str, least: int = LONG_RUN
-) -> tuple[list[str], list[str]]:
-    """Return a caution about subjects whose rows are all another's, and those but the first.
+def _describe(frame: pd.DataFrame, copy: Copy) -> str:
+    def lines(positions: Array) -> str:
+        rows = frame.iloc[positions[[0, -1]]]
+        first, last = rows[LINE]
+        span = f"{first} to {last}" if len(positions) > 1 else first
+        return f"{rows['subject'].iloc[0]!r} in {rows[PLACE].iloc[0]} {span}"
 
-    A subject needs `least` rows, of at least three kinds, for that to be more than chance.
-    """
-    kinds = _kinds(frame, columns)
-    rows = {name: kinds[own] for name, own in frame.groupby("subject").indices.items()}
-    runs = pd.Series(
-        {name: own.tobytes() for name, own in rows.items() if len(own) >= least and _varies(own)},
-        dtype=object,
-    )
-    copies = runs.index[runs.duplicated(keep=False)]
-    cautions = [f"These have exactly another's {what}: {some_names(copies)}."]
-    return cautions if len(copies) else [], list(runs.index[runs.duplicated()])
+    if copy.originals[-1] > copy.rows[0]:
+        return f"{lines(np.union1d(*copy))} has each row several times"
+    return f"{lines(copy.rows)} repeats {lines(copy.originals)}"
 
 
 def _varies(kinds: Array) -> bool:
     return len(np.unique(kinds)) > 2
 
 
-def repeated_trials(trials: pd.DataFrame, columns: Sequence[str]) -> list[str]:
-    """Return cautions about people, stretches and single rows that occur twice.
+def whole_people(frame: pd.DataFrame, kinds: Array, least: int = LONG_RUN) -> list[Copy]:
+    """Find the subjects whose rows are all another's.
 
-    The trials are in order, and `columns` hold the choices and their chance outcomes.
+    A subject needs `least` rows, of at least three kinds, for that to be more than chance.
     """
-    cautions, copies = copied_people(trials, columns, "trials")
-    if copies:
-        trials = trials[~trials["subject"].isin(copies)]
-    kinds, person = _kinds(trials, columns), pd.factorize(trials["subject"])[0]
-    found, is_told = _stretches(trials, kinds, person)
-    found += _single_rows(trials, kinds, is_told)
-    if found:
-        more = f"; and {len(found) - _SHOWN:,} more" * (len(found) > _SHOWN)
-        cautions.append(
-            f"Rows seem to occur twice, and were counted twice: {'; '.join(found[:_SHOWN])}{more}. "
-            "Remove any copy."
-        )
-    if doubled := _with_every_row_repeated(kinds, person):
-        names = some_names(trials["subject"].unique()[doubled])
-        cautions.append(f"Every row occurs several times in a row for {names}. Remove the copies.")
-    return cautions
+    seen: dict[bytes, Array] = {}
+    copies = []
+    for own in frame.groupby("subject", sort=False).indices.values():
+        if len(own) >= least and _varies(kinds[own]):
+            first = seen.setdefault(kinds[own].tobytes(), own)
+            if first is not own:
+                copies.append(Copy(own, first))
+    return copies
 
 
-def _lines(rows: pd.DataFrame) -> str:
-    first, last = rows[LINE].iloc[[0, -1]]
-    return f"{rows[PLACE].iloc[0]} {first}" + f" to {last}" * (len(rows) > 1)
+def doubled_rows(frame: pd.DataFrame, kinds: Array) -> list[Copy]:
+    """Find the people whose runs of equal rows all have lengths with a common factor."""
+    copies = []
+    for own in frame.groupby("subject", sort=False).indices.values():
+        ends = np.append(np.flatnonzero(np.diff(kinds[own])) + 1, len(own))
+        if len(ends) >= LONG_RUN // 2 and (factor := np.gcd.reduce(ends)) > 1:
+            copies.append(Copy(np.delete(own, np.s_[::factor]), own[::factor]))
+    return copies
 
 
-def _stretches(trials: pd.DataFrame, kinds: Array, person: Array) -> tuple[list[str], Array]:
-    """Describe and mark the stretches that equal an earlier one for longer than chance allows."""
-    is_copy, found = np.zeros(len(kinds), bool), []
-    length = math.ceil(math.log(_FALSE_ALARMS / max(len(kinds), 1) ** 2) / math.log(_ALIKE))
+def stretches(trials: pd.DataFrame, kinds: Array) -> list[Copy]:
+    """Find the stretches of trials that equal an earlier one for longer than chance allows."""
+    length = math.ceil(math.log(_FALSE_ALARMS / len(kinds) ** 2) / math.log(_ALIKE))
     windows = np.zeros(max(len(kinds) - length + 1, 0), np.uint64)
     for k in range(length):
         windows *= _MIXER
         windows += kinds[k : k + len(windows)]
     # A window that spans two people or two tables gets a number of its own.
-    table = pd.factorize(trials[PLACE])[0]
+    person, table = (pd.factorize(trials[name])[0] for name in ("subject", PLACE))
     part = np.cumsum((np.diff(person, prepend=0) != 0) | (np.diff(table, prepend=0) != 0))
     spanning = np.flatnonzero(part[length - 1 :] != part[: len(windows)])
     windows[spanning] = spanning
     if np.diff(np.sort(windows)).all():  # as in most data; the search below costs much more
-        return [], is_copy
+        return []
     _, firsts, inverse = np.unique(windows, return_index=True, return_inverse=True)
     lag = np.arange(len(windows)) - firsts[inverse]
-    starts = np.flatnonzero(lag >= length)  # a pattern that overlaps itself is a habit
-    for run in np.split(starts, np.flatnonzero(np.diff(starts) > 1) + 1) if len(starts) else ():
+    copies = []
+    for run in _runs(lag >= length):  # a pattern that overlaps itself is a habit
         start, end, back = run[0], run[-1] + length, lag[run[0]]
         if _varies(kinds[start:end]):
-            is_copy[start:end] = True
-            original = trials.iloc[start - back : min(end - back, start)]
-            found.append(f"{_lines(trials.iloc[start:end])} repeats {_lines(original)}")
-    return found, is_copy
+            copies.append(
+                Copy(np.arange(start, end), np.arange(start, min(end, start + back)) - back)
+            )
+    return copies
 
 
-def _single_rows(trials: pd.DataFrame, kinds: Array, is_told: Array) -> list[str]:
-    """Describe whole rows that a person has twice, if a column such as a clock shows it.
+def single_rows(trials: pd.DataFrame, kinds: Array) -> list[Copy]:
+    """Find whole rows that a person has twice, if a column such as a clock shows it.
 
-    That column repeats a value in no other row. Rows that are `is_told` are left aside.
+    That column repeats a value in no other row.
     """
     others = [name for name in other_columns(trials) if trials[name].nunique() >= LONG_RUN]
     if not others:
         return []
     rows = _kinds(trials, ["subject", *other_columns(trials)]) + kinds
     is_copy = pd.Series(rows).duplicated().to_numpy()
-    places = np.flatnonzero(is_copy & ~is_told)
-    if not len(places) or not any(
+    if not is_copy.any() or not any(
         (trials.duplicated(["subject", name]) == is_copy).all() for name in others
     ):
         return []
     _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)
-    return [
-        f"{_lines(trials.iloc[run])} repeats {_lines(trials.iloc[firsts[inverse[run]]])}"
-        for run in np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
-    ]
+    return [Copy(run, firsts[inverse[run]]) for run in _runs(is_copy)]
 
 
-def _with_every_row_repeated(kinds: Array, person: Array) -> list[int]:
-    """Return the people whose runs of equal rows all have lengths with a common factor."""
-    begins = np.flatnonzero(np.append(True, (np.diff(kinds) != 0) | (np.diff(person) != 0)))
-    firsts = np.flatnonzero(np.diff(person[begins], prepend=-1))
-    factors = np.gcd.reduceat(np.diff(begins, append=len(kinds)), firsts)
-    counts = np.diff(firsts, append=len(begins))
-    return list(np.flatnonzero((factors > 1) & (counts >= LONG_RUN // 2)))
+def _runs(marked: Array) -> list[Array]:
+    """Return the positions in each unbroken run of marked rows."""
+    places = np.flatnonzero(marked)
+    return np.split(places, np.flatnonzero(np.diff(places) > 1) + 1) if len(places) else []

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -37,7 +38,7 @@ class Naming(NamedTuple):
         header: The user's names for a file that has none; None where the user can give none.
     """
 
-    score: Callable[[Iterable[object]], float]
+    score: matlab.Score
     header: Sequence[str] | None
 
     def is_data(self, row: Sequence[Any], below: Iterable[Sequence[Any]]) -> bool:
@@ -136,7 +137,10 @@ def _of_file(path: Path, naming: Naming, rows: Counter[str]) -> list[Sheet]:
 
 def _merged(parts: list[tuple[Array, Any]]) -> pd.Categorical:
     """One column from parts that `pd.factorize` has coded. The code -1 is an empty cell."""
-    texts = [[*map(str.strip, map(str, cells)), ""] for _, cells in parts]
+    texts = [
+        [unicodedata.normalize("NFC", str(cell).strip()) for cell in cells] + [""]
+        for _, cells in parts
+    ]
     codes, cells = pd.factorize(np.array(list(itertools.chain(*texts)), object))
     own = np.split(codes.astype(np.int32), np.cumsum([len(each) for each in texts[:-1]], dtype=int))
     joined = np.concatenate([new[old] for new, (old, _) in zip(own, parts, strict=True)])
@@ -198,29 +202,28 @@ def _of_text(path: Path, naming: Naming, rows: Counter[str]) -> Sheet:
     return _gathered(body, delimiter, header, f"{path}, line", start)
 
 
-def _refuse_swallowed_rows(sheet: Sheet, cells: list[tuple[int, str]], delimiter: str) -> None:
+def _refuse_swallowed_rows(sheet: Sheet, cells: list[tuple[int, int, str]], delimiter: str) -> None:
     """Tell two stray quotes, with rows between them, from a cell that holds several lines.
 
-    `cells` are those with a line break and a row's worth of delimiters, each after its row's index.
+    `cells` are those with a line break and a delimiter, each after its row and its column. The
+    quotes are stray if, without them, the cell's first line would end its row, and its last line
+    would begin another, with numbers where the other rows have numbers.
     """
-    size = len(sheet.header)
-    numeric = [
+    widths = {len(sheet.header), *np.delete(sheet.widths, [row for row, _, _ in cells]).tolist()}
+    numeric = {
         k
         for k, column in enumerate(sheet.columns)
         if all(number_of(cell) is not None for cell in column.categories)
-    ]
-
-    def is_row(parts: list[str]) -> bool:
-        words = (number_of(parts[k].strip()) is None for k in numeric)
-        return len(parts) == size and 2 * sum(words) <= len(numeric)
-
-    for row, cell in cells:
-        first, *whole, last = (line.split(delimiter) for line in cell.split("\n"))
-        # The quotes would have cut two rows, whose parts make up one.
-        if sheet.widths[row] < size or any(map(is_row, [*whole, last + first[1:]])):
+    }
+    for row, column, cell in cells:
+        first, *_, last = (line.split(delimiter) for line in cell.split("\n"))
+        after = sheet.widths[row] - column - 1
+        parts = [*enumerate(first, column), *enumerate(last)]
+        is_word = [number_of(part.strip()) is None for k, part in parts if k in numeric]
+        if {column + len(first), len(last) + after} <= widths and 2 * sum(is_word) <= len(is_word):
             raise GridnoiseError(
-                f"{sheet.place} {sheet.lines[row]}: check the quotes: "
-                "one ends here that has swallowed whole rows."
+                f"{sheet.place} {sheet.lines[row]}: check the quotes: one ends here that has "
+                "swallowed whole rows. If those lines are one cell, save the file as a workbook."
             )
 
 
@@ -233,7 +236,7 @@ def _gathered(
     parts: list[list[tuple[Array, Any]]] = [[] for _ in header]
     lines: list[Array] = []
     widths, size, full = [], len(header), True
-    suspects: list[tuple[int, str]] = []
+    suspects: list[tuple[int, int, str]] = []
     while full:
         begun = reader.line_num
         try:
@@ -247,10 +250,10 @@ def _gathered(
         if reader.line_num - begun > len(chunk):  # some cells have line breaks
             spans += ["".join(row).count("\n") for row in chunk]
             suspects += [
-                (k, cell)
+                (k, column, cell)
                 for k, row in enumerate(chunk, _CHUNK * len(lines))
-                for cell in row
-                if "\n" in cell and cell.count(delimiter) >= size - 1
+                for column, cell in enumerate(row)
+                if "\n" in cell and delimiter in cell
             ]
         lines.append(above + begun + spans.cumsum(dtype=np.int32))
         widths.append(np.fromiter(map(len, chunk), np.int32))
@@ -309,7 +312,7 @@ def _of_workbook(path: Path, engine: str, naming: Naming) -> Iterator[tuple[Shee
 def _of_matlab(path: Path, naming: Naming) -> Iterator[tuple[Sheet, int]]:
     kind = "a MATLAB file of version 7 or earlier (save -v7)"
     variables = _loaded(path, kind, lambda: scipy.io.loadmat(path, simplify_cells=True))
-    tables = list(matlab.tables_in(variables, naming.header or ()))
+    tables = list(matlab.tables_in(variables, naming.header or (), naming.score))
     hint = ""
     if naming.header is not None and (matrices := matlab.matrices_in(variables)):
         hint = (

@@ -1,4 +1,4 @@
-"""People's groups and covariates, from a file with a row for each person."""
+"""People's groups and covariates, from the data or from a file with a row for each person."""
 
 import os
 from collections.abc import Sequence
@@ -7,13 +7,21 @@ from typing import Any
 import pandas as pd
 
 from gridnoise_gym import checks
-from gridnoise_gym.analysis.cells import is_missing, meaning, plain, without_stray_marks
+from gridnoise_gym.analysis.cells import (
+    is_missing,
+    label_of,
+    meaning,
+    plain,
+    tidy,
+    without_stray_marks,
+)
+from gridnoise_gym.analysis.order import TOTALS, refuse_two_spellings
 from gridnoise_gym.analysis.reading import (
     OTHER,
     SUBJECT_NAMES,
-    TOTALS,
     Reader,
     Schema,
+    amounts,
     describe_rows,
     other_columns,
     refuse,
@@ -24,6 +32,50 @@ from gridnoise_gym.checks import GridnoiseError
 def is_blank(value: object) -> bool:
     """Whether a person's trait is missing. "None" may well be a group."""
     return bool(pd.isna(value)) or (is_missing(str(value)) and plain(value) != "none")
+
+
+def traits_of(rows: pd.DataFrame, group: str | None, covariates: Sequence[str]) -> pd.DataFrame:
+    """Return the group of each `person` as text, and their covariates as numbers.
+
+    The covariates' columns in `rows` become numbers too.
+    """
+    traits = pd.DataFrame(index=range(rows["person"].iloc[-1] + 1))
+    for given in [*filter(None, [group]), *covariates]:
+        found = [key for key in other_columns(rows) if plain(key[len(OTHER) :]) == plain(given)]
+        found = [key for key in found if key == OTHER + given] or found
+        if len(found) != 1 or found[0].removeprefix(OTHER) in traits:
+            raise GridnoiseError(
+                f"The data need one column {given!r} that has no role, for one --group or "
+                "--covariate."
+            )
+        (key,) = found
+        name = key.removeprefix(OTHER)
+        rows[key] = column = _trait(rows, key, is_group=given == group)
+        by_person = column.groupby(rows["person"])
+        value = by_person.transform("first")
+        problem = "Each person needs one. Fill it in, or leave this person out with --drop."
+        refuse(rows, value.isna(), key, problem)
+        problem = "It must be the same in all of a person's rows. Select rows with --keep."
+        refuse(rows, column.notna() & (column != value), key, problem)
+        traits[name] = by_person.first()
+        if traits[name].nunique() < 2:
+            raise GridnoiseError(f"The data have the same {name!r} for everyone.")
+    return traits
+
+
+def _trait(rows: pd.DataFrame, key: str, is_group: bool) -> pd.Series:
+    """Return a column of groups as text, or of a covariate as numbers. Blank cells are NaN."""
+    if pd.api.types.is_float_dtype(rows[key]) and not is_group:
+        return rows[key]  # it was read from the file of people
+    cells = {
+        cell: "" if is_blank(cell) else tidy(str(cell)) for cell in rows[key].dropna().unique()
+    }
+    texts = rows[key].map(cells).fillna("").astype(str)
+    if not is_group:
+        return pd.Series(amounts(rows, key, pd.Categorical(texts), []), rows.index)
+    texts = texts.mask(texts == "")
+    refuse_two_spellings(rows.assign(**{key: texts}), key)
+    return texts
 
 
 def with_traits(
@@ -59,7 +111,8 @@ def with_traits(
         given = kept["subject"].map(complete[role])
         for key in [key for key in other_columns(kept) if plain(key[len(OTHER) :]) == plain(name)]:
             pairs = kept.assign(_given=given).drop_duplicates(["subject", key])
-            differs = pairs[key].map(meaning) != pairs["_given"].map(meaning)
+            essence = label_of if role == group else meaning
+            differs = pairs[key].map(essence) != pairs["_given"].map(essence)
             problem = f"This person has another {name!r} in {label}. Correct or rename one."
             refuse(pairs, differs & ~pairs[key].map(is_blank), key, problem)
             del kept[key]
@@ -80,7 +133,7 @@ def _read(
     schema = Schema(
         traits | {"subject": ()},
         required=(),
-        texts=("subject", group or ""),
+        texts=("subject", *traits),
         also={"subject": tuple(filter(None, usual))},
         is_by_person=True,
     )
@@ -97,6 +150,8 @@ def _read(
             names |= found
     frame = pd.concat(frames, ignore_index=True)
     refuse(frame, frame["subject"] == "", "subject", "Every row needs one.")
+    for role in names:
+        frame[role] = _trait(frame, role, is_group=role == group)
     distinct = frame.drop_duplicates(["subject", *names])
     problem = "This person has an earlier row with other values. Keep one."
     refuse(distinct, distinct["subject"].duplicated(), "subject", problem)

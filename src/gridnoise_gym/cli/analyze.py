@@ -22,6 +22,7 @@ Drop = Annotated[list[str] | None, typer.Option(help="Leave out rows with COLUMN
 Header = Annotated[
     str | None, typer.Option(help="NAME,NAME,... for a MATLAB matrix or a file with no header.")
 ]
+Copies = Annotated[str, typer.Option(help="For rows that occur twice: refuse, drop or keep.")]
 _PRINTED_ROWS = 40
 
 
@@ -67,12 +68,12 @@ def saved(report: Path, found: Any, without: Collection[str] = ()) -> Iterator[N
 
 
 @app.command()
-def games(files: Files, column: Columns = None, out: Out = None) -> None:
+def games(files: Files, column: Columns = None, out: Out = None, copies: Copies = "refuse") -> None:
     """The mean return of a game, for each env and noise level of a study's games.csv."""
     from gridnoise_gym.analysis.games import analyze_games
     from gridnoise_gym.report.returns import headline, write_returns
 
     folder = new_folder(out, "games-analysis")
-    found = analyze_games(files, named_texts("--column", column))
+    found = analyze_games(files, named_texts("--column", column), copies=copies)
     with saved(write_returns(found, folder), found):
         print_table(headline(found.summary))

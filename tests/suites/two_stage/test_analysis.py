@@ -165,7 +165,7 @@ def test_fitting_recovers_w(length, correlation, error):
     ]
     found = analyze_two_stage(people)
     if length == 2000:
-        assert "w means nothing for '20':" in found.cautions[-1]
+        assert "choices of '20' do not determine w" in found.cautions[-1]
         assert np.sqrt(np.mean((truth - found.fits["w"])[:20] ** 2)) < error
         found = analyze_two_stage(people, method="map")
     fitted = found.fits["w"]

@@ -8,10 +8,12 @@ import scipy
 from helpers import SIGMAS, gridnoise
 
 import gridnoise_gym as gn
+from gridnoise_gym.suites.two_stage import mixed
+from gridnoise_gym.suites.two_stage.agents import HYBRID_RANGES
 from gridnoise_gym.suites.two_stage.mixed import Population, fit_mixed
-from gridnoise_gym.suites.two_stage.models import PARAMETERS
+from gridnoise_gym.suites.two_stage.people_report import finding
 
-ONLY_W = "hybrid:" + ",".join(f"{k}={getattr(gn.Hybrid(), k)}" for k in PARAMETERS[:-1])
+ONLY_W = "hybrid:" + ",".join(f"{k}={getattr(gn.Hybrid(), k)}" for k in HYBRID_RANGES if k != "w")
 
 
 def played(logits, trials):
@@ -100,15 +102,15 @@ def test_neither_workers_nor_the_first_group_change_an_effect(trials, people):
 
 
 def test_a_file_of_people_gives_what_the_same_columns_in_the_data_give(trials, people, tmp_path):
-    merged = trials.merge(people.rename(columns={"Participant": "subject"}))
-    expected = joined(merged, None)
+    both = merged(trials, people)
+    expected = joined(both, None)
     trials.to_csv(tmp_path / "trials.csv", index=False)
     as_by_excel = people.assign(Participant=range(6))[::-1]
     as_by_excel.to_csv(tmp_path / "people.csv", index=False, sep=";", decimal=",")
     for found in (
         joined(tmp_path, tmp_path / "people.csv"),
-        joined(merged, pd.concat([people, people[:1]])),
-        joined(merged.drop(columns="Kind"), people.drop(columns="Age")),
+        joined(both, pd.concat([people, people[:1]])),
+        joined(both.drop(columns="Kind"), people.drop(columns="Age")),
     ):
         pd.testing.assert_frame_equal(found.effects, expected.effects)
         assert found.cautions == ()
@@ -126,8 +128,92 @@ def test_anyone_missing_from_either_file_is_named(trials, people):
     pd.testing.assert_frame_equal(found.effects, joined(trials[160:], people[2:]).effects)
 
 
-def test_groups_that_differ_only_by_case_get_a_caution(trials, people):
-    assert "'a', 'A'" in joined(trials, people.assign(Kind=list("aaAAbb"))).cautions[0]
+def merged(trials, people):
+    return trials.merge(people.rename(columns={"Participant": "subject"}))
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_traits_are_read_by_one_rule_in_either_file(is_merged, trials, people):
+    def read(**traits):
+        table = people.assign(**traits)
+        return joined(merged(trials, table), None) if is_merged else joined(trials, table)
+
+    for first, second in [("1.1", "1.10"), ("1234567", "1234568"), ("007", "1e3"), ("A+", "A-")]:
+        assert read(Kind=[first, second] * 3).people["Kind"].tolist() == [first, second] * 3
+    accents = read(Kind=["\u00e9", "b", "e\u0301", "b", "\u00e9", "b"])
+    assert accents.people["Kind"].tolist() == ["\u00e9", "b"] * 3
+    ages = read(Age=["20,5", "31", "25", "47", "38", "29"])
+    assert ages.people["Age"].tolist() == people["Age"].tolist()
+    with pytest.raises(gn.GridnoiseError, match=r"is 'A'\. It differs from 'a' only in letter"):
+        read(Kind=list("aaAAbb"))
+    with pytest.raises(gn.GridnoiseError, match=r"'1\.200'.* thousands"):
+        read(Age=["950", "1.200", "800", "1.500", "700", "990"])
+    assert read(Age=["950", "1.2000", *"3456"]).people["Age"][1] == 1.2
+
+
+def test_a_columns_name_may_have_its_accent_in_either_encoding(trials, people):
+    table = merged(trials, people).rename(columns={"Age": "a\u0302ge"})
+    found = joined(table, None, covariates=["\u00e2ge"])
+    assert found.people.iloc[:, 2].tolist() == people["Age"].tolist()
+
+
+@pytest.mark.parametrize("values", [[0, 0, 1, 0, 0, 0], [1, 2, 900, 3, 2, 1]])
+def test_a_covariate_that_one_person_carries_is_refused(values, trials, people):
+    with pytest.raises(gn.GridnoiseError, match=r"Age \(per SD\) rests on one person, '002'"):
+        joined(trials, people.assign(Age=values), group=None)
+
+
+def test_draws_go_on_until_the_seed_hardly_matters(monkeypatch):
+    """A weak sight of each person leaves the effect at the mercy of 512 draws."""
+    rng, size = np.random.default_rng(0), 12
+    design = np.column_stack([np.ones(size), np.arange(size) % 2])
+    seen = rng.normal(0, 4, size)
+
+    def fit(seed):
+        return fit_mixed(
+            lambda k, points: -0.5 * ((seen[k] - points[:, 0]) / 4) ** 2,
+            Population(design, np.ones((1, 2), bool)),
+            *(np.zeros((size, 1)), np.ones((size, 1, 1)), 512, seed, 1, lambda _: None),
+        )
+
+    fits = [fit(seed) for seed in range(8)]
+    assert all(each.settled for each in fits)
+    spread = np.std([each.theta[1] for each in fits], ddof=1) / np.sqrt(fits[0].covariance[1, 1])
+    assert spread < 0.05 * np.sqrt(scipy.stats.chi2.ppf(0.999, 7) / 7)
+    monkeypatch.setattr(mixed, "MOST_DRAWS", 512)
+    assert not fit(0).settled
+
+
+def test_a_fit_that_does_not_settle_is_refused(trials, people, monkeypatch):
+    monkeypatch.setattr(mixed, "MOST_DRAWS", 512)
+    monkeypatch.setattr(mixed, "_PRECISION", 1e-6)
+    with pytest.raises(gn.GridnoiseError, match="did not settle"):
+        joined(trials, people, fit=True, effects_on=["w"], models=[ONLY_W], draws=512)
+
+
+def test_separate_weights_and_an_effect_on_one_are_recovered():
+    rng, size = np.random.default_rng(0), 30
+    age = scipy.stats.zscore(np.arange(size), ddof=1)
+    logits = rng.normal(np.outer([0.6, 0], age) - 2, 0.4)
+    truth = pd.DataFrame(30 * scipy.special.expit(logits.T), columns=["beta_mb", "beta_mf"])
+    env = gym.make("TwoStageNoisy-v0")
+    data = pd.concat(
+        gn.simulate_two_stage(env, gn.SeparateWeights(**own), seed=k).assign(
+            subject=f"{k:02}", age=age[k]
+        )
+        for k, own in truth.iterrows()
+    )
+    found = gn.analyze_two_stage(
+        data, covariates=["age"], models=["separate_weights"], effects_on=list(truth)
+    )
+    table = found.parameter_effects
+    errors = (table["high"] - table["low"]) / 4
+    assert (abs(table["estimate"] - [-2, 0.6, -2, 0]) < 3 * errors).all()
+    for name in truth:
+        assert scipy.stats.pearsonr(truth[name], found.fits[name]).pvalue < 0.001
+    row = found.regression.set_index("term").loc["reward x transition x age (per SD)"]
+    assert f"rises with age (per SD) ({row['estimate']:.3f}, " in finding(found)
+    assert f"on the logit of beta_mb is {table['estimate'][1]:.2f} " in finding(found)
 
 
 @pytest.mark.parametrize(

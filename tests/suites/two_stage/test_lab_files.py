@@ -1,5 +1,6 @@
 """Repeated data, lagged data, matrices, folders and odd cells. The players are simulated."""
 
+import re
 import struct
 
 import gymnasium as gym
@@ -38,33 +39,53 @@ def saved(table, path, **options):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([*range(300), *range(100)], r"line 302 to 401 repeats \S+ line 2 to 101\."),
-        ([*range(300), *range(220, 250)], r"line 302 to 331 repeats \S+ line 222 to 251\."),
-        ([*range(100), *np.repeat(range(100, 200), 2)], "Every row occurs several times .* '1'"),
+        ([*range(300), *range(100)], r"'0' in \S+ line 302 to 401 repeats .* line 2 to 101\."),
+        ([*range(300), *range(220, 250)], r"line 302 to 331 repeats .* line 222 to 251\."),
+        ([*range(60), *range(20, 300)], r"\(39 in all\): '0' in "),
+        ([*range(300)] * 3, r"\(598 in all"),
+        ([*range(100), *np.repeat(range(100, 300), 3)], "'1' .* 102 to 401 has each row several"),
     ],
 )
-def test_rows_that_were_pasted_again_are_named(rows, message, clean, tmp_path):
-    (caution,) = read(saved(clean.drop(columns="trial").iloc[rows], tmp_path / "a.csv")).cautions
-    assert pd.Series([caution]).str.contains(message).all(), caution
+def test_rows_that_were_pasted_again_are_refused_dropped_or_kept(rows, message, clean, tmp_path):
+    table = clean.drop(columns="trial").assign(choice2=clean["choice2"].mask(clean.index == 40))
+    path = saved(table.iloc[rows], tmp_path / "a.csv")
+    with pytest.raises(gn.GridnoiseError, match=message):
+        read(path)
+    dropped = read(path, copies="drop")
+    assert dropped.per_person.equals(read(table).per_person)
+    assert dropped.rows == {"used": 299, "missed": 1, "copies": len(rows) - 300}
+    assert read(path, copies="keep").rows["used"] == len(rows) - rows.count(40)
 
 
 def test_a_copy_is_found_under_other_numbers_or_another_name(clean):
-    part = clean[10:60]
-    for copy in (part.assign(subject=9), part.assign(trial=part["trial"] + 90)):
-        (caution,) = read([clean, copy]).cautions
-        assert "table 2, row 10 to 59 repeats table 1, row 10 to 59" in caution
+    part = clean[110:160]
+    for copy in (part.assign(subject="00a"), part.assign(trial=part["trial"] + 90)):
+        with pytest.raises(gn.GridnoiseError, match="2, row 110 to 159 repeats '1' in table 1"):
+            read([clean, copy])
+        assert counts([clean, copy], copies="drop") == counts(clean)
 
 
 def test_a_clock_shows_a_single_repeated_row(clean):
     timed = clean.drop(columns="trial").assign(clock=3.7 * clean.index)
     assert read(timed).cautions == ()
-    (caution,) = read(timed.iloc[[*range(8), *range(7, 300)]].reset_index(drop=True)).cautions
-    assert "row 8 repeats table 1, row 7." in caution
+    table = timed.iloc[[*range(8), *range(7, 300)]].reset_index(drop=True)
+    with pytest.raises(gn.GridnoiseError, match=r"row 8 repeats '0' in table 1, row 7\."):
+        read(table)
+    assert counts(table, copies="drop") == counts(clean)
+
+
+def test_a_studys_players_may_choose_alike(clean):
+    twins = pd.concat([clean[:100], clean[:100].assign(subject=1)])
+    assert read(twins.assign(response1_ms=range(200))).rows == {"used": 200}
+    assert read(twins.assign(subject="scripted-" + twins["subject"].map(str))).rows["used"] == 200
 
 
 def test_a_copy_with_its_numbers_is_refused(clean, tmp_path):
     with pytest.raises(gn.GridnoiseError, match=r"table 2, row 0: .* exact copy.* \(100 in all"):
         read([clean, clean[:100]])
+    assert counts([clean, clean[:100]], copies="drop") == counts(clean)
+    with pytest.raises(gn.GridnoiseError, match="share one name"):
+        read([clean, clean[:100].assign(choice2=0)], copies="drop")
     with pytest.raises(gn.GridnoiseError, match=r"a\.csv is given twice"):
         read([saved(clean, tmp_path / "a.csv"), tmp_path])
 
@@ -78,28 +99,44 @@ def test_people_who_always_press_one_key_are_no_copies():
     assert read(table).cautions == ()
 
 
-def test_the_other_analyses_name_a_copied_person(tmp_path):
+def test_the_other_analyses_count_no_copied_person(tmp_path):
     games = pd.DataFrame({"subject": "a", "game": range(10), "return": np.arange(10) ** 2})
-    found = analyze_games(
-        [games, games.assign(subject="b"), games[::-1].assign(subject="c", game=range(10))]
-    )
-    assert found.cautions == ("These have exactly another's games: 'a', 'b'.",)
-    assert "Caution: These have" in write_returns(found, tmp_path).read_text()
-    visits = gn.simulate_two_stage(gym.make("TwoStageLoCANoisy-v0"), gn.ModelFree(), 2)
-    assert analyze_two_stage_loca(visits).cautions == ()
-    assert (
-        "'0', '7'"
-        in analyze_two_stage_loca(
-            [visits, visits.query("subject == 0").assign(subject=7)]
-        ).cautions[0]
-    )
+    visits = gn.simulate_two_stage(gym.make("TwoStageLoCANoisy-v0"), gn.ModelFree())
     flows = np.random.default_rng(0).integers(-5, 5, 30)
     steps = pd.DataFrame(
         {"subject": "a", "step": range(1, 31), "inflow": 1, "flow": flows}
         | {"level": (flows + 1).cumsum(), "goal": 4}
     )
-    found = gn.analyze_dsf([steps, steps.assign(subject="b")])
-    assert found.cautions == ("These have exactly another's steps: 'a', 'b'.",)
+    for analyze, table in {
+        analyze_games: games,
+        analyze_two_stage_loca: visits,
+        gn.analyze_dsf: steps,
+    }.items():
+        data = [table, table.assign(subject="b")]
+        with pytest.raises(gn.GridnoiseError, match=r"'b' in table 2, .* --copies drop"):
+            analyze(data)
+        dropped = analyze(data, copies="drop")
+        pd.testing.assert_frame_equal(dropped.people, analyze(table).people)
+        assert dropped.rows["copies"] == len(table)
+        assert analyze(data, copies="keep").people["subject"].nunique() == 2
+    found = analyze_games([games, games.assign(subject="b")], copies="drop")
+    assert "Caution: Copies were left out" in write_returns(found, tmp_path).read_text()
+
+
+def test_a_return_with_a_mark_for_thousands_is_refused():
+    with pytest.raises(gn.GridnoiseError, match=r"'1\.200'.* thousands"):
+        analyze_games(pd.DataFrame({"subject": "a", "game": [1, 2], "return": ["950", "1.200"]}))
+
+
+@pytest.mark.parametrize("place", [0, 3, 6])
+@pytest.mark.parametrize(
+    "text", ["a;b\nc;d;e;f;g;h;i\nj", "log\n1;2;3;4;5;6;7\n8;9", ";;;;;;\n;;;;;;"]
+)
+def test_a_cell_may_hold_lines_with_semicolons(place, text, clean, tmp_path):
+    table = clean.copy()
+    table.insert(place, "log", "")
+    table.loc[[2, 299], "log"] = text
+    assert counts(saved(table, tmp_path / "a.csv", sep=";")) == counts(clean)
 
 
 @pytest.mark.parametrize("place", [0, 3, 6])
@@ -137,7 +174,9 @@ def test_a_trial_is_missed_without_a_transition_that_is_needed(clean):
 def test_a_flag_on_a_few_trials_makes_no_second_person(marked, clean):
     one = clean[:100].drop(columns="subject").assign(flag=lambda t: t.index.isin(marked) * 1)
     assert read(one).cautions == read(one.drop(columns="trial")).cautions == ()
-    assert "several people" in read(one.assign(flag=one.index // 50)).cautions[0]
+    with pytest.raises(gn.GridnoiseError, match="several people"):
+        read(one.assign(flag=one.index // 50))
+    assert counts(one.assign(flag=one.index // 50), columns={"subject": ""}) == counts(one)
 
 
 def lagged(t):
@@ -254,8 +293,13 @@ def test_columns_without_names_are_read_once_they_are_named(name, save, message,
 
 def test_a_folder_stands_for_its_data_files(clean, tmp_path):
     (tmp_path / "old").mkdir()
-    with pytest.raises(gn.GridnoiseError, match=r"has no file .*\*.csv"):
-        read(tmp_path)
+    for name in ("run1", "old/run2.tsv"):
+        saved(clean, tmp_path / name)
+        with pytest.raises(gn.GridnoiseError, match="has no file") as error:
+            read(tmp_path)
+        assert ("subfolders" in str(error.value)) == name.startswith("old")
+        assert counts(re.search(r"as in (\S+?)\.?( |$)", str(error.value))[1]) == counts(clean)
+        (tmp_path / name).unlink()
     for subject, own in clean.groupby("subject"):
         saved(own.drop(columns="subject"), tmp_path / f"p{subject}.CSV")
     for name in ("._p0.csv", "~$p0.xlsx", "plan.pdf"):

@@ -9,9 +9,10 @@ import statsmodels.api as sm
 from helpers import gridnoise
 
 import gridnoise_gym as gn
+from gridnoise_gym.suites.two_stage.agents import HYBRID_RANGES, SEPARATE_RANGES
 from gridnoise_gym.suites.two_stage.fitting import Choices, choices_of, log_likelihoods
-from gridnoise_gym.suites.two_stage.models import PARAMETERS, RANGES
 
+PARAMETERS, RANGES = list(HYBRID_RANGES), list(HYBRID_RANGES.values())
 MODELS = ["model_free", "model_based", "hybrid"]
 
 
@@ -51,6 +52,53 @@ def test_the_likelihood_by_hand():
     assert found.tolist() == pytest.approx([expected])
 
 
+def test_each_trials_values_by_hand():
+    rows = {"choice1": [0, 1], "state": [0, 0], "choice2": [1, 1], "reward": [1, 0]}
+    learner = gn.SeparateWeights(
+        beta_mb=2, beta_mf=1, beta2=3, alpha1=0.5, alpha2=0.4, eligibility=0.6, stickiness=0.2
+    )
+    first, second = scipy.special.expit([-(2 * (0.28 - 0.12) + 0.3 + 0.2), 3 * 0.4])
+    expected = (
+        {"q_mb_0": [0, 0.28], "q_mb_1": [0, 0.12], "q_mf_0": [0, 0.3], "q_mf_1": [0, 0]}
+        | {"q2_0": [0, 0], "q2_1": [0, 0.4], "rpe1_mb": [0, 0.28], "rpe1_mf": [0, 0.4]}
+        | {"rpe2": [1, -0.4], "p_choice1": [0.5, first], "p_choice2": [0.5, second]}
+        | {"log_likelihood": np.log([0.25, first * second])}
+    )
+    found = gn.two_stage_trial_values(pd.DataFrame(rows), learner)
+    assert list(found) == ["subject", "trial", *rows, *expected]
+    np.testing.assert_allclose(found[list(expected)], pd.DataFrame(expected), atol=1e-12)
+
+
+def test_the_trials_values_give_each_persons_likelihood(few):
+    names = ["separate_weights", "hybrid", "model_based"]
+    found = gn.analyze_two_stage(few.trials.drop([3, 200]), models=names)
+    values = found.trial_values.assign(both=lambda t: np.log(t["p_choice1"] * t["p_choice2"]))
+    sums = values.groupby(["model", "subject"], sort=False)[["both", "log_likelihood"]].sum()
+    for column in sums:
+        np.testing.assert_allclose(sums[column], found.model_fits["log_likelihood"], atol=1e-8)
+    assert values["q_mf_0"].isna().equals(values["model"] == "model_based")
+    assert list(found.fits) == ["subject", *SEPARATE_RANGES, "trials", "log_likelihood", "bic"]
+    assert found.comparison["parameters"].tolist() == [6, 7, 4]
+
+
+def test_separate_weights_are_the_hybrids_in_other_terms(few):
+    shared = {"beta2": 3, "alpha1": 0.5, "alpha2": 0.4, "eligibility": 0.6}
+    hybrid = gn.Hybrid(beta1=4, w=0.25, perseveration=0.1, **shared)
+    separate = gn.SeparateWeights(beta_mb=1, beta_mf=3, stickiness=0.4, **shared)
+    pd.testing.assert_frame_equal(
+        *(gn.two_stage_trial_values(few, each) for each in (hybrid, separate))
+    )
+
+
+def test_a_w_that_the_choices_leave_open_is_in_no_effect():
+    found = gn.analyze_two_stage(
+        group_of([1] * 8).assign(age=lambda t: t["subject"].str[-1]), covariates=["age"]
+    )
+    known = found.model_fits["w_identified"]
+    assert 0 < known.sum() < 8
+    assert set(found.effects.query("measure == 'w'")["n"]) == {known.sum()}
+
+
 def test_another_optimiser_finds_no_higher_likelihood(few):
     own = gn.two_stage_log_likelihood(few, learners(few.fits))
     assert own.tolist() == pytest.approx(few.fits["log_likelihood"].tolist())
@@ -59,7 +107,9 @@ def test_another_optimiser_finds_no_higher_likelihood(few):
         choices = choices_of(few.trials[few.trials["subject"] == subject], 0.7)
         for start in (row[list(PARAMETERS)].to_numpy(), rng.random(7)):
             other = scipy.optimize.minimize(
-                lambda x, c=choices: -log_likelihoods(c, x[None])[0], start, bounds=RANGES
+                lambda x, c=choices: -log_likelihoods(c, np.append(x, [0, 0, 0])[None])[0],
+                start,
+                bounds=RANGES,
             )
             assert -other.fun < row["log_likelihood"] + 0.01
 
@@ -87,7 +137,7 @@ def along(trials, name, values):
     own, size = choices_of(trials, 0.7), len(values)
     many = Choices(np.tile(own.records, size), len(trials) * np.arange(size + 1), 0.7)
     rows = pd.DataFrame({k: getattr(gn.Hybrid(), k) for k in PARAMETERS} | {name: values})
-    return log_likelihoods(many, rows.to_numpy())
+    return log_likelihoods(many, rows.assign(beta_mb=0, beta_mf=0, stickiness=0).to_numpy())
 
 
 @pytest.mark.parametrize(
@@ -165,9 +215,7 @@ def test_the_regression_is_that_of_single_trials_clustered_by_person():
     fit = sm.Logit(stayed, x).fit(disp=False, cov_type="cluster", cov_kwds=clusters)
     table = found.regression
     assert table["estimate"].tolist() == pytest.approx(fit.params.tolist(), abs=1e-5)
-    # The correction for small samples counts 120 cells here, and trials there.
-    errors = fit.bse * np.sqrt(119 / 112 * (len(x) - 8) / (len(x) - 1))
-    assert table["std_error"].tolist() == pytest.approx(errors.tolist(), rel=1e-3)
+    assert table["std_error"].tolist() == pytest.approx(fit.bse.tolist(), rel=1e-3)
     assert table.set_index("term")["ci_low"]["reward x transition x kind (b - a)"] > 0
 
     p = found.per_person["p_stay"].to_numpy().reshape(-1, 4)
@@ -185,6 +233,7 @@ def test_the_regression_is_that_of_single_trials_clustered_by_person():
         ({"models": ["hybird"]}, "Did you mean 'hybrid'"),
         ({"models": ["hybrid:w=2"]}, "w must be a number from 0 to 1"),
         ({"models": ["hybrid:w=beta1"]}, "cannot be tied"),
+        ({"models": ["separate_weights:w=1"]}, "Unknown parameter 'w'"),
         ({"models": ["model_free:w=1"]}, "sets w twice"),
         ({"priors": {"w": "beta(0.5, 2)"}}, "prior of w"),
         ({"priors": {"beta1": "beta(2, 2)"}}, "cannot cover"),
@@ -213,4 +262,6 @@ def test_the_command_goes_from_an_export_to_a_papers_tables(tmp_path):
     shares = pd.read_csv(tmp_path / "out/model_recovery.csv")[["hybrid", "model_free"]]
     assert shares.sum(axis=1).tolist() == [1] * 6
     assert pd.read_csv(tmp_path / "out/trials.csv")["age"].max() == 23
+    assert len(pd.read_csv(tmp_path / "out/trial_values.csv")) == 2 * 392
+    assert "In the regression, the model-based term" in printed
     assert (tmp_path / "out/figures/recovery.pdf").exists()

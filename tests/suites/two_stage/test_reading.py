@@ -1,12 +1,20 @@
 """Files in the shapes that labs have. They hold simulated players."""
 
+import re
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
 
-from gridnoise_gym import GridnoiseError, Hybrid, analyze_two_stage, simulate_two_stage
+from gridnoise_gym import (
+    GridnoiseError,
+    Hybrid,
+    analyze_two_stage,
+    simulate_two_stage,
+    two_stage_log_likelihood,
+)
 
 ROLES = ["subject", "trial", "choice1", "state", "choice2", "reward"]
 
@@ -84,6 +92,16 @@ SHAPES = {
     ),
     "four numbers": (lambda t: t.assign(choice2=2 * t["state"] + t["choice2"] - 4), {}),
     "codes of keys": (lambda t: t.assign(choice1=t["choice1"].map({1: 74, 2: 70})), {}),
+    "choices from 3": (lambda t: t.assign(choice1=t["choice1"] + 2, choice2=t["choice2"] + 2), {}),
+    "states from 5": (lambda t: t.assign(state=t["state"] + 3), {}),
+    "four numbers from 3": (
+        lambda t: t.assign(choice2=2 * t["state"] + t["choice2"] - 2).drop(columns="state"),
+        {},
+    ),
+    "four numbers from 11": (
+        lambda t: t.assign(choice2=2 * t["state"] + t["choice2"] + 6).drop(columns="state"),
+        {},
+    ),
     "cents": (lambda t: t.assign(reward=25 * t["reward"]), {}),
     "a loss of 1": (lambda t: t.assign(reward=2 * t["reward"] - 1), {}),
     "own words": (
@@ -128,6 +146,14 @@ def struct_array(t, path):
     scipy.io.savemat(path, {"group": {"people": people, "p": 0.7}})
 
 
+def struct_for_each_trial(t, path):
+    extra = {"xy": np.array([3.0, 4.0]), "r": np.ones(2), "box": np.eye(2), "note": np.zeros(0)}
+    log = np.empty(len(t), [(name, object) for name in [*t, *extra]])
+    for k, row in enumerate(t.to_numpy(float)):
+        log[k] = (*row, *extra.values())
+    scipy.io.savemat(path, {"log": log})
+
+
 def as_by_r(t, path):
     path.write_text(t.rename(index=str).to_csv(sep=" ", index_label=False, quoting=2))
 
@@ -138,6 +164,7 @@ def as_by_r(t, path):
         ("a.xlsx", workbook),
         ("a.mat", lambda t, path: scipy.io.savemat(path, vectors(t))),
         ("a.mat", struct_array),
+        ("a.mat", struct_for_each_trial),
         ("a.txt", lambda t, path: path.write_text(t.to_string(index=False))),
         ("a.txt", as_by_r),
     ],
@@ -180,7 +207,9 @@ def test_no_pair_spans_two_sessions(clean):
         (lambda t: sides(t).assign(common=is_common(t)), "side .* --derive choice1"),
         (counterbalanced, "swapped.* --derive common"),
         (lambda t: t.assign(trial=2 * t["trial"]), "no pair .* --derive trial"),
-        (lambda t: t.rename(columns={"subject": "who"}), "share one name.* --column subject=who"),
+        (lambda t: t.rename(columns={"subject": "who"}), "several people .* --column subject=who"),
+        (lambda t: t.assign(who=t["subject"], subject=1), "share one name.* --column subject=who"),
+        (lambda t: t.assign(reward=1), "same reward in every trial"),
         (
             lambda t: t.rename(columns={"subject": "who"}).drop(columns="trial"),
             "several people .* --column subject=who",
@@ -217,9 +246,79 @@ def test_other_columns_are_kept_and_the_reading_is_told(clean):
     assert read(by_stage(clean)).trials[["rt_1", "rt_2"]].iloc[0].tolist() == [400, 500]
 
 
-def test_doubts_are_told(clean):
+def test_a_code_is_not_taken_for_a_number(clean):
+    for first, second in [("1.1", "1.10"), ("1000", "1e3"), ("9" * 17, "9" * 16 + "8")]:
+        names = clean["subject"].map({1: first, 2: second})
+        assert read(clean.assign(subject=names), drop={"subject": second}).rows["used"] == 120
+        assert read(clean.assign(site=names)).trials["site"].equals(names)
+
+
+def test_models_take_no_default_probability_that_the_data_contradict(clean):
     assert read(clean).cautions == ()
-    assert "--p-common" in read(clean, p_common=0.55).cautions[0]
-    assert (
-        "another's trials" in read([clean, clean.assign(subject=clean["subject"] + 2)]).cautions[0]
-    )
+    env = gym.make("TwoStageNoisy-v0", trials=200, p_common=0.9)
+    trials = simulate_two_stage(env, Hybrid())[ROLES]
+    assert read(trials).cautions == ()
+    for fit in (analyze_two_stage, lambda t: two_stage_log_likelihood(t, Hybrid())):
+        with pytest.raises(GridnoiseError, match=r"--p-common 0\.[89]"):
+            fit(trials)
+    found = analyze_two_stage(trials, p_common=0.7, method="map")
+    assert "70%, as --p-common says" in found.cautions[0]
+
+
+def options_in(message):
+    """Return the first way on that a refusal spells out, as arguments."""
+    options = {}
+    ways = re.split(r", or |Or else| if they are people", message[message.index(" --") :])
+    advice = next(way for way in ways if "NAME" not in way)
+    for option, text in re.findall(r"--([a-z-]+) (\S+?)\.?(?= |$)", advice):
+        name, _, value = text.partition("=")
+        if option == "code":
+            role, _, old = name.partition(":")
+            options.setdefault("codes", {}).setdefault(role, {})[old] = value
+        elif option in ("column", "drop"):
+            options[option.replace("column", "columns")] = {name: value}
+        else:
+            options[option.replace("-", "_")] = int(text) if text.isdecimal() else text
+    return options
+
+
+def as_lagged(t, common, rare):
+    before = t.groupby("subject").shift().dropna()
+    return pd.DataFrame(
+        {"subject": t["subject"], "stay": t["choice1"].loc[before.index] == before["choice1"]}
+        | {"prev_reward": before["reward"]}
+        | {"prev_common": is_common(before).map({True: common, False: rare})}
+    ).dropna()
+
+
+ADVISED = {
+    "1 for rare": lambda t: t.assign(common=1 - is_common(t)),
+    "y for rare": lambda t: t.assign(common=np.where(is_common(t), "n", "Y")),
+    "lagged, 1 for rare": lambda t: as_lagged(t, -1, 1),
+    "lagged, 0.5 for rare": lambda t: as_lagged(t, -0.5, 0.5),
+    "counterbalanced": counterbalanced,
+    "every other number": lambda t: t.assign(trial=2 * t["trial"]),
+    "practice": with_practice,
+    "an unknown name for people": lambda t: t.rename(columns={"subject": "who"}),
+    "an empty cell for no reward": lambda t: t.assign(reward=t["reward"].replace(0, np.nan)),
+    "every row twice": lambda t: t.loc[t.index.repeat(2)],
+    "every row twice, with no numbers": lambda t: t.loc[t.index.repeat(2)].drop(columns="trial"),
+    "the rows of stages twice": lambda t: pd.concat([by_stage(t)] * 2),
+}
+
+
+@pytest.mark.parametrize("fault", ADVISED)
+def test_the_advice_of_a_refusal_leads_to_the_clean_result(fault, clean):
+    table = ADVISED[fault](clean)
+    with pytest.raises(GridnoiseError) as error:
+        read(table)
+    assert counts(table, **options_in(str(error.value))) == counts(clean)
+
+
+def test_a_code_below_the_lowest_marks_a_missed_trial(clean):
+    table = clean.assign(choice1=clean["choice1"] + 4, choice2=clean["choice2"] + 4)
+    table.loc[10, "choice1"] = 0
+    with pytest.raises(GridnoiseError, match="choice1 is 0") as error:
+        read(table)
+    expected = counts(clean.drop(10))
+    assert counts(table, **options_in(str(error.value))) == counts(table, coded_from=5) == expected

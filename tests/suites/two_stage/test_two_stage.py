@@ -143,7 +143,9 @@ def test_the_likelihood_is_the_formula():
         q1[c1] += a1 * (d1 + lam * d2)
         q2[s, c2] += a2 * d2
     choices = Choices(trials, np.array([0, len(trials)]), 0.7)
-    assert log_likelihoods(choices, parameters[None]) == pytest.approx([likelihood])
+    assert log_likelihoods(choices, np.append(parameters, [0, 0, 0])[None]) == pytest.approx(
+        [likelihood]
+    )
 
 
 def test_simulated_trials_replay_in_the_env():

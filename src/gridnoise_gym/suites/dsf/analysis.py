@@ -32,7 +32,7 @@ class DSFAnalysis:
             The agent "half of the people" is a random half against the rest.
         distances: Those medians, by `condition`, `agent` and `step`, with the agent "people".
         notes: How the data were read.
-        cautions: What may be wrong with them.
+        cautions: What was left out of them.
     """
 
     people: pd.DataFrame
@@ -59,6 +59,7 @@ def analyze_dsf(
     delay: int | Mapping[str, int] | None = None,
     agents: Mapping[str, Any] | None = None,
     header: Sequence[str] = (),
+    copies: str = "refuse",
 ) -> DSFAnalysis:
     """Score people under the three reward functions, and agents by how like the people they play.
 
@@ -73,8 +74,10 @@ def analyze_dsf(
         agents: More agents, by name. Each has `predict(observation)`, or is a class or a function
             that makes such an agent for each episode, or is `"module:Name"` of one of these.
         header: The names of the columns of MATLAB matrices, and of files that have no header.
+        copies: What to do with rows that occur twice: "refuse", "drop" or "keep".
     """
-    players, reader = all_agents(agents), Reader(SCHEMA, columns, keep, drop, header=header)
+    players = all_agents(agents)
+    reader = Reader(SCHEMA, columns, keep, drop, header=header, copies=copies)
     reader.rows["scored"] = 0
     with reader.listing_columns():
         steps = read_steps(reader, data, delay)

@@ -5,7 +5,18 @@ from typing import Annotated, Any
 
 import typer
 
-from gridnoise_gym.cli.analyze import Columns, Drop, Files, Header, Keep, app, filters, saved, show
+from gridnoise_gym.cli.analyze import (
+    Columns,
+    Copies,
+    Drop,
+    Files,
+    Header,
+    Keep,
+    app,
+    filters,
+    saved,
+    show,
+)
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import named_texts, print_table
 from gridnoise_gym.files import new_folder
@@ -32,6 +43,7 @@ def dsf(
         list[str] | None, typer.Option(help="An agent of your own to score, as module:Name.")
     ] = None,
     header: Header = None,
+    copies: Copies = "refuse",
 ) -> None:
     """People's rewards under the three functions, and how like them each agent plays."""
     from gridnoise_gym.own_code import make_importable
@@ -48,6 +60,7 @@ def dsf(
         delay=_delay(delay),
         agents={path: path for path in agent or []},
         header=header or (),
+        copies=copies,
     )
     with saved(write_people(found, folder), found):
         print(finding(found), end="\n\n")

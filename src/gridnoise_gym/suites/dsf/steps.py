@@ -8,8 +8,9 @@ import pandas as pd
 
 from gridnoise_gym import checks
 from gridnoise_gym.analysis.cells import plain
-from gridnoise_gym.analysis.reading import SUBJECT_NAMES, Reader, Schema, in_order, quoted, refuse
-from gridnoise_gym.analysis.repeats import copied_people
+from gridnoise_gym.analysis.order import in_order, refuse_two_spellings
+from gridnoise_gym.analysis.reading import SUBJECT_NAMES, Reader, Schema, quoted, refuse
+from gridnoise_gym.analysis.repeats import copies_in, whole_people
 from gridnoise_gym.tasks.dsf import CONDITIONS, MAX_DELAY
 
 SCHEMA = Schema(
@@ -63,15 +64,17 @@ def read_steps(reader: Reader, data: Any, delay: int | Mapping[str, int] | None)
     refuse(steps, ~steps["jumped"].isin([0, 1]), "jumped", "It must be 1 or 0.")
     names = {given: _condition_name(given) for given in steps["condition"].unique()}
     steps["condition"] = steps["condition"].map(names)
+    refuse_two_spellings(steps, "condition")
     for net, out in (("inflow", "outflow"), ("flow", "user_outflow")):
         if out in steps:  # of two fields, the unused one is often left blank
             is_unused = steps[net].isna() & (steps[out].fillna(0) != 0)
             if is_unused.any():
                 reader.note_for_all(f"A blank {net} is 0 where there is a value for {out}.")
             steps[net] = steps[net].mask(is_unused, 0.0) - steps[out].fillna(0)
-    steps = in_order(steps, PERSON, "step")
+    steps = in_order(steps, PERSON, "step", reader)
     # Good players agree for long stretches, so only whole games count as copies.
-    reader.cautions += copied_people(steps, ["flow", "level"], "steps")[0]
+    copies = copies_in(steps, ["flow", "level"], [whole_people], reader)
+    steps = steps.drop(copies).reset_index(drop=True)
     steps["person"] = steps.groupby(PERSON).ngroup()
     steps["delay"] = steps["condition"].map(_delays(delay, list(names.values())))
 

@@ -1,6 +1,6 @@
 """Learners for the two-stage tasks: model-free, model-based, and the hybrid of Daw et al."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -29,6 +29,18 @@ HYBRID_RANGES = {
     "perseveration": (-5, 5),
     "w": (0, 1),
 }
+SEPARATE_RANGES = (
+    {"beta_mb": (0, 30), "beta_mf": (0, 30)}
+    | {name: HYBRID_RANGES[name] for name in ("beta2", "alpha1", "alpha2", "eligibility")}
+    | {"stickiness": (-10, 10)}
+)
+# The kernels take the parameters of both learners, in this order. Those that one lacks are 0.
+PARAMETER_RANGES = HYBRID_RANGES | SEPARATE_RANGES
+# What `write_values` gives for each trial.
+VALUES = (
+    *("q_mb_0", "q_mb_1", "q_mf_0", "q_mf_1", "q2_0", "q2_1"),
+    *("rpe1_mb", "rpe1_mf", "rpe2"),
+)
 TRIAL = np.dtype(
     [
         ("phase", "i1"),
@@ -74,6 +86,46 @@ class Hybrid:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SeparateWeights:
+    """The hybrid with a weight for each kind of value, as in Decker et al. (2016).
+
+    It learns as `Hybrid` does. Its default weights are those of `Hybrid()`, rounded.
+
+    Attributes:
+        beta_mb: The weight of the model-based values in the first choice.
+        beta_mf: The weight of the model-free values in it.
+        beta2: The inverse temperature of the second choice.
+        alpha1: The step size of the first stage's values.
+        alpha2: The step size of the second stages' values.
+        eligibility: Lambda: how much of the second error reaches the first stage.
+        stickiness: The bonus for repeating the last first choice, in log odds.
+        model: As in `Hybrid`.
+    """
+
+    beta_mb: float = 2.0
+    beta_mf: float = 3.2
+    beta2: float = 3.69
+    alpha1: float = 0.5
+    alpha2: float = 0.5
+    eligibility: float = 0.57
+    stickiness: float = 0.57
+    model: str = "true"
+
+    def __post_init__(self) -> None:
+        checks.choice("model", self.model, MODELS)
+        for name, (low, high) in SEPARATE_RANGES.items():
+            object.__setattr__(self, name, checks.number(name, getattr(self, name), low, high))
+
+
+SoftmaxLearner = Hybrid | SeparateWeights
+
+
+def parameters_of(learner: SoftmaxLearner) -> Array:
+    """Return a learner's parameters in the order of `PARAMETER_RANGES`."""
+    return np.array([getattr(learner, name, 0.0) for name in PARAMETER_RANGES])
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelFree:
     """The epsilon-greedy Q-learner of Li et al. Values start at 0.
 
@@ -109,7 +161,7 @@ class ModelBased(ModelFree):
         checks.choice("model", self.model, MODELS)
 
 
-TwoStageLearner = Hybrid | ModelFree
+TwoStageLearner = SoftmaxLearner | ModelFree
 LEARNERS: dict[str, type[TwoStageLearner]] = {
     "model_free": ModelFree,
     "model_based": ModelBased,
@@ -121,7 +173,7 @@ class TwoStageState(NamedTuple):
     """Any of the learners, and scratch space."""
 
     is_hybrid: bool
-    parameters: Array  # the hybrid's, in the order of `HYBRID_RANGES`
+    parameters: Array  # the hybrid's, in the order of `PARAMETER_RANGES`
     learner: Tuning
     plans: bool
     bootstrap: bool
@@ -147,9 +199,12 @@ def _planned_value(model: Array, q: Array, action: int) -> float:
 def _first_preference(parameters: Array, q: Array, model: Array, last: int) -> float:
     """The hybrid's log odds of action 1 at the first stage."""
     beta1, perseveration, w = parameters[0], parameters[5], parameters[6]
+    beta_mb, beta_mf, stickiness = parameters[7], parameters[8], parameters[9]
     planned = _planned_value(model, q, 1) - _planned_value(model, q, 0)
     repeat = (last == 1) - (last == 0)
-    return float(beta1 * (w * planned + (1 - w) * (q[0, 1] - q[0, 0]) + perseveration * repeat))
+    learned = q[0, 1] - q[0, 0]
+    mixed = beta1 * (w * planned + (1 - w) * learned + perseveration * repeat)
+    return float(mixed + (beta_mb * planned + beta_mf * learned + stickiness * repeat))
 
 
 @inline
@@ -280,6 +335,27 @@ def chosen_log_odds(parameters: Array, model: Array, trials: Array, q: Array, ou
         last = trial.choice1
 
 
+@kernel
+def write_values(
+    parameters: Array, model: Array, trials: Array, q: Array, values: Array, odds: Array
+) -> None:
+    """Set `values[trial]` to the `VALUES` of one person's trials, and `odds` to their log odds."""
+    chosen_log_odds(parameters, model, trials, q, odds)
+    for stage in range(3):
+        q[stage, 0] = q[stage, 1] = 0.0
+    for number in range(len(trials)):
+        trial, row = trials[number], values[number]
+        for action in range(2):
+            row[action] = _planned_value(model, q, action)
+            row[2 + action] = q[0, action]
+            row[4 + action] = q[1 + trial.state, action]
+        second = q[1 + trial.state, trial.choice2]
+        row[6] = second - row[trial.choice1]
+        row[7] = second - q[0, trial.choice1]
+        row[8] = trial.reward - second
+        _update_hybrid(parameters, q, trial)
+
+
 def run_trials(
     env: gym.Env[Any, Any], learner: TwoStageLearner, seeds: Array, own_noise: bool = True
 ) -> Array:
@@ -289,16 +365,17 @@ def run_trials(
         raise checks.GridnoiseError(
             "A two-stage learner needs a two-stage env, with no time limit."
         )
-    if not isinstance(learner, Hybrid | ModelFree):
+    if not isinstance(learner, TwoStageLearner):
         raise checks.GridnoiseError(
-            f"learner must be a ModelFree, ModelBased or Hybrid, not {checks.shown(learner)}."
+            "learner must be a ModelFree, ModelBased, Hybrid or SeparateWeights, "
+            f"not {checks.shown(learner)}."
         )
     hybrid, q_learner = (
-        (learner, ModelFree()) if isinstance(learner, Hybrid) else (Hybrid(), learner)
+        (learner, ModelFree()) if isinstance(learner, SoftmaxLearner) else (Hybrid(), learner)
     )
     agent = TwoStageState(
         is_hybrid=hybrid is learner,
-        parameters=np.array(astuple(hybrid)[:-1]),
+        parameters=parameters_of(hybrid),
         learner=q_learner._learner(),
         plans=isinstance(learner, ModelBased),
         bootstrap=bool(q_learner.bootstrap),

@@ -1,7 +1,7 @@
 """People in the two-stage task: stay probabilities, regressions, and models' fits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,17 @@ import pandas as pd
 from gridnoise_gym import checks, extras
 from gridnoise_gym.analysis.reading import OTHER, Reader, other_columns
 from gridnoise_gym.analysis.statistics import mean_with_interval, share
-from gridnoise_gym.analysis.traits import with_traits
+from gridnoise_gym.analysis.traits import traits_of, with_traits
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.suites.two_stage import regression as regressions
-from gridnoise_gym.suites.two_stage.agents import Hybrid
+from gridnoise_gym.suites.two_stage.agents import SoftmaxLearner, parameters_of
 from gridnoise_gym.suites.two_stage.codes import CODED
-from gridnoise_gym.suites.two_stage.fitting import choices_of, log_likelihoods
+from gridnoise_gym.suites.two_stage.fitting import choices_of
 from gridnoise_gym.suites.two_stage.lagged import LAGGED, NO_FIT
-from gridnoise_gym.suites.two_stage.modelling import fit_tables, read_plan
+from gridnoise_gym.suites.two_stage.modelling import fit_tables, identified, read_plan, values_table
+from gridnoise_gym.suites.two_stage.models import WEIGHTS
 from gridnoise_gym.suites.two_stage.stays import CELLS, INDICES, measures, stays_by_person
+from gridnoise_gym.suites.two_stage.transitions import P_COMMON, checked_p_common
 from gridnoise_gym.suites.two_stage.trials import DERIVABLE, SCHEMA, read_trials
 
 
@@ -37,11 +39,11 @@ class TwoStageAnalysis:
         people: Each subject's stay probabilities, indices, group and covariates.
         summary: The means of those measures over people, by `group`, with 95% intervals.
         notes: How the data were read.
-        cautions: What may be wrong with the data or the fit.
+        cautions: Who was left out, and what limits the data or the fit have.
         p_common: The probability of the common transition that the models took.
         method: How the models were fitted.
         regression: The logistic regression of staying on the trial before.
-        effects: The indices, and the fitted `w`, regressed on the group and the covariates.
+        effects: The indices, and the fitted weights, regressed on the group and the covariates.
         model_fits: As `fits`, for each `model`, with `aic` and any `log_evidence`.
         comparison: For each of several models, its criteria over the whole group.
         group_priors: What a hierarchical fit found each parameter's distribution to be.
@@ -51,6 +53,8 @@ class TwoStageAnalysis:
         recovered: The `true` and the `fitted` value for each of those simulated people.
         parameter_effects: The terms of the prior's mean for each parameter of `effects_on`.
         parameter_intervals: With `effects_on`, each subject's parameters with 95% intervals.
+        trial_values: For each `model` and valid trial, the values, prediction errors and choice
+            probabilities under the subject's fitted parameters.
     """
 
     pooled: pd.DataFrame
@@ -75,6 +79,7 @@ class TwoStageAnalysis:
     recovered: pd.DataFrame | None = None
     parameter_effects: pd.DataFrame | None = None
     parameter_intervals: pd.DataFrame | None = None
+    trial_values: pd.DataFrame | None = None
 
 
 def analyze_two_stage(
@@ -82,7 +87,7 @@ def analyze_two_stage(
     columns: Mapping[str, str] | None = None,
     *,
     fit: bool = True,
-    p_common: float = 0.7,
+    p_common: float | None = None,
     coded_from: int | None = None,
     keep: Mapping[str, Any] | None = None,
     drop: Mapping[str, Any] | None = None,
@@ -102,6 +107,7 @@ def analyze_two_stage(
     draws: int | None = None,
     people: Any = None,
     header: Sequence[str] = (),
+    copies: str = "refuse",
 ) -> TwoStageAnalysis:
     """Stay probabilities over pairs of consecutive valid trials, and a model's fit to each person.
 
@@ -109,9 +115,10 @@ def analyze_two_stage(
         data: A data frame, a file or a folder, or a list of them.
         columns: For each role whose column has an unusual name, that name; "" for no column.
         fit: Whether to fit any model.
-        p_common: What the fitted model takes that probability to be.
-        coded_from: 0 or 1, if the data leave open where their choices count from. Any lower code
-            is then a missed trial.
+        p_common: The probability of the common transition, which the fitted models know. By
+            default it is 0.7, and data that contradict that are refused.
+        coded_from: The lowest code of a choice, if the data leave that open. Any lower code is
+            then a missed trial.
         keep: For some columns, the value or values of the rows to use.
         drop: For some columns, the value or values of the rows to leave out.
         codes: For some roles, what some of their values stand for; None for a missed trial.
@@ -120,8 +127,9 @@ def analyze_two_stage(
         regression: Whether to regress staying on the trial before. A group or a covariate does so.
         group: The column that puts people into groups.
         covariates: Columns with one number for each person.
-        models: "hybrid" (the default), "model_free" or "model_based", each perhaps with fixed or
-            tied parameters, as in "hybrid:alpha2=alpha1,eligibility=1". Several are compared.
+        models: "hybrid" (the default), "model_free", "model_based" or "separate_weights", each
+            perhaps with fixed or tied parameters, as in "hybrid:alpha2=alpha1,eligibility=1".
+            Several are compared.
         method: "ml" for maximum likelihood (the default), "map" for the maximum under `priors`
             (the default with those), or "hierarchical".
         priors: For some parameters, a prior such as "beta(2, 2)".
@@ -131,14 +139,17 @@ def analyze_two_stage(
         workers: The number of threads that fit; by default one for each core.
         effects_on: Parameters whose prior mean follows the group and the covariates. The fit is
             then hierarchical.
-        draws: How often that fit samples each person's parameters; by default 2048.
+        draws: How often that fit samples each person's parameters at the least; by default 2048.
+            It draws more until the effects are stable.
         people: A path or a data frame with a row for each subject, and the columns of the group or
             of covariates.
         header: The names of the columns of MATLAB matrices, and of files that have no header.
+        copies: What to do with rows that occur twice: "refuse", "drop" or "keep".
     """
-    p_common = checks.number("p_common", p_common, 0, 1)
+    if p_common is not None:
+        p_common = checks.number("p_common", p_common, 0, 1)
     if coded_from is not None:
-        checks.integer("coded_from", coded_from, 0, 1)
+        checks.integer("coded_from", coded_from, 0, 2**24)
     derive = [checks.choice("derive", role, DERIVABLE) for role in _texts("derive", derive)]
     covariates = _texts("covariates", covariates)
     if group is not None and not isinstance(group, str):
@@ -158,7 +169,8 @@ def analyze_two_stage(
         option = "--effects-on" if effects_on else "--people"
         raise GridnoiseError(f"{option} needs a --group or a --covariate.")
 
-    reader = Reader(SCHEMA, columns, keep, drop, codes, header)
+    named = [*filter(None, [group]), *covariates]
+    reader = Reader(SCHEMA, columns, keep, drop, codes, header, copies, named)
     reader.rows.update(used=0, missed=0)
     with reader.listing_columns():
         trials = read_trials(reader, data, p_common, coded_from, derive, people)
@@ -168,9 +180,10 @@ def analyze_two_stage(
         trials = with_traits(trials, people, group, covariates, reader)
         trials["person"] = pd.factorize(trials["subject"])[0]
     with reader.listing_columns():
-        traits = regressions.traits_of(trials, group, covariates, reader.cautions)
+        traits = traits_of(trials, group, covariates)
     subjects, (stays, pairs) = trials["subject"].unique(), stays_by_person(trials)
-    observed, design = pd.DataFrame(measures(stays, pairs)), regressions.design_of(traits)
+    observed = pd.DataFrame(measures(stays, pairs))
+    design = regressions.design_of(traits).set_axis(subjects)
     trials = _for_the_user(trials)
 
     tables: dict[str, Any] = {"fits": None}
@@ -183,13 +196,16 @@ def analyze_two_stage(
                 raise
             reader.note_for_all(str(error))
     if fit:
+        p_common = checked_p_common(trials, p_common, reader.cautions)
         choices = choices_of(trials, p_common)._replace(design=design)
-        tables |= fit_tables(plan, choices, subjects, observed, reader.cautions)
+        tables |= fit_tables(plan, choices, trials, observed, reader.cautions)
     if not traits.empty:
         outcomes = observed[list(INDICES)]
         # Values that were drawn towards their groups' means would overstate the evidence.
-        if fit and "w" in plan.models[0].free and not effects_on:
-            outcomes = outcomes.assign(w=tables["fits"]["w"])
+        if fit and not effects_on:
+            fitted = identified(tables["model_fits"][: len(subjects)])
+            weights = [name for name in WEIGHTS if name in plan.models[0].free]
+            outcomes = outcomes.join(fitted[weights])
         tables["effects"] = regressions.effects(outcomes, design)
     labels = traits.iloc[:, 0] if group else pd.Series("all", observed.index)
     return TwoStageAnalysis(
@@ -201,44 +217,65 @@ def analyze_two_stage(
         summary=_summary(observed, labels),
         notes=reader.account(),
         cautions=tuple(reader.cautions),
-        p_common=p_common,
+        p_common=P_COMMON if p_common is None else p_common,
         method=plan.method,
         **tables,
     )
 
 
-def two_stage_log_likelihood(
-    data: Any, learner: Hybrid | Mapping[str, Hybrid], *, p_common: float | None = None
-) -> pd.Series:
-    """Each subject's log-likelihood of both choices of all their valid trials.
+def two_stage_trial_values(
+    data: Any,
+    learner: SoftmaxLearner | Mapping[str, SoftmaxLearner],
+    *,
+    p_common: float | None = None,
+) -> pd.DataFrame:
+    """Return each valid trial's values, prediction errors and choice probabilities.
+
+    The columns are those of an analysis's `trial_values`, without `model`.
 
     Args:
         data: What `analyze_two_stage` returned, or data that it reads with no options.
-        learner: One `Hybrid` for all, or one for each subject by name.
+        learner: One `Hybrid` or `SeparateWeights` for all, or one for each subject by name.
         p_common: What the learner takes that probability to be; by default the analysis's.
     """
     if not isinstance(data, TwoStageAnalysis):
-        data = analyze_two_stage(data, fit=False, p_common=0.7 if p_common is None else p_common)
-    p_common = checks.number("p_common", data.p_common if p_common is None else p_common, 0, 1)
+        data = analyze_two_stage(data, fit=False, p_common=p_common)
+    if "choice1" not in data.trials:
+        raise GridnoiseError(NO_FIT)
     subjects, parameters = pd.Index(data.people["subject"]), []
     for subject in subjects:
         own = learner.get(subject) if isinstance(learner, Mapping) else learner
-        if not isinstance(own, Hybrid) or own.model != "true":
+        if not isinstance(own, SoftmaxLearner) or own.model != "true":
             raise GridnoiseError(
-                f"The learner of {subject!r} must be a Hybrid with the true model, "
-                f"not {checks.shown(own)}."
+                f"The learner of {subject!r} must be a Hybrid or a SeparateWeights with the true "
+                f"model, not {checks.shown(own)}."
             )
-        parameters.append(astuple(own)[:-1])
-    if "choice1" not in data.trials:
-        raise GridnoiseError(NO_FIT)
+        parameters.append(parameters_of(own))
     # The analysis's own table can be edited, and the kernel has no bounds checks.
     trials = data.trials
     if not trials[list(CODED)].isin([0, 1]).all(axis=None) or (
         list(trials["subject"][trials["subject"] != trials["subject"].shift()]) != list(subjects)
     ):
         raise GridnoiseError("The analysis's trials were changed. Pass them as data instead.")
-    values = log_likelihoods(choices_of(trials, p_common), np.array(parameters))
-    return pd.Series(values, subjects, name="log_likelihood")
+    if p_common is None:
+        is_unchecked = data.fits is None and data.p_common == P_COMMON
+        p_common = checked_p_common(trials, None, []) if is_unchecked else data.p_common
+    choices = choices_of(trials, checks.number("p_common", p_common, 0, 1))
+    return values_table(trials, choices, np.array(parameters))
+
+
+def two_stage_log_likelihood(
+    data: Any,
+    learner: SoftmaxLearner | Mapping[str, SoftmaxLearner],
+    *,
+    p_common: float | None = None,
+) -> pd.Series:
+    """Return each subject's log-likelihood of both choices of all their valid trials.
+
+    The arguments are those of `two_stage_trial_values`.
+    """
+    values = two_stage_trial_values(data, learner, p_common=p_common)
+    return values.groupby("subject", sort=False)["log_likelihood"].sum()
 
 
 def _texts(name: str, value: Any) -> list[str]:

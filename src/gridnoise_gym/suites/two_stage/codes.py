@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym.analysis.cells import plain
-from gridnoise_gym.analysis.reading import Reader, Table, recoding, refuse
+from gridnoise_gym.analysis.cells import number_of, plain
+from gridnoise_gym.analysis.reading import Reader, Table, quoted, recoding, refuse
 
 CODED = ("choice1", "state", "choice2")
 _WORDS = {
@@ -50,9 +50,10 @@ def decoded(
     if coded_from is None and _zero_marks_missed(frame[chose], numeric):
         reader.notes["Choices count from 1, and 0 marks a missed trial."] += 1
         coded_from = 1
-    for role in numeric if coded_from else ():
-        if role != "state" or frame.loc[chose, role].max() > 1:  # states may be 0 and 1 even so
-            chose &= frame[role] >= 1
+    for role in numeric:
+        # States may count from a lower number than choices do.
+        if coded_from and (role != "state" or frame.loc[chose, role].max() > coded_from):
+            chose &= frame[role] >= coded_from
     valid = chose & frame["reward"].notna()
     for role in numeric:
         if set(frame[role].dropna().unique()) == {-1, 1}:
@@ -63,9 +64,7 @@ def decoded(
         frame = _with_transitions(frame, valid, table.names["common"], reader)
 
     used, labels = frame[valid], [role for role in roles if role not in numeric]
-    labels += [
-        role for role in numeric if used[role].min() >= _FIRST_KEY_CODE and role not in labels
-    ]
+    labels += [role for role in numeric if _has_key_codes(used, role)]
     has_four = "choice2" not in labels and used["choice2"].nunique() > 2
     if "state" not in frame and not has_four and "common" not in frame:
         problem = (
@@ -95,6 +94,24 @@ def decoded(
     for role in (*CODED, "reward"):
         frame[role] = frame[role].where(valid, 0).astype(np.int8)
     return frame.assign(valid=valid, unordered=bool({"choice1", "state"} & set(labels)))
+
+
+def _has_key_codes(used: pd.DataFrame, role: str) -> bool:
+    """Tell whether a column's numbers are labels. Four in a row may be needed to show the state."""
+    low, high = used[role].min(), used[role].max()
+    is_four = role == "choice2" and high - low == 3 and used[role].nunique() == 4
+    return bool(low >= _FIRST_KEY_CODE) and not (is_four and not {"state", "common"} & set(used))
+
+
+def swapping(role: str, reader: Reader) -> str:
+    """Return the options that exchange common and rare, for the cells that the files have."""
+    options = []
+    for cell, text in reader.spellings[role].items():
+        number = number_of(text)
+        value = _WORDS["common"].get(plain(text), np.nan) if number is None else number
+        if not np.isnan(value):
+            options.append(f"--code {quoted(f'{role}:{cell}', int(value <= 0))}")
+    return " ".join(options)
 
 
 def known_words(frame: pd.DataFrame, role: str) -> pd.Series:
@@ -142,11 +159,9 @@ def _rewards(frame: pd.DataFrame, chose: pd.Series, reader: Reader) -> pd.Series
         reader.notes[f"A reward of {values[1]:g} counts as 1, and {values[0]:g} as 0."] += 1
         return (rewards > 0).astype(np.float32).where(rewards.notna())
     bad = chose & rewards.notna() & ~rewards.isin([0, 1])
-    for value in rewards[bad][:1]:
-        problem = (
-            f"It must be 0 or 1, or empty in a missed trial. {recoding('reward', f'{value:g}')}"
-        )
-        refuse(frame, bad, "reward", problem)
+    if bad.any():
+        advice = recoding("reward", rewards[bad].iloc[0])
+        refuse(frame, bad, "reward", f"It must be 0 or 1, or empty in a missed trial. {advice}")
     return rewards
 
 
@@ -165,8 +180,9 @@ def _with_transitions(
     if bad.any() and "common" not in reader.columns and not is_told and "state" in frame:
         reader.notes[f"{name!r} does not hold two kinds of transition, and was not used."] += 1
         return frame.drop(columns="common")
-    for value in frame["common"][bad][:1]:
-        refuse(frame, bad, "common", f"It must be 1 or 0. {recoding('common', f'{value:g}')}")
+    if bad.any():
+        advice = recoding("common", frame["common"][bad].iloc[0])
+        refuse(frame, bad, "common", f"It must be 1 or 0. {advice}")
     return frame
 
 
@@ -182,30 +198,38 @@ def _first_codes(
     for role, firsts in options.items():
         chosen = firsts if len(firsts) == 1 else [first for first in firsts if hint == {first}]
         if not chosen:
-            problem = "It could count from 0 or from 1. Give --coded-from."
+            problem = f"It could count from {firsts[0]} or from {firsts[1]}. Give --coded-from."
             if coded_from is not None:
-                problem = f"It could be either state. {recoding(role, f'{used[role].max():g}')}"
+                problem = f"It could be either of the two. {recoding(role, used[role].max())}"
             refuse(used, used[role].notna(), role, problem)
         result[role] = chosen[0] if chosen else 0
     return result
 
 
 def _possible_firsts(used: pd.DataFrame, role: str, size: int, coded_from: int | None) -> list[int]:
-    """The codes that a column could count from. Second stages are often numbered 2 and 3."""
+    """Return the codes that a column could count from.
+
+    The usual ones come before any other: 0 and 1, and 2 for second stages.
+    """
     counts = used[role].value_counts()
-    inside = {
-        first: counts[counts.index.isin(range(first, first + size))]
-        for first in range(3 if role == "state" else 2)
-    }
-    firsts = [first for first, own in inside.items() if len(own) == len(counts)]
-    if not firsts:
-        usual = max(inside.values(), key=lambda own: own.sum()).index
-        bad = ~used[role].isin(usual)
-        advice = recoding(role, f"{used[role][bad].iloc[0]:g}")
-        if 0 in counts and not coded_from:
-            advice = f"If 0 marks a missed trial, give --coded-from 1. Or else: {advice}"
-        refuse(used, bad, role, f"That makes more than {size} codes in a row. {advice}")
-    return firsts
+
+    def within(first: int) -> pd.Series:
+        return counts[counts.index.isin(range(first, first + size))]
+
+    given = [] if coded_from is None or role == "state" else [coded_from]
+    usual = list(range(3 if role == "state" else 2))
+    commonest = int(counts.index[0]) if len(counts) else 0
+    others = list(range(max(commonest - size + 1, 0), commonest + 1))
+    for candidates in (given, usual, others):
+        if firsts := [first for first in candidates if len(within(first)) == len(counts)]:
+            return firsts
+    likeliest = max([*usual, *others], key=lambda first: within(first).sum())
+    bad = ~used[role].isin(within(likeliest).index)
+    advice = recoding(role, used[role][bad].iloc[0])
+    if 0 in counts and not coded_from:
+        advice = f"If 0 marks a missed trial, give --coded-from 1. Or else: {advice}"
+    refuse(used, bad, role, f"That makes more than {size} codes in a row. {advice}")
+    return []
 
 
 def _ranks(used: pd.DataFrame, role: str, within: list[str], reader: Reader) -> pd.Series:
@@ -219,7 +243,7 @@ def _ranks(used: pd.DataFrame, role: str, within: list[str], reader: Reader) -> 
             problem = f"That makes more than two codes. {recoding(role, word)}"
             refuse(used, too_many & (used[role] == word), role, problem)
         ranks = ranks.groupby(groups).rank(method="dense") - 1
-    shown = ", ".join(f"{each:g}" if isinstance(each, float) else repr(each) for each in labels[:6])
+    shown = ", ".join(repr(each).removesuffix(".0") for each in labels[:6])
     reader.notes[f"The labels of {role} are numbered in sorted order: {shown}."] += 1
     return ranks
 

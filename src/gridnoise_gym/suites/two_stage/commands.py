@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.cli.analyze import Columns, Drop, Files, Header, Keep, app, filters, saved, show
+from gridnoise_gym.cli.analyze import (
+    Columns,
+    Copies,
+    Drop,
+    Files,
+    Header,
+    Keep,
+    app,
+    filters,
+    saved,
+    show,
+)
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import named_texts, print_table
 from gridnoise_gym.files import new_folder
@@ -30,8 +41,10 @@ def two_stage(
     column: Columns = None,
     out: Out = None,
     fit: Annotated[bool, typer.Option(help="Fit a model to each person.")] = True,
-    p_common: Annotated[float, typer.Option(help="The common transition's probability.")] = 0.7,
-    coded_from: Annotated[int | None, typer.Option(help="0 or 1: the first choice's code.")] = None,
+    p_common: Annotated[
+        float | None, typer.Option(help="The common transition's probability; 0.7 by default.")
+    ] = None,
+    coded_from: Annotated[int | None, typer.Option(help="The lowest code of a choice.")] = None,
     keep: Keep = None,
     drop: Drop = None,
     code: Annotated[Texts, typer.Option(help="What a value stands for, as ROLE:OLD=NEW.")] = None,
@@ -44,8 +57,8 @@ def two_stage(
     model: Annotated[
         Texts,
         typer.Option(
-            help="hybrid, model_free or model_based, or such as hybrid:alpha2=alpha1,eligibility=1."
-            " Several are compared."
+            help="hybrid, model_free, model_based or separate_weights, or such as "
+            "hybrid:alpha2=alpha1,eligibility=1. Several are compared."
         ),
     ] = None,
     method: Annotated[str | None, typer.Option(help="ml (default), map or hierarchical.")] = None,
@@ -60,11 +73,12 @@ def two_stage(
     effects_on: Annotated[
         Texts, typer.Option(help="A parameter, such as w, that the group and covariates may move.")
     ] = None,
-    draws: Annotated[int | None, typer.Option(help="For --effects-on; 2048 by default.")] = None,
+    draws: Annotated[int | None, typer.Option(help="The fewest for --effects-on.")] = None,
     people: Annotated[
         Path | None, typer.Option(help="A file with each person's group or covariates.")
     ] = None,
     header: Header = None,
+    copies: Copies = "refuse",
 ) -> None:
     """Stay probabilities, their regression, and the fits of model-free to model-based learners."""
     from gridnoise_gym.suites.two_stage import people_report
@@ -94,6 +108,7 @@ def two_stage(
         draws=draws,
         people=people,
         header=header or (),
+        copies=copies,
     )
     without = [] if write_trials else ["trials"]
     with saved(people_report.write_people(found, folder), found, without):
@@ -104,12 +119,14 @@ def two_stage(
 
 
 @app.command("two-stage-loca")
-def two_stage_loca(files: Files, column: Columns = None, out: Out = None) -> None:
+def two_stage_loca(
+    files: Files, column: Columns = None, out: Out = None, copies: Copies = "refuse"
+) -> None:
     """The reward, and the share of better first choices, at each visit of each phase."""
     from gridnoise_gym.suites.two_stage.report import write_visits
     from gridnoise_gym.suites.two_stage.visits import analyze_two_stage_loca, ends_of_phases
 
     folder = new_folder(out, "two-stage-loca-analysis")
-    found = analyze_two_stage_loca(files, named_texts("--column", column))
+    found = analyze_two_stage_loca(files, named_texts("--column", column), copies=copies)
     with saved(write_visits(found, folder), found):
         print_table(ends_of_phases(found.summary))

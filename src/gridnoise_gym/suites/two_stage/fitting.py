@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,13 @@ import scipy
 
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
-from gridnoise_gym.suites.two_stage.agents import TRIAL, Hybrid
+from gridnoise_gym.suites.two_stage.agents import (
+    TRIAL,
+    VALUES,
+    Hybrid,
+    SeparateWeights,
+    write_values,
+)
 from gridnoise_gym.suites.two_stage.mixed import Population, fit_mixed
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, RANGES, Model, normal_factors
 from gridnoise_gym.suites.two_stage.search import Found, Problem, evaluate, new_scratch, search
@@ -20,9 +25,10 @@ METHODS = ("ml", "map", "hierarchical")
 _STARTS, _STARTS_WITH_PRIOR = 48, 12
 _ROUNDS, _SETTLED = 500, 1e-3  # of expectation-maximisation, and the change that ends it
 _LOGIT_LIMIT = 15.0
+_TYPICAL = np.array([(vars(SeparateWeights()) | vars(Hybrid()))[name] for name in PARAMETERS])
 # The group's distribution before any data, on the logit scale. It counts as one more person.
-_MEAN = scipy.special.logit((astuple(Hybrid())[:-1] - RANGES[:, 0]) / np.ptp(RANGES, axis=1))
-_SD = np.array([1, 1, 1.5, 1.5, 1.5, 0.1, 1.5])
+_MEAN = scipy.special.logit((_TYPICAL - RANGES[:, 0]) / np.ptp(RANGES, axis=1))
+_SD = np.array([1, 1, 1.5, 1.5, 1.5, 0.1, 1.5, 1, 1, 0.25])
 
 Tick = Callable[[float], None]  # is told how many more people are done
 
@@ -62,14 +68,13 @@ class Fit(NamedTuple):
     """One model's fit.
 
     Attributes:
-        parameters: By `[person, parameter]`, all seven.
+        parameters: By `[person, parameter]`, all `PARAMETERS`. One that does nothing is NaN.
         log_likelihood: Each person's, at those parameters.
         log_evidence: In a hierarchical fit, each person's, integrated over the group's prior.
         group: In a hierarchical fit, that prior.
-        settled: Whether a hierarchical fit converged.
+        settled: Whether a hierarchical fit converged, and further draws would not change it.
         effects: With `effects_on`, the terms of the prior's mean for those parameters.
         intervals: With `effects_on`, by `[low or high, person, free parameter]`.
-        effective_draws: With `effects_on`, how well each person's posterior was sampled.
     """
 
     parameters: Array
@@ -79,7 +84,6 @@ class Fit(NamedTuple):
     settled: bool = True
     effects: pd.DataFrame | None = None
     intervals: Array | None = None
-    effective_draws: Array | None = None
 
 
 Fits = dict[tuple[str, str], Fit]  # by the name of the model, and the method
@@ -94,19 +98,22 @@ def choices_of(trials: pd.DataFrame, p_common: float) -> Choices:
     return Choices(records, np.flatnonzero(np.diff(person, prepend=-1, append=-1)), p_common)
 
 
+def _transitions(p_common: float) -> Array:
+    return np.array([[p_common, 1 - p_common], [1 - p_common, p_common]])
+
+
 def _problem(model: Model, p_common: float, prior: Array, logistic: bool = False) -> Problem:
-    transitions = np.array([[p_common, 1 - p_common], [1 - p_common, p_common]])
     # The logarithms of a prior are infinite at the ends.
     bounds = model.ranges + 1e-9 * (prior[:, :2] != 0) * [1, -1]
     if logistic:
         bounds = np.tile([-_LOGIT_LIMIT, _LOGIT_LIMIT], (len(model.free), 1))
     fixed = np.nan_to_num(model.fixed)
-    return Problem(transitions, model.source, fixed, RANGES, logistic, bounds, prior)
+    return Problem(_transitions(p_common), model.source, fixed, RANGES, logistic, bounds, prior)
 
 
 def _starts(model: Model, count: int) -> Array:
     """Daw's medians, and points spread so that they also reach tiny step sizes and the bounds."""
-    even = scipy.stats.qmc.Halton(len(PARAMETERS), rng=0).random(count - 1)
+    even = scipy.stats.qmc.Halton(7, rng=0).random(count - 1)
     points = np.column_stack(
         [
             0.5 * 60 ** even[:, :2],
@@ -117,7 +124,9 @@ def _starts(model: Model, count: int) -> Array:
         ]
     )
     points[:, 5] *= 2 / np.maximum(points[:, 0], 2)  # it is multiplied by beta1
-    points = np.vstack([astuple(Hybrid())[:-1], points])
+    beta1, perseveration, w = points[:, [0, 5, 6]].T
+    as_separate = np.column_stack([beta1 * w, beta1 * (1 - w), beta1 * perseveration])
+    points = np.vstack([_TYPICAL, np.hstack([points, as_separate])])
     return np.ascontiguousarray(points[:, [PARAMETERS.index(name) for name in model.free]])
 
 
@@ -141,12 +150,28 @@ def _search_all(
     return found
 
 
+def trial_values(choices: Choices, parameters: Array) -> pd.DataFrame:
+    """Return each trial's values, errors and probabilities under its person's row of parameters."""
+    values, odds = np.zeros((len(choices.records), len(VALUES))), np.zeros(2 * len(choices.records))
+    model, q = _transitions(choices.p_common), np.zeros((3, 2))
+    rows = np.nan_to_num(np.array(parameters, float, order="C")).reshape(-1, len(PARAMETERS))
+    for own, (start, end) in zip(rows, itertools.pairwise(choices.edges), strict=True):
+        trials = choices.records[start:end]
+        write_values(own, model, trials, q, values[start:end], odds[2 * start : 2 * end])
+    table, logs = pd.DataFrame(values, columns=VALUES), scipy.special.log_expit(odds).reshape(-1, 2)
+    # Without their parameters, the model-free values of the first stage are not known.
+    needed = parameters[:, [PARAMETERS.index(name) for name in ("alpha1", "eligibility")]]
+    is_unknown = np.isnan(needed).any(axis=1).repeat(choices.lengths)
+    table.loc[is_unknown, ["q_mf_0", "q_mf_1", "rpe1_mf"]] = np.nan
+    return table.assign(
+        p_choice1=np.exp(logs[:, 0]), p_choice2=np.exp(logs[:, 1]), log_likelihood=logs.sum(axis=1)
+    )
+
+
 def log_likelihoods(choices: Choices, parameters: Array) -> Array:
-    """Each person's log-likelihood under their row of all seven parameters."""
-    model = Model("hybrid", PARAMETERS, np.arange(len(PARAMETERS)), np.zeros(len(PARAMETERS)))
-    problem = _problem(model, choices.p_common, np.zeros((len(PARAMETERS), 4)))
-    nowhere = np.zeros((0, len(PARAMETERS)))  # with no start, the search only evaluates
-    return _search_all(problem, choices, parameters, nowhere, 1, lambda _: None).log_likelihood
+    """Return each person's log-likelihood under their row of all `PARAMETERS`."""
+    by_trial = trial_values(choices, parameters)["log_likelihood"].to_numpy()
+    return np.asarray(np.add.reduceat(by_trial, choices.edges[:-1]))
 
 
 def fit_models(choices: Choices, plan: Plan, methods: list[str], tick: Tick) -> Fits:
@@ -239,13 +264,12 @@ def _fit_with_effects(choices: Choices, plan: Plan, model: Model, tick: Tick) ->
     parameters = model.parameters(median)
     return Fit(
         parameters,
-        log_likelihoods(choices, np.nan_to_num(parameters)),
+        log_likelihoods(choices, parameters),
         posterior.log_evidence,
         _distributions(model, origin + unit * means.mean(0), unit * np.hypot(sd, means.std(0))),
         posterior.settled,
         effects if len(effects) else None,
         np.stack([low, high]),
-        posterior.effective_draws,
     )
 
 
@@ -280,7 +304,7 @@ def comparison(choices: Choices, models: list[Model], fits: Fits) -> pd.DataFram
         bics.append(scores["bic"])
         # The group has a mean and a variance for each parameter, and perhaps effects on some.
         evidence, count = np.nan, 2 * len(model.free)
-        if hierarchical is not None and hierarchical.log_evidence is not None:
+        if hierarchical and hierarchical.settled and hierarchical.log_evidence is not None:
             evidence = hierarchical.log_evidence.sum()
         if hierarchical is not None and hierarchical.effects is not None:
             count += int((hierarchical.effects["term"] != "intercept").sum())

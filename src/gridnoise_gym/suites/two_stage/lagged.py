@@ -38,9 +38,9 @@ def decoded_pairs(table: Table, reader: Reader) -> pd.DataFrame:
         values = frame.loc[is_whole, role]
         high = values[values > 0].mode().min()
         bad = is_whole & ~frame[role].isin([-high if (values < 0).any() else 0, high])
-        for value in frame[role][bad][:1]:
-            problem = f"It must be 1 and 0, or 1 and -1. {recoding(role, f'{value:g}')}"
-            refuse(frame, bad, role, problem)
+        if bad.any():
+            advice = recoding(role, frame[role][bad].iloc[0])
+            refuse(frame, bad, role, f"It must be 1 and 0, or 1 and -1. {advice}")
     reader.notes["The rows are already lagged: each is a pair of trials."] += 1
     codes = {role: (frame[role] > 0).astype(np.int8) for role in LAGGED}
     return frame.assign(**codes, valid=is_whole)

@@ -6,6 +6,8 @@ approximation, which the plain hierarchical fit uses, finds only about 70% of an
 All logits here are standardised by the broad prior, which is therefore a standard normal.
 """
 
+import functools
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +17,12 @@ import scipy
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
 
-_ROUNDS = (8, 8, 4, 1)  # the last round has so many times the draws of each
+MOST_DRAWS = 2**17  # for one person in one round
+_FIRST_ROUNDS = (8, 8, 4, 2)  # the least number of draws is so many times that of each
+_PROGRESS = 0.2  # the share of what is left of the progress bar that a round fills
+_WORTH = 1 / 16  # the least that a person's weighted draws must be worth, as a share of a round's
+_FROM_PRIOR = 1 / 8  # the share of draws that come from the prior, which bounds their weights
+_PRECISION = 0.05  # how far chance may move a coefficient, in its standard errors
 _TAILS = 5  # the degrees of freedom of the Student distribution that draws come from
 _INERTIA = 10  # how many effective draws the round before counts for, when that adapts
 _PRIORS = 32  # plausible priors, over which a person's interval is averaged
@@ -45,6 +52,59 @@ class Draws(NamedTuple):
         total = weights.sum(axis=1)
         evidence = most + np.log(total / logs.shape[1]) - np.log(sd * np.sqrt(2 * np.pi)).sum()
         return weights / total[:, None], z, evidence
+
+
+class Proposal:
+    """The distribution that one person's logits are drawn from. It adapts to their posterior."""
+
+    def __init__(self, centre: Array, spread: Array) -> None:
+        self.centre, self.spread = centre, spread
+        self.count = 0  # of draws that were last needed
+        self.effective = 0.0  # how many independent draws those were worth
+
+    def sample(
+        self,
+        log_likelihood: Callable[[Array], Array],
+        prior: tuple[Array, Array],
+        count: int,
+        least: float,
+        rng: np.random.Generator,
+    ) -> tuple[Array, Array]:
+        """Return `count` points and their log ratios, from draws that are worth `least`.
+
+        It doubles the draws until they are worth that much, and then picks among them by weight.
+        """
+        mean, sd = prior
+        self.count = max(self.count, count)
+        while True:
+            source = scipy.stats.multivariate_t(self.centre, self.spread, _TAILS)
+            points = source.rvs(self.count, rng).reshape(self.count, len(mean))
+            broad = int(self.count * _FROM_PRIOR)
+            points[:broad] = rng.normal(mean, sd, (broad, len(mean)))
+            log_prior = -0.5 * (((points - mean) / sd) ** 2 + np.log(2 * np.pi * sd**2)).sum(axis=1)
+            share = broad / self.count
+            density = np.logaddexp(
+                np.log(share) + log_prior, np.log1p(-share) + source.logpdf(points)
+            )
+            log_ratios = log_likelihood(points) - density
+            weights = scipy.special.softmax(log_ratios + log_prior)
+            self._adapt(points, weights)
+            if self.effective >= least or self.count >= MOST_DRAWS:
+                break
+            self.count = min(2 * self.count, MOST_DRAWS)
+        if self.count == count:
+            return points, log_ratios
+        evidence = scipy.special.logsumexp(log_ratios + log_prior) - np.log(self.count)
+        marks = (np.arange(count) + rng.random()) / count
+        picked = np.searchsorted(weights.cumsum(), marks).clip(max=self.count - 1)
+        return points[picked], evidence - log_prior[picked]
+
+    def _adapt(self, points: Array, weights: Array) -> None:
+        self.effective = 1 / (weights**2).sum()
+        trust = self.effective / (self.effective + _INERTIA)
+        spread = np.cov(points.T, aweights=weights, ddof=0)
+        self.centre = self.centre + trust * (weights @ points - self.centre)
+        self.spread = self.spread + trust * (spread - self.spread)
 
 
 class Population(NamedTuple):
@@ -87,7 +147,7 @@ class Posterior(NamedTuple):
         quantiles: Of each person's logits, by `[2.5% or 50% or 97.5%, person, parameter]`.
         log_evidence: Each person's likelihood, integrated over that prior.
         effective_draws: How many independent draws each person's weighted ones are worth.
-        settled: Whether the search for `theta` ended at a maximum.
+        settled: Whether `theta` is a maximum that other draws would hardly change.
     """
 
     theta: Array
@@ -110,46 +170,56 @@ def fit_mixed(
 ) -> Posterior:
     """Fit the prior, from a first guess of each person's posterior mean and covariance.
 
-    Each round adapts to the one before. The last has `draws` for each person, and gives the result.
+    Each round adapts to the one before. From `draws` for each person on, they double until the
+    result is stable.
     """
     size, free = centres.shape
-    theta, effective = np.zeros(population.is_free.sum() + free), np.zeros(size)
-    centres, spreads = centres.copy(), spreads.copy()
-    counts = [draws // share for share in _ROUNDS]
+    theta, errors = np.zeros(population.is_free.sum() + free), np.zeros(0)
+    proposals = [Proposal(*guess) for guess in zip(centres, spreads, strict=True)]
+    # The effects are the coefficients of those parameters that have more than an intercept.
+    parameter = np.nonzero(population.is_free)[0]
+    effects = np.flatnonzero(population.is_free.sum(axis=1)[parameter] > 1)
 
-    def draw(job: tuple[int, int]) -> Draws:
-        number, first = job
-        people, count = slice(first, first + _BLOCK), counts[number]
-        logits, log_ratios = [], []
+    def draw(job: tuple[int, int, int, Array]) -> Draws:
+        number, count, first, at = job
+        people, (means, sd), samples = slice(first, first + _BLOCK), population.prior(at), []
         for person in range(size)[people]:
             rng = np.random.default_rng([seed, number, person])
-            source = scipy.stats.multivariate_t(centres[person], spreads[person], _TAILS)
-            points = source.rvs(count, rng).reshape(count, free)
-            logits.append(points.T)
-            log_ratios.append(log_likelihood(person, points) - source.logpdf(points))
-        tick(len(logits) * count / sum(counts))
-        return Draws(people, np.array(logits, np.float32, order="C"), np.array(log_ratios))
+            own, prior = functools.partial(log_likelihood, person), (means[person], sd)
+            samples.append(proposals[person].sample(own, prior, count, count * _WORTH, rng))
+            tick(_PROGRESS * (1 - _PROGRESS) ** number)  # the number of rounds is not known ahead
+        logits = np.array([points.T for points, _ in samples], np.float32, order="C")
+        return Draws(people, logits, np.array([log_ratios for _, log_ratios in samples]))
 
-    for number in range(len(counts)):
-        jobs = [(number, first) for first in range(0, size, _BLOCK)]
+    counts = [draws // share for share in _FIRST_ROUNDS] + [draws]
+    for number in itertools.count():
+        count, before, errors_before = counts[min(number, len(counts) - 1)], theta, errors
+        jobs = [(number, count, first, theta) for first in range(0, size, _BLOCK)]
         blocks = map_on_threads(draw, jobs, workers, np.zeros(1, bool))
         theta = scipy.optimize.minimize(
             population.loss, theta, (blocks,), "L-BFGS-B", jac=True, options={"gtol": 0.01}
         ).x
-        for block in blocks:
-            weights = block.weigh(*population.prior(theta))[0]
-            for person, logits, own in zip(
-                range(size)[block.people], block.logits, weights, strict=True
-            ):
-                effective[person] = 1 / (own**2).sum()
-                trust = effective[person] / (effective[person] + _INERTIA)
-                centres[person] += trust * (logits @ own - centres[person])
-                spreads[person] += trust * (np.cov(logits, aweights=own, ddof=0) - spreads[person])
+        if count < draws // 2:
+            continue
+        covariance, is_maximum = _covariance(population, theta, blocks)
+        errors = np.sqrt(abs(covariance.diagonal()))[effects]
+        if count < draws:
+            continue
+        chance = _chance(population, theta, blocks, proposals, covariance)[effects]
+        is_precise = (chance < _PRECISION * errors).all()
+        # Draws that miss a part of a posterior look precise, so two rounds must also agree.
+        settled = (
+            is_maximum
+            and is_precise
+            and (abs(theta - before)[effects] < 3 * _PRECISION * errors).all()
+            and (abs(errors - errors_before) < _PRECISION * errors).all()
+            and min(each.effective for each in proposals) >= draws * _WORTH
+        )
+        if settled or (count == MOST_DRAWS and counts[-2] == count):
+            break
+        counts.append(min(2 * count, MOST_DRAWS))
+    tick(size * (1 - _PROGRESS) ** (number + 1))
 
-    curvature = scipy.optimize.approx_fprime(theta, lambda at: population.loss(at, blocks)[1], 1e-5)
-    covariance = np.linalg.inv((curvature + curvature.T) / 2)
-    slope = population.loss(theta, blocks)[1]
-    settled = np.linalg.eigvalsh(covariance).min() > 0 and slope @ covariance @ slope < 0.01
     plausible = np.random.default_rng(seed).multivariate_normal(
         theta, covariance, _PRIORS // 2, check_valid="ignore"
     )
@@ -159,9 +229,44 @@ def fit_mixed(
         covariance,
         np.concatenate([_quantiles(block, priors) for block in blocks], axis=1),
         np.concatenate([block.weigh(*population.prior(theta))[2] for block in blocks]),
-        effective,
+        np.array([each.effective for each in proposals]),
         bool(settled),
     )
+
+
+def _covariance(population: Population, theta: Array, blocks: list[Draws]) -> tuple[Array, bool]:
+    """Return the posterior covariance of `theta`, and whether `theta` is at a maximum."""
+    curvature = scipy.optimize.approx_fprime(theta, lambda at: population.loss(at, blocks)[1], 1e-5)
+    covariance = np.linalg.inv((curvature + curvature.T) / 2)
+    slope = population.loss(theta, blocks)[1]
+    return covariance, np.linalg.eigvalsh(
+        covariance
+    ).min() > 0 and slope @ covariance @ slope < 0.01
+
+
+def _chance(
+    population: Population,
+    theta: Array,
+    blocks: list[Draws],
+    proposals: list[Proposal],
+    covariance: Array,
+) -> Array:
+    """Return the standard deviation that `theta` would have over fits with other draws.
+
+    A person's share of the gradient is a weighted mean over their draws, and has that mean's error.
+    """
+    (means, sd), variance = population.prior(theta), np.zeros(len(theta))
+    parameter, term = np.nonzero(population.is_free)
+    for block in blocks:
+        weights, all_z, _ = block.weigh(means, sd)
+        people = range(len(means))[block.people]
+        for person, own, z in zip(people, weights, all_z, strict=True):
+            by_mean = (z / sd[:, None])[parameter] * population.design[person, term, None]
+            moves = covariance @ np.vstack([by_mean, z**2])
+            # Draws that were picked by weight are worth no more than those they were picked from.
+            worth = min(1 / (own**2).sum(), proposals[person].effective)
+            variance += (moves - (moves @ own)[:, None]) ** 2 @ own / worth
+    return np.asarray(np.sqrt(variance))
 
 
 def _quantiles(block: Draws, priors: list[tuple[Array, Array]]) -> Array:

@@ -9,15 +9,17 @@ import pandas as pd
 from gridnoise_gym import checks
 from gridnoise_gym.analysis.reading import some_names
 from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import count_workers
 from gridnoise_gym.progress import progress_bar
 from gridnoise_gym.suites.two_stage import fitting
+from gridnoise_gym.suites.two_stage.codes import CODED
 from gridnoise_gym.suites.two_stage.fitting import METHODS, Choices, Fit, Plan
+from gridnoise_gym.suites.two_stage.mixed import MOST_DRAWS
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model, read_model, read_priors
 from gridnoise_gym.suites.two_stage.simulated import predictive_check, recover
 
-_DRAWS, _MOST_DRAWS = 2048, 2**17  # for each person
-_FEW_DRAWS = 50  # effective ones
+_DRAWS = 2048  # for each person, at the least
 
 
 def read_plan(
@@ -53,7 +55,7 @@ def read_plan(
     recovery, seed = checks.integer("recovery", recovery, 0, 200), checks.integer("seed", seed, 0)
     if draws is not None and not effects_on:
         raise GridnoiseError("draws is for a fit with effects_on.")
-    draws = checks.integer("draws", _DRAWS if draws is None else draws, 512, _MOST_DRAWS)
+    draws = checks.integer("draws", _DRAWS if draws is None else draws, 512, MOST_DRAWS)
     workers = count_workers(workers)
     return Plan(
         models, method, factors, recovery, recovery_trials, seed, workers, effects_on, draws
@@ -61,9 +63,10 @@ def read_plan(
 
 
 def fit_tables(
-    plan: Plan, choices: Choices, subjects: Any, observed: pd.DataFrame, cautions: list[str]
+    plan: Plan, choices: Choices, trials: pd.DataFrame, observed: pd.DataFrame, cautions: list[str]
 ) -> dict[str, Any]:
     """The tables of `TwoStageAnalysis` that need a fit. It adds to `cautions`."""
+    subjects = trials["subject"].unique()
     models, size = plan.models, len(subjects)
     if plan.method == "hierarchical" and size < 2:
         raise GridnoiseError("A hierarchical fit needs a group. These data have one person.")
@@ -72,12 +75,28 @@ def fit_tables(
     with progress_bar("Fitting", size * len(models) * len(methods)) as tick:
         fits = fitting.fit_models(choices, plan, methods, tick)
     chosen = {model.name: fits[model.name, plan.method] for model in models}
-    people = {model.name: _people(choices, subjects, model, chosen[model.name]) for model in models}
-    released = ["subject", *PARAMETERS, "trials", "log_likelihood", "bic"]
-    tables = {"fits": people[models[0].name][released], "model_fits": _by_model(people)}
+    if unsettled := [name for name, fit in chosen.items() if not fit.settled]:
+        other = "leave out --effects-on" if plan.effects_on else "give --method map"
+        raise GridnoiseError(
+            f"The hierarchical fit of {unsettled[0]} did not settle: these data say too little "
+            f"about its parameters. Fix or tie some of them with --model, or {other}."
+        )
+    people = {
+        model.name: _people(choices, subjects, model, chosen[model.name], plan.method)
+        for model in models
+    }
+    first = people[models[0].name]
+    tables = {
+        "fits": first[["subject", *models[0].names, "trials", "log_likelihood", "bic"]],
+        "model_fits": _by_model(people),
+        "trial_values": _by_model(
+            {name: values_table(trials, choices, fit.parameters) for name, fit in chosen.items()}
+        ),
+    }
     if len(models) > 1:
         tables["comparison"] = fitting.comparison(choices, models, fits)
-    if groups := {name: fit.group for (name, _), fit in fits.items() if fit.group is not None}:
+    settled = [(name, fit) for (name, _), fit in fits.items() if fit.settled]
+    if groups := {name: fit.group for name, fit in settled if fit.group is not None}:
         tables["group_priors"] = _by_model(groups)
     if effects := {name: fit.effects for name, fit in chosen.items() if fit.effects is not None}:
         tables["parameter_effects"] = _by_model(effects)
@@ -86,23 +105,19 @@ def fit_tables(
             {model.name: _intervals(subjects, model, chosen[model.name]) for model in models}
         )
     cautions += [
-        f"The hierarchical fit of {name} did not converge."
+        f"The hierarchical fit of {name} did not settle, so it has no evidence to compare."
         for (name, _), fit in fits.items()
         if not fit.settled
     ]
-    cautions += [
-        f"Few draws describe the parameters of {some_names(subjects[is_few])} in {name}, so their "
-        f"intervals are rough. Give more, as with --draws {min(8 * plan.draws, _MOST_DRAWS)}."
-        for name, fit in chosen.items()
-        if fit.effective_draws is not None and (is_few := fit.effective_draws < _FEW_DRAWS).any()
-    ]
-    cautions += _doubts(models[0], tables["fits"]) if plan.method == "ml" else []
+    cautions += _doubts(models[0], first) if plan.method == "ml" else []
 
     with progress_bar("Simulating", size * len(models)) as tick:
         tables["predictive"] = _by_model(
             {
-                name: predictive_check(choices, fit.parameters, observed, plan.seed, tick)
-                for name, fit in chosen.items()
+                model.name: predictive_check(
+                    choices, model, fit.parameters, observed, plan.seed, tick
+                )
+                for model, fit in zip(models, chosen.values(), strict=True)
             }
         )
     if plan.recovery:
@@ -116,14 +131,32 @@ def _by_model(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables, names=["model"]).reset_index(level=0).reset_index(drop=True)
 
 
-def _people(choices: Choices, subjects: Any, model: Model, fit: Fit) -> pd.DataFrame:
-    return pd.DataFrame(
+def values_table(trials: pd.DataFrame, choices: Choices, parameters: Array) -> pd.DataFrame:
+    """Return what names each trial and what was chosen in it, beside the learner's values."""
+    keys = [name for name in ("subject", "session", "trial", *CODED, "reward") if name in trials]
+    values = fitting.trial_values(choices, parameters)
+    return pd.concat([trials[keys].reset_index(drop=True), values], axis=1)
+
+
+def _people(choices: Choices, subjects: Any, model: Model, fit: Fit, method: str) -> pd.DataFrame:
+    people = pd.DataFrame(
         {"subject": subjects}
-        | dict(zip(PARAMETERS, fit.parameters.T, strict=True))
+        | {name: fit.parameters[:, PARAMETERS.index(name)] for name in model.names}
         | {"trials": choices.lengths, "log_likelihood": fit.log_likelihood}
         | fitting.criteria(choices, model, fit.log_likelihood)
         | ({} if fit.log_evidence is None else {"log_evidence": fit.log_evidence})
     )
+    if method == "ml" and {"w", "beta1"} <= set(model.free):
+        # Model-free values that stay near 0 leave only the product of beta1 and w to be seen.
+        people["w_identified"] = people["alpha1"] * people["trials"] >= 1
+    return people
+
+
+def identified(model_fits: pd.DataFrame) -> pd.DataFrame:
+    """Return people's fits with NaN for each `w` that their choices do not determine."""
+    if "w_identified" not in model_fits:
+        return model_fits
+    return model_fits.assign(w=model_fits["w"].mask(model_fits["w_identified"].isin([False])))
 
 
 def _intervals(subjects: Any, model: Model, fit: Fit) -> pd.DataFrame:
@@ -142,11 +175,10 @@ def _doubts(model: Model, fits: pd.DataFrame) -> list[str]:
             f"{count:,} of {len(fits):,} maximum-likelihood fits have a parameter on a bound, "
             f"where the data say little about it. {cure}"
         )
-    # Model-free values that stay near 0 leave only the product of beta1 and w to be seen.
-    is_flat = fits["alpha1"] * fits["trials"] < 1
-    if {"w", "beta1"} <= set(model.free) and is_flat.any():
+    if "w_identified" in fits and not fits["w_identified"].all():
         doubts.append(
-            f"The fitted w means nothing for {some_names(fits['subject'][is_flat])}: their alpha1 "
-            f"is below 1 / trials, where w trades off against beta1. {cure}"
+            f"The choices of {some_names(fits['subject'][~fits['w_identified']])} do not determine "
+            "w: their alpha1 is below 1 / trials, where w trades off against beta1. Their w is in "
+            f"no summary and no effect. {cure}"
         )
     return doubts

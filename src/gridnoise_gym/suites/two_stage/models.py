@@ -1,4 +1,4 @@
-"""The models that can be fitted: the hybrid, with some parameters fixed or tied, and priors."""
+"""The models that can be fitted: two learners with some parameters fixed or tied, and priors."""
 
 import re
 from collections.abc import Mapping
@@ -10,26 +10,32 @@ import scipy
 from gridnoise_gym import checks
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.suites.two_stage.agents import HYBRID_RANGES
-
-PARAMETERS = tuple(HYBRID_RANGES)
-RANGES = np.array(list(HYBRID_RANGES.values()), float)
-MODELS: dict[str, dict[str, float]] = {
-    "model_free": {"w": 0},
-    "model_based": {"w": 1},
-    "hybrid": {},
-}
-PRIORS = (
-    dict.fromkeys(("beta1", "beta2"), "gamma(1.2, 5)")
-    | dict.fromkeys(("alpha1", "alpha2", "eligibility", "w"), "beta(1.1, 1.1)")
-    | {"perseveration": "normal(0, 1)"}
+from gridnoise_gym.suites.two_stage.agents import (
+    HYBRID_RANGES,
+    PARAMETER_RANGES,
+    SEPARATE_RANGES,
+    Hybrid,
+    SeparateWeights,
+    SoftmaxLearner,
 )
-_ONLY_MODEL_FREE = ("alpha1", "eligibility")  # these do nothing where w is 1
+
+PARAMETERS = tuple(PARAMETER_RANGES)
+RANGES = np.array(list(PARAMETER_RANGES.values()), float)
+SEPARATE = "separate_weights"
+MODELS = {"model_free": "w=0", "model_based": "w=1", "hybrid": "", SEPARATE: "alpha2=alpha1"}
+# The parameters that tell how model-based someone is. A report shows the first that a model has.
+WEIGHTS = ("w", "beta_mb", "beta_mf")
+PRIORS = (
+    dict.fromkeys(("beta1", "beta2", "beta_mb", "beta_mf"), "gamma(1.2, 5)")
+    | dict.fromkeys(("alpha1", "alpha2", "eligibility", "w"), "beta(1.1, 1.1)")
+    | {"perseveration": "normal(0, 1)", "stickiness": "normal(0, 10)"}
+)
+_ONLY_MODEL_FREE = ("alpha1", "eligibility")  # these do nothing where w is 1, or beta_mf is 0
 _PRIOR = re.compile(r"\s*(beta|gamma|normal)\s*\(([^,]+),([^,]+)\)\s*", re.IGNORECASE)
 
 
 class Model(NamedTuple):
-    """A hybrid with constraints.
+    """A `Hybrid` or a `SeparateWeights` with constraints.
 
     Attributes:
         free: The names of the free parameters.
@@ -43,6 +49,17 @@ class Model(NamedTuple):
     fixed: Array
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """The names of its learner's parameters, free or not."""
+        return tuple(SEPARATE_RANGES if self.name.startswith(SEPARATE) else HYBRID_RANGES)
+
+    def learner(self, parameters: Array) -> SoftmaxLearner:
+        """Make the learner that has this row of all `PARAMETERS`."""
+        values = dict(zip(PARAMETERS, np.nan_to_num(parameters), strict=True))
+        kind = SeparateWeights if self.name.startswith(SEPARATE) else Hybrid
+        return kind(**{name: values[name] for name in self.names})
+
+    @property
     def ranges(self) -> Array:
         """The lowest and the highest value of each free parameter."""
         return RANGES[[PARAMETERS.index(name) for name in self.free]].reshape(-1, 2)
@@ -52,7 +69,7 @@ class Model(NamedTuple):
         return np.asarray(self.ranges[:, 0] + np.ptp(self.ranges, 1) * scipy.special.expit(logits))
 
     def parameters(self, free: Array) -> Array:
-        """All seven parameters for each row of free ones."""
+        """Return all `PARAMETERS` for each row of free ones."""
         return np.where(self.source < 0, self.fixed, free[:, self.source])
 
 
@@ -62,25 +79,28 @@ def read_model(text: str) -> Model:
         raise GridnoiseError(f"A model is a text such as 'hybrid', not {checks.shown(text)}.")
     base, _, rest = "".join(text.split()).partition(":")
     base = checks.choice("model", base.replace("-", "_"), MODELS)
-    fixed, tied = dict(MODELS[base]), {}
-    for constraint in filter(None, rest.split(",")):
+    ranges = SEPARATE_RANGES if base == SEPARATE else HYBRID_RANGES
+    fixed: dict[str, float] = {}
+    tied: dict[str, str] = {}
+    for constraint in filter(None, [MODELS[base], *rest.split(",")]):
         name, _, value = constraint.partition("=")
-        checks.known_keys("parameter", [name], PARAMETERS)
+        checks.known_keys("parameter", [name], ranges)
         if name in fixed or name in tied:
             raise GridnoiseError(f"The model {text!r} sets {name} twice.")
-        if value in PARAMETERS:
+        if value in ranges:
             tied[name] = value
         else:
-            fixed[name] = checks.number(name, _number(value), *HYBRID_RANGES[name])
+            fixed[name] = checks.number(name, _number(value), *ranges[name])
     for name, leader in tied.items():
-        if leader in tied or HYBRID_RANGES[name] != HYBRID_RANGES[leader]:
+        if leader in tied or ranges[name] != ranges[leader]:
             raise GridnoiseError(
                 f"{name} cannot be tied to {leader}. That must be another parameter of the same "
                 "range, which is not tied itself."
             )
     leaders = {name: tied.get(name, name) for name in PARAMETERS}
-    idle = _ONLY_MODEL_FREE if fixed.get(leaders["w"]) == 1 else ()
-    acting = {leaders[name] for name in PARAMETERS if name not in idle}
+    only_plans = fixed.get(leaders["w"]) == 1 or fixed.get(leaders["beta_mf"]) == 0
+    idle = _ONLY_MODEL_FREE if only_plans else ()
+    acting = {leaders[name] for name in ranges if name not in idle}
     free = tuple(name for name in PARAMETERS if name in acting and name not in fixed)
     if not free:
         raise GridnoiseError(
@@ -121,7 +141,7 @@ def _factors(name: str, text: object) -> Array:
             f"The prior of {name} must be a text such as 'beta(2, 2)', 'gamma(SHAPE, SCALE)' or "
             f"'normal(MEAN, SD)', not {checks.shown(text)}."
         )
-    family, (low, high) = found[1].lower(), HYBRID_RANGES[name]
+    family, (low, high) = found[1].lower(), PARAMETER_RANGES[name]
     if (family != "normal" and low < 0) or (family == "beta" and high > 1):
         raise GridnoiseError(f"A {family} prior cannot cover {name}, from {low} to {high}.")
     # With a shape below 1 the density has no maximum.

@@ -13,7 +13,8 @@ from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.report.people import add_cautions, add_reading, add_table
 from gridnoise_gym.suites.two_stage.analysis import TwoStageAnalysis
-from gridnoise_gym.suites.two_stage.models import PARAMETERS
+from gridnoise_gym.suites.two_stage.modelling import identified
+from gridnoise_gym.suites.two_stage.models import PARAMETERS, WEIGHTS
 from gridnoise_gym.suites.two_stage.report import stay_panels
 from gridnoise_gym.suites.two_stage.stays import CELL_NAMES, CELLS
 
@@ -24,7 +25,13 @@ _METHODS = {
 }
 _MOST_PANELS, _MOST_DOTS = 60, 300  # people
 _CLEAR_MARGIN = 6  # in BIC: a Bayes factor of about 20
+_MOST_VERDICTS = 3  # groups and covariates that a headline speaks of
+_INTERACTION = "reward x transition"
 _BAR_CENTRES = [-0.2, 0.2, 0.8, 1.2]
+_TRIAL_VALUES = (
+    "trial_values.csv has each trial's values, prediction errors and choice probabilities under "
+    "each player's fitted parameters."
+)
 _EXPLANATIONS = {
     "summary": "The model-based index is the reward x transition interaction of a person's four "
     "stay probabilities, and the model-free index their main effect of reward. Intervals are 95%.",
@@ -65,6 +72,8 @@ def finding(found: TwoStageAnalysis) -> str:
         text = f"The model-based index of this one player is {index.iloc[0, 0]:z.2f}."
     else:
         text = "No one has had all four kinds of trial, so there is no model-based index."
+    if found.regression is not None:
+        text += f" {_verdict(found.regression)}"
     if found.parameter_effects is not None:
         text += f" {_effects(found.parameter_effects)}"
     model = _first_model(found)
@@ -81,10 +90,42 @@ def finding(found: TwoStageAnalysis) -> str:
     return text
 
 
+def _verdict(regression: pd.DataFrame) -> str:
+    """Say how the regression's model-based term varies with the traits, or else how large it is."""
+    rows = regression[regression["term"].str.startswith(_INTERACTION)].to_dict("records")
+    clauses = []
+    for row in rows[1 : 1 + _MOST_VERDICTS] or rows:
+        trait = row["term"].removeprefix(_INTERACTION).removeprefix(" x ")
+        words = ("is above 0", "is below 0", "is not clearly different from 0")
+        if trait:
+            words = (
+                f"rises with {trait}",
+                f"falls with {trait}",
+                f"shows no clear effect of {trait}",
+            )
+        verdict = words[0] if row["ci_low"] > 0 else words[1] if row["ci_high"] < 0 else words[2]
+        clauses.append(
+            f"{verdict} ({row['estimate']:z.3f}, 95% interval {row['ci_low']:z.3f} to "
+            f"{row['ci_high']:z.3f}, p = {row['p']:.2g})"
+        )
+    text = f"In the regression, the model-based term {_INTERACTION} {wording.listed(clauses)}."
+    if len(rows) > 1 + _MOST_VERDICTS:
+        text += f" These are the first {_MOST_VERDICTS} of {len(rows) - 1} effects on it."
+    return text
+
+
+def _main_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of the first `model` for the first of `WEIGHTS`, or its first `parameter`."""
+    own = table[table["model"] == table["model"].iloc[0]]
+    names = [name for name in WEIGHTS if name in set(own["parameter"])] or list(own["parameter"])
+    return own[own["parameter"] == names[0]]
+
+
 def _effects(table: pd.DataFrame) -> str:
-    """Return the first effect on `w`, or else the first of all. Its size does not choose it."""
+    """Describe the first effect on the model-based weight. Its size does not choose it."""
     rows = table[table["term"] != "intercept"]
-    row = rows.iloc[(rows["parameter"] == "w").argmax()]
+    weights = rows[rows["parameter"].isin(WEIGHTS)]
+    row = _main_rows(weights if len(weights) else rows).iloc[0]
     return (
         f"The effect of {row['term']} on the logit of {row['parameter']} is {row['estimate']:z.2f} "
         f"(95% interval {row['low']:z.2f} to {row['high']:z.2f})"
@@ -150,7 +191,11 @@ def _first_model(found: TwoStageAnalysis) -> str:
 
 def _with_p(table: pd.DataFrame | None) -> pd.DataFrame | None:
     """Rounding must not show a p-value as 0."""
-    return None if table is None else table.assign(p=table["p"].map("{:.2g}".format))
+    return (
+        None
+        if table is None
+        else table.assign(p=table["p"].map("{:.2g}".format, na_action="ignore"))
+    )
 
 
 def _in_full(table: pd.DataFrame | None) -> pd.DataFrame | None:
@@ -172,7 +217,8 @@ def _intervals(table: pd.DataFrame | None) -> pd.DataFrame | None:
 def _quartiles(fits: pd.DataFrame | None) -> pd.DataFrame | None:
     if fits is None:
         return None
-    values = fits.melt("model", list(PARAMETERS), "parameter").dropna()
+    names = [name for name in PARAMETERS if name in fits]
+    values = identified(fits).melt("model", names, "parameter").dropna()
     by_parameter = values.groupby(["parameter", "model"], sort=False)["value"]
     shares = {"value": 0.5, "ci_low": 0.25, "ci_high": 0.75}
     rows = pd.DataFrame(
@@ -215,13 +261,13 @@ def _predictive(table: pd.DataFrame) -> Figure:
 
 
 def _recovered(rows: pd.DataFrame) -> Figure:
-    methods = rows.groupby("method", sort=False)
+    name, methods = rows["parameter"].iloc[0], rows.groupby("method", sort=False)
     figure, all_axes = plots.panels(len(methods), 3, (3.1, 2.8), sharex=True)
     for axes, (method, own) in zip(all_axes, methods, strict=True):
         axes.axline((0, 0), slope=1, color=plots.GREY, linewidth=1)
         axes.scatter(own["true"].head(2000), own["fitted"].head(2000), 9, alpha=0.5, linewidths=0)
-        axes.set(title=f"fitted {_METHODS[method]}", xlabel="true w")
-    all_axes[0].set_ylabel("fitted w")
+        axes.set(title=f"fitted {_METHODS[method]}", xlabel=f"true {name}")
+    all_axes[0].set_ylabel(f"fitted {name}")
     return figure
 
 
@@ -241,15 +287,23 @@ def write_people(found: TwoStageAnalysis, folder: Path) -> Path:
                 caption = "Bars are the data. Dots are the model's means, with their 95% range."
                 page.figure("predictive", _predictive(table), caption)
             if name == "parameter_recovery" and found.recovered is not None:
-                rows = found.recovered[found.recovered["parameter"] == "w"]
-                for model in rows["model"][:1]:
-                    figure = _recovered(rows[rows["model"] == model])
-                    page.figure("recovery", figure, f"The recovery of w in {model}.")
+                _add_recovery(page, found.recovered)
             if name == "people":
                 _add_players(page, found, who, size)
             add_table(page, table, name)
+            if name == "fits":
+                page.paragraph(_TRIAL_VALUES)
         add_reading(page, found.notes, found.rows)
     return page.path
+
+
+def _add_recovery(page: Page, recovered: pd.DataFrame) -> None:
+    """Add a figure for each of `WEIGHTS`, from the first model in which it is free."""
+    names = [name for name in WEIGHTS if name in set(recovered["parameter"])]
+    for name in names:
+        rows = _main_rows(recovered[recovered["parameter"] == name])
+        file = "recovery" if name == names[0] else f"recovery-{name}"
+        page.figure(file, _recovered(rows), f"The recovery of {name} in {rows['model'].iloc[0]}.")
 
 
 def _add_players(page: Page, found: TwoStageAnalysis, who: str, size: int) -> None:

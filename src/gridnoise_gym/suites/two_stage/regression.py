@@ -1,15 +1,11 @@
 """Regressions whose unit is the person: of staying on the trial before, and on people's traits."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym.analysis.cells import meaning, plain
-from gridnoise_gym.analysis.reading import OTHER, other_columns, refuse, some_names
-from gridnoise_gym.analysis.traits import is_blank
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 
@@ -20,44 +16,8 @@ _TERMS = {
     "transition": (1, -1, 1, -1),
     "reward x transition": (1, -1, -1, 1),
 }
-
-
-def traits_of(
-    trials: pd.DataFrame, group: str | None, covariates: Sequence[str], cautions: list[str]
-) -> pd.DataFrame:
-    """Each person's group as text, and their covariates as numbers. It adds to `cautions`."""
-    traits = pd.DataFrame(index=range(trials["person"].iloc[-1] + 1))
-    for given in [*filter(None, [group]), *covariates]:
-        found = [key for key in other_columns(trials) if plain(key[len(OTHER) :]) == plain(given)]
-        found = [key for key in found if key == OTHER + given] or found
-        if len(found) != 1 or found[0].removeprefix(OTHER) in traits:
-            raise GridnoiseError(
-                f"The data need one column {given!r} that has no role, for one --group or "
-                "--covariate."
-            )
-        (key,) = found
-        name, column = key.removeprefix(OTHER), trials[key]
-        blanks = list(filter(is_blank, column.unique()))
-        column = column.mask(column.isin(blanks))
-        rows, by_person = trials.assign(**{key: column}), column.groupby(trials["person"])
-        value = by_person.transform("first")
-        refuse(rows, value.isna(), key, "Each person needs one. Or leave them out: --drop.")
-        problem = "It must be the same in all of a person's rows. Select rows with --keep."
-        refuse(rows, column.notna() & (column != value), key, problem)
-        values = by_person.first()
-        if given == group:
-            values = values.map(lambda each: f"{each:g}" if isinstance(each, float) else str(each))
-            levels = values.drop_duplicates()
-            if len(alike := levels[levels.map(meaning).duplicated(keep=False)]):
-                cautions.append(f"These count as different groups: {some_names(alike)}.")
-        else:
-            numbers = pd.to_numeric(value, errors="coerce")
-            refuse(rows, numbers.isna(), key, "It must be a number. For words, use --group.")
-            values = values.astype(float)
-        if values.nunique() < 2:
-            raise GridnoiseError(f"The data have the same {name!r} for everyone.")
-        traits[name] = values
-    return traits
+# An error that would be less than this share of its usual size is not reported.
+_LEAST_ERROR = 0.5
 
 
 def design_of(traits: pd.DataFrame) -> pd.DataFrame:
@@ -75,12 +35,27 @@ def design_of(traits: pd.DataFrame) -> pd.DataFrame:
     return design
 
 
-def _check(design: Array) -> None:
-    if len(design) <= design.shape[1] or np.linalg.matrix_rank(design) < design.shape[1]:
-        raise GridnoiseError(
+def _obstacle(design: pd.DataFrame) -> str:
+    """Return why these people, by whom `design` is indexed, cannot give errors; or else ""."""
+    size, terms = design.shape
+    if size <= terms or np.linalg.matrix_rank(design) < terms:
+        return (
             "A regression needs more people than it has groups and covariates, and at least two. "
             "None of the covariates may follow from the others."
         )
+    # Errors come from residuals, and a person with a leverage of 1 has none. `visible` is the
+    # share of each term's variance that the residuals show, against that in a balanced design.
+    influence = np.linalg.pinv(design)
+    leverage = (design.to_numpy() * influence.T).sum(axis=1)
+    visible = influence**2 @ (1 - leverage) / (influence**2).sum(axis=1) / (1 - terms / size)
+    if leverage.max() > 1 - 1e-9 or visible.min() < _LEAST_ERROR**2:
+        term = 1 + visible[1:].argmin()
+        return (
+            f"The effect of {design.columns[term]} rests on one person, "
+            f"{design.index[abs(influence[term]).argmax()]!r}, so its error cannot be estimated. "
+            "Leave out that covariate. If this person's value is only extreme, use its ranks."
+        )
+    return ""
 
 
 def _table(terms: list[str], estimate: Array, error: Array, freedom: float) -> pd.DataFrame:
@@ -104,8 +79,8 @@ def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.Data
     has_pairs = pairs.sum(axis=1) > 0
     stays, pairs, between = stays[has_pairs], pairs[has_pairs], design.to_numpy()[has_pairs]
     is_single = between.shape == (1, 1)
-    if not is_single:
-        _check(between)
+    if not is_single and (obstacle := _obstacle(design[has_pairs])):
+        raise GridnoiseError(obstacle)
     for column in between.T:
         for level in np.unique(column) if len(np.unique(column)) <= 2 else ():
             own = column == level
@@ -118,28 +93,40 @@ def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.Data
     used, person = pairs.ravel() > 0, np.arange(len(pairs)).repeat(4)
     counts = np.column_stack([stays.ravel(), (pairs - stays).ravel()])
     with warnings.catch_warnings(action="ignore"):  # about a perfect fit, which is no fault here
-        clusters = {"cov_type": "cluster", "cov_kwds": {"groups": person[used]}}
+        clusters = {
+            "cov_type": "cluster",
+            "cov_kwds": {"groups": person[used], "use_correction": False},
+        }
         fit = GLM(counts[used], rows[used], Binomial()).fit(**{} if is_single else clusters)
     terms = [
         " x ".join(part for part in (within, trait) if part != "intercept") or "intercept"
         for trait in design
         for within in _TERMS
     ]
-    freedom = pairs.sum() - len(terms) if is_single else len(between) - between.shape[1]
-    return _table(terms, fit.params, fit.bse, freedom)
+    if is_single:
+        return _table(terms, fit.params, fit.bse, pairs.sum() - len(terms))
+    # The usual correction for small samples counts pairs of trials. The fit saw only their sums.
+    people, total = len(between), pairs.sum()
+    correction = people / (people - 1) * (total - 1) / (total - len(terms))
+    return _table(terms, fit.params, fit.bse * np.sqrt(correction), people - between.shape[1])
 
 
 def effects(values: pd.DataFrame, design: pd.DataFrame) -> pd.DataFrame:
-    """Each column's linear regression on the traits, with errors that allow unequal variances."""
+    """Regress each column on the traits, with errors that allow unequal variances.
+
+    If too few people have a measure, its rows are empty.
+    """
     from statsmodels.regression.linear_model import OLS
 
     tables = []
     for name, column in values.items():
         known = column.notna().to_numpy()
         between = design.to_numpy()[known]
-        _check(between)
-        with warnings.catch_warnings(action="ignore"):
-            fit = OLS(column.to_numpy()[known], between).fit(cov_type="HC3")
-        table = _table(list(design), fit.params, fit.bse, int(fit.df_resid))
+        unknown = np.full(design.shape[1], np.nan)
+        table = _table(list(design), unknown, unknown, 1)
+        if not _obstacle(design[known]):
+            with warnings.catch_warnings(action="ignore"):
+                fit = OLS(column.to_numpy()[known], between).fit(cov_type="HC3")
+            table = _table(list(design), fit.params, fit.bse, int(fit.df_resid))
         tables.append(table.assign(measure=name, n=len(between))[["measure", *table, "n"]])
     return pd.concat(tables, ignore_index=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridnoise_gym.kernels.jit import Array, inline, kernel
-from gridnoise_gym.suites.two_stage.agents import HYBRID_RANGES, chosen_log_odds
+from gridnoise_gym.suites.two_stage.agents import PARAMETER_RANGES, chosen_log_odds
 
 _NUDGE = 1e-7  # the step of the finite differences
 _SCOUTING, _FINISHING = 25, 1000  # the most steps from each start, and from the best few
@@ -56,7 +56,7 @@ class Scratch(NamedTuple):
 def new_scratch(free: int, trials: int, starts: int) -> Scratch:
     """Memory for people of at most this many trials."""
     return Scratch(
-        parameters=np.zeros(len(HYBRID_RANGES)),
+        parameters=np.zeros(len(PARAMETER_RANGES)),
         q=np.zeros((3, 2)),
         odds=np.zeros(2 * trials),
         nudged=np.zeros((free, 2 * trials)),

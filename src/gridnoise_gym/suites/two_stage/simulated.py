@@ -1,5 +1,6 @@
 """Simulating fitted people: a predictive check, and the recovery of parameters and models."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import pandas as pd
 from gridnoise_gym.agents.seeding import agent_seeds
 from gridnoise_gym.analysis.statistics import share
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.suites.two_stage.agents import Hybrid, run_trials
+from gridnoise_gym.suites.two_stage.agents import run_trials
 from gridnoise_gym.suites.two_stage.fitting import Choices, Fit, Plan, Tick, comparison, fit_models
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model
 from gridnoise_gym.suites.two_stage.stays import count_stays, measures
@@ -19,7 +20,13 @@ CRITERIA = ("aic", "bic", "integrated_bic")
 
 
 def _runs(
-    parameters: Array, lengths: Array, p_common: float, runs: int, seed: int, batch: int
+    model: Model,
+    parameters: Array,
+    lengths: Array,
+    p_common: float,
+    runs: int,
+    seed: int,
+    batch: int,
 ) -> Iterator[Array]:
     """For each person, `TRIAL` records by `[run, trial]`. Each batch has seeds of its own."""
     envs = {
@@ -27,17 +34,17 @@ def _runs(
         for length in set(lengths.tolist())
     }
     for number, (own, length) in enumerate(zip(parameters, lengths, strict=True)):
-        learner = Hybrid(**dict(zip(PARAMETERS, np.nan_to_num(own), strict=True)))
+        learner = model.learner(own)
         first = (batch * len(lengths) + number) * max(runs, _GROUPS)
         yield run_trials(envs[length], learner, agent_seeds(seed, range(first, first + runs)))
 
 
 def predictive_check(
-    choices: Choices, parameters: Array, observed: pd.DataFrame, seed: int, tick: Tick
+    choices: Choices, model: Model, parameters: Array, observed: pd.DataFrame, seed: int, tick: Tick
 ) -> pd.DataFrame:
     """The mean over people of each observed measure, beside those of simulated groups."""
     totals, counts = np.zeros((2, observed.shape[1], _GROUPS))
-    runs = _runs(parameters, choices.lengths, choices.p_common, _GROUPS, seed, 0)
+    runs = _runs(model, parameters, choices.lengths, choices.p_common, _GROUPS, seed, 0)
     for trials, known in zip(runs, observed.notna().to_numpy(), strict=True):
         found = measures(*count_stays(trials["choice1"], trials["state"], trials["reward"]))
         values = np.where(known[:, None], [found[name] for name in observed], np.nan)
@@ -65,12 +72,15 @@ def recover(
         lengths = np.full(len(lengths), plan.recovery_trials)
     for batch, true_model in enumerate(models, 1):
         truth = truths[true_model.name].parameters
-        runs = list(_runs(truth, lengths, choices.p_common, plan.recovery, plan.seed, batch))
+        runs = list(
+            _runs(true_model, truth, lengths, choices.p_common, plan.recovery, plan.seed, batch)
+        )
         for group in range(plan.recovery):
             records = np.concatenate([own[group] for own in runs])
             simulated = choices._replace(records=records, edges=np.append(0, lengths.cumsum()))
             fits = fit_models(simulated, plan, methods, tick)
-            for method, name in ((m, name) for m in methods for name in true_model.free):
+            settled = [method for method in methods if fits[true_model.name, method].settled]
+            for method, name in itertools.product(settled, true_model.free):
                 k = PARAMETERS.index(name)
                 labels = {"model": true_model.name, "parameter": name, "method": method}
                 fitted = fits[true_model.name, method].parameters[:, k]

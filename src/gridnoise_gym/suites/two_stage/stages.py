@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym.analysis.cells import plain
+from gridnoise_gym.analysis.order import ROW, in_order
 from gridnoise_gym.analysis.reading import (
     LINE,
     PLACE,
     SKIPPED,
     Reader,
-    in_order,
     other_columns,
     refuse,
 )
@@ -37,7 +37,9 @@ def joined_stages(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
 
     staged, is_numbered = frame[frame["stage"] > 0], False
     if "trial" in frame:
-        in_order(staged.dropna(subset="trial"), [*series, "stage"], "trial")  # refuses repeats
+        numbered = staged.dropna(subset="trial")
+        copies = numbered.index.delete(in_order(numbered, [*series, "stage"], "trial", reader)[ROW])
+        frame, staged = frame.drop(copies), staged.drop(copies)
         is_numbered = staged.duplicated([*series, "trial"]).any()
     if is_numbered:  # by trial, and not by row
         refuse(staged, staged["trial"].isna(), "trial", "Every stage's row needs one.")

@@ -8,8 +8,9 @@ import scipy
 
 from gridnoise_gym.analysis.reading import OTHER, Reader, refuse
 from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.suites.two_stage.codes import is_clear_minority
+from gridnoise_gym.suites.two_stage.codes import is_clear_minority, swapping
 
+P_COMMON = 0.7  # unless the user gives another
 _STRONG = np.log(100)  # a likelihood ratio that chance gives less than once in 100 times
 _SIDES = (
     "The first choice may be a side of the screen or a key, while the symbols change sides. Name "
@@ -21,13 +22,17 @@ _OWN_COLUMNS = (f"{OTHER}jumped", f"{OTHER}better")
 
 
 def aligned_states(
-    trials: pd.DataFrame, p_common: float, derive: Collection[str], reader: Reader
+    trials: pd.DataFrame, given: float | None, derive: Collection[str], reader: Reader
 ) -> pd.Series:
-    """The valid trials' states, numbered for each person so that choice 0 commonly leads to 0."""
+    """The valid trials' states, numbered for each person so that choice 0 commonly leads to 0.
+
+    `given` is the probability of the common transition, if the user has given it.
+    """
+    p_common = P_COMMON if given is None else given
     person, matches = trials["person"], trials["choice1"] == trials["state"]
     common = trials["common"] if "common" in trials else pd.Series(np.nan, trials.index)
     if "common" in trials:
-        refuse_swapped(trials, "common", p_common)
+        refuse_swapped(trials, "common", given, reader)
 
     agrees = matches == (common == 1)
     sums = (
@@ -46,7 +51,7 @@ def aligned_states(
 
     is_open = ~is_told & ((sums["unordered"] > 0) | ("common" in derive))
     if p_common > 0.5:
-        _check_rate(trials, sums["matches"], size, p_common, reader)
+        _check_rate(trials, sums["matches"], size, given, reader)
         is_reversed = ~is_told & ~is_open & is_clear_minority(sums["matches"], size)
         problem = (
             "This person's first code mostly leads to the second state, so common and rare may be "
@@ -59,32 +64,45 @@ def aligned_states(
         reader.note_for_all("Each person's more frequent transitions are taken as the common ones.")
     states = trials["state"] ^ swapped.to_numpy(np.int8)[person]
 
-    count = int((states == trials["choice1"]).sum())
-    reader.note_for_all(f"{count / len(trials):.1%} of the transitions are common.")
-    rate = scipy.special.bdtr(count, len(trials), p_common)
-    rest = scipy.special.bdtrc(count - 1, len(trials), p_common)
-    if min(rate, rest) < 0.001 and abs(count / len(trials) - p_common) > 0.02:
-        reader.cautions.append(
-            f"{count / len(trials):.0%} of the transitions are common, but the models take it to "
-            f"be {p_common:.0%}. Give the task's own with --p-common."
-        )
+    share = (states == trials["choice1"]).mean()
+    reader.note_for_all(f"{share:.1%} of the transitions are common.")
     return states
 
 
-def refuse_swapped(trials: pd.DataFrame, role: str, p_common: float) -> None:
+def checked_p_common(trials: pd.DataFrame, given: float | None, cautions: list[str]) -> float:
+    """Return the probability that the models take. The data must not contradict the default."""
+    p_common = P_COMMON if given is None else given
+    count, size = int((trials["state"] == trials["choice1"]).sum()), len(trials)
+    tails = (
+        scipy.special.bdtr(count, size, p_common),
+        scipy.special.bdtrc(count - 1, size, p_common),
+    )
+    if min(tails) < 0.001 and abs(count / size - p_common) > 0.02:
+        finding = f"{count / size:.0%} of the transitions are common"
+        if given is None:
+            raise GridnoiseError(
+                f"{finding}, and not the {p_common:.0%} that the models take by default. Give the "
+                f"probability that the players knew, as in --p-common {count / size:.2f}."
+            )
+        cautions.append(f"{finding}. The models take it to be {given:.0%}, as --p-common says.")
+    return p_common
+
+
+def refuse_swapped(trials: pd.DataFrame, role: str, given: float | None, reader: Reader) -> None:
     """Refuse a column of transitions in which 1, which stands for common, is clearly the rarer."""
-    if p_common > 0.5 and is_clear_minority((trials[role] == 1).sum(), trials[role].count()):
-        problem = (
-            "So are most, so common and rare may be swapped. 1 must mark a common transition: "
-            f"give --code {role}:0=1 --code {role}:1=0."
+    common, size = (trials[role] == 1).sum(), trials[role].count()
+    if (given is None or given > 0.5) and is_clear_minority(common, size):
+        raise GridnoiseError(
+            f"The data mark only {common:,} of {size:,} transitions as common in {role}, so common "
+            f"and rare may be swapped. To exchange them, give {swapping(role, reader)}."
         )
-        refuse(trials, trials[role] == 0, role, problem)
 
 
 def _check_rate(
-    trials: pd.DataFrame, matches: pd.Series, size: pd.Series, p_common: float, reader: Reader
+    trials: pd.DataFrame, matches: pd.Series, size: pd.Series, given: float | None, reader: Reader
 ) -> None:
     """Refuse transitions that a fair coin explains much better than the task, either way round."""
+    p_common = P_COMMON if given is None else given
     p = min(p_common, 0.9)  # so that a few odd trials are not proof of a coin
     as_given, crossed = (
         count * np.log(p) + (size - count) * np.log(1 - p) for count in (matches, size - matches)
@@ -105,10 +123,10 @@ def _check_rate(
     )
     if any(name in trials for name in _OWN_COLUMNS):
         reader.cautions.append(finding)
-    elif evidence < _STRONG:
-        reader.cautions.append(f"{finding} {_SIDES}")
-    else:
+    elif evidence >= _STRONG:
         raise GridnoiseError(f"{finding} {_SIDES} If the task was so, give --p-common 0.5.")
+    elif given is None:
+        raise GridnoiseError(f"{finding} {_SIDES} If it is chance, give --p-common {p_common}.")
 
 
 def _mostly_crossed(

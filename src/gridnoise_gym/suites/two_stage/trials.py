@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym.analysis.cells import meaning, plain
+from gridnoise_gym.analysis.order import in_order
 from gridnoise_gym.analysis.reading import (
     OTHER,
     SKIPPED,
@@ -14,13 +15,19 @@ from gridnoise_gym.analysis.reading import (
     Reader,
     Schema,
     Table,
-    in_order,
     other_columns,
     quoted,
     refuse,
     some_names,
 )
-from gridnoise_gym.analysis.repeats import LONG_RUN, repeated_trials
+from gridnoise_gym.analysis.repeats import (
+    LONG_RUN,
+    copies_in,
+    doubled_rows,
+    single_rows,
+    stretches,
+    whole_people,
+)
 from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.suites.two_stage.codes import CODED, decoded
 from gridnoise_gym.suites.two_stage.lagged import LAGGED, decoded_pairs
@@ -28,6 +35,7 @@ from gridnoise_gym.suites.two_stage.stages import joined_stages
 from gridnoise_gym.suites.two_stage.transitions import aligned_states, refuse_swapped
 
 DERIVABLE = ("trial", "choice1", "state", "common")
+_PARTS_OF_A_RUN = ("block", "blocknumber", "run", "phase", "session")
 
 
 def _choice_names(number: int, word: str) -> tuple[str, ...]:
@@ -86,7 +94,7 @@ SCHEMA = Schema(
 def read_trials(
     reader: Reader,
     data: Any,
-    p_common: float,
+    p_common: float | None,
     coded_from: int | None,
     derive: Collection[str],
     people: Any,
@@ -112,7 +120,8 @@ def read_trials(
         trials["session_number"] = numbers if numbers.notna().all() else in_file
         series.append("session_number")
     advice = "For sessions or blocks of one person, give --column session=NAME."
-    trials = in_order(trials, series, "trial", advice)
+    trials = in_order(trials, series, "trial", reader, advice)
+    trials = _without_copies(trials, series, reader)
     reader.rows.update(used=int(trials["valid"].sum()), missed=int((~trials["valid"]).sum()))
     if not trials["valid"].any():
         raise GridnoiseError("The data have no valid trial.")
@@ -128,14 +137,33 @@ def read_trials(
             "consecutive trials whatever their numbers, give --derive trial."
         )
     if is_lagged:
-        refuse_swapped(trials, "previous_common", p_common)
+        refuse_swapped(trials, "previous_common", p_common, reader)
     else:
         trials["state"] = aligned_states(trials, p_common, derive, reader)
-    reader.cautions += repeated_trials(trials, list(LAGGED) if is_lagged else [*CODED, "reward"])
     reward = "previous_reward" if is_lagged else "reward"
     if len(trials) >= LONG_RUN and trials[reward].nunique() == 1:
-        reader.cautions.append(f"Every trial has the same reward. Check --column {reward}=NAME.")
+        raise GridnoiseError(
+            "The data have the same reward in every trial, so its effect cannot be measured. Name "
+            f"the column of rewards with --column {reward}=NAME."
+        )
     return trials
+
+
+def _without_copies(trials: pd.DataFrame, series: list[str], reader: Reader) -> pd.DataFrame:
+    """Leave out or refuse the trials that occur twice. Numbers that count rows close the gaps."""
+    valid, columns = trials["valid"], list(LAGGED) if "stay" in trials else [*CODED, "reward"]
+    searches = doubled_rows, whole_people, stretches, single_rows
+    copies = copies_in(trials[valid], columns, searches, reader)
+    if copies.empty:
+        return trials
+    # A missed trial is a copy too if the valid ones around it are.
+    keys = [trials[name] for name in series]
+    marks = pd.Series(trials.index.isin(copies), dtype=float).where(valid).groupby(keys)
+    before, after = marks.ffill(), marks.bfill()
+    is_copy = (before.fillna(after) == 1) & (after.fillna(before) == 1)
+    reader.rows["copies"] += int((is_copy & ~valid).sum())
+    trials["trial"] -= (is_copy & trials["counts_rows"]).groupby(keys).cumsum()
+    return trials[~is_copy].reset_index(drop=True)
 
 
 def _follows(trials: pd.DataFrame, person: Any, reader: Reader) -> pd.Series:
@@ -156,6 +184,7 @@ def _prepared(
         frame = _with_both_choices(frame, table.label, reader, derive)
     if "subject" not in table.names and "session" not in frame and "subject" not in reader.columns:
         _check_for_people(table.label, frame, reader)
+    frame["counts_rows"] = "trial" not in frame
     if "trial" not in frame:
         series = [frame[role] for role in ("subject", "session") if role in frame]
         skipped = frame[SKIPPED] if SKIPPED in frame else pd.Series(0, frame.index)
@@ -198,17 +227,14 @@ def _check_for_people(label: str, frame: pd.DataFrame, reader: Reader) -> None:
         is_flag = set(map(meaning, values)) <= {-1, 0, 1} and (sizes >= LONG_RUN).sum() < 2
         if np.median(sizes) >= LONG_RUN and (sizes > 1).sum() > 1 and not is_flag:
             name = key.removeprefix(OTHER)
-            doubt = (
+            if "trial" in frame and plain(name) in _PARTS_OF_A_RUN:
+                continue
+            raise GridnoiseError(
                 f"{label} may hold several people under one name: {name!r} divides it into "
                 f"{len(values)} parts. Give --column {quoted('subject', name)} if they are people, "
                 f"--column {quoted('session', name)} if they are sessions, or --column subject= if "
                 "it is one run of one person."
             )
-            if "trial" not in frame:
-                raise GridnoiseError(doubt)
-            if plain(name) not in ("block", "blocknumber", "run", "phase", "session"):
-                reader.cautions.append(doubt)
-            return
 
 
 def _is_next(steps: pd.Series, person: Any, trials: pd.DataFrame, reader: Reader) -> pd.Series:

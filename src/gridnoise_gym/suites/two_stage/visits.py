@@ -1,14 +1,14 @@
 """People in the two-stage task with a local change, visit by visit."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
+from gridnoise_gym.analysis.order import in_order
 from gridnoise_gym.analysis.players import ROLES, PlayersAnalysis, case_of, over_players, read_cases
-from gridnoise_gym.analysis.reading import Schema, in_order, refuse
-from gridnoise_gym.analysis.repeats import copied_people
+from gridnoise_gym.analysis.reading import Reader, Schema, refuse
+from gridnoise_gym.analysis.repeats import copies_in, whole_people
 
 _OWN_ROLES = ("trial", "phase", "choice1", "better", "reward")
 SCHEMA = Schema(
@@ -18,19 +18,23 @@ SCHEMA = Schema(
 )
 
 
-def analyze_two_stage_loca(data: Any, columns: Mapping[str, str] | None = None) -> PlayersAnalysis:
+def analyze_two_stage_loca(
+    data: Any, columns: Mapping[str, str] | None = None, *, copies: str = "refuse"
+) -> PlayersAnalysis:
     """The `reward`, and the share of better first choices, at each `visit` of each `phase`.
 
     Args:
         data: A data frame or a path, or a list of them, with a row for each trial. `better` is
             the first choice that truly leads to more. Choices are 0 or 1; none is empty or -1.
         columns: For each role whose column has an unusual name, that name.
+        copies: What to do with rows that occur twice: "refuse", "drop" or "keep".
     """
-    rows = Counter({"used": 0})
-    trials = read_cases(data, SCHEMA, columns, rows)
+    reader = Reader(SCHEMA, columns, copies=copies)
+    reader.rows["used"] = 0
+    trials = read_cases(data, reader)
     trials["game"] = trials["game"].fillna(1) if "game" in trials else 1
     run = [*case_of(trials), "subject", "game"]
-    trials = in_order(trials, run, "trial")
+    trials = in_order(trials, run, "trial", reader)
     refuse(trials, ~trials["phase"].isin([1, 2, 3]), "phase", "It must be 1, 2 or 3.")
     refuse(
         trials,
@@ -46,9 +50,9 @@ def analyze_two_stage_loca(data: Any, columns: Mapping[str, str] | None = None) 
         visit=trials.groupby([*run, "phase"]).cumcount() + 1,
         p_better=is_better.where((choices >= 0).all(axis=1)),
     )
-    rows["used"] = len(trials)
-    cautions, _ = copied_people(trials, ["choice1", "reward"], "trials")
-    return over_players(trials, ["phase", "visit"], ["p_better", "reward"], rows, cautions)
+    trials = trials.drop(copies_in(trials, ["choice1", "reward"], [whole_people], reader))
+    reader.rows["used"] = len(trials)
+    return over_players(trials, ["phase", "visit"], ["p_better", "reward"], reader)
 
 
 def first_and_last(summary: pd.DataFrame, *cases: str) -> pd.DataFrame:
