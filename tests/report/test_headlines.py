@@ -123,7 +123,7 @@ def check_ranking(text, ranked, own):
                 assert ranked[name][-1] >= low
     if own in ranked:
         higher = sum(value > ranked[own][0] for value, *_ in ranked.values())
-        assert f"place {higher + 1} of {len(ranked)})" in text
+        assert (f"place {higher + 1} of {len(ranked)})" in text) == (best > 0)
 
 
 @given(COUNTS, st.data())

@@ -88,6 +88,8 @@ def _ahead(learners: pd.DataFrame) -> str:
 def _place(name: str, learners: pd.DataFrame) -> str:
     """Say what one learner scores, and how many others score more or the same."""
     row = learners[learners["agent"] == name].iloc[0]
+    if learners["value"].max() <= 0:  # a place among those that learned nothing would mislead
+        return f"In this run, {name} scores {row['score']}."
     above, same = (learners["value"] > row["value"]).sum(), learners["value"] == row["value"]
     kind = "shared place" if same.sum() > 1 else "place"
     return f"In this run, {name} scores {row['score']} ({kind} {above + 1} of {len(learners)})."
