@@ -94,7 +94,7 @@ def test_a_study_from_consent_to_code_with_a_reload_and_a_killed_server(page, tm
                     symbols.append(page.get_attribute(f"#{side}", "data-symbol"))
                     press(page, f"Arrow{side.title()}")
             else:
-                for wrong, hint in (("1,000", "plain numbers"), ("33", "at most 32")):
+                for wrong, hint in (("1 000", "a plain number"), ("33", "at most 32")):
                     page.fill("#add", wrong)
                     page.click("#submit")
                     assert hint in page.inner_text("#flow-error")

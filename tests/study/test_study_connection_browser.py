@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+import pytest
 from helpers.study import (
     SHORT,
     WEST,
@@ -18,6 +19,10 @@ from helpers.study import (
 
 MISSED = "SELECT json_extract(details, '$.missed') FROM steps"
 TROUBLE = "SELECT event, step FROM events WHERE event IN ('slow', 'offline', 'online')"
+WATCH_PAYOUT = (
+    "new MutationObserver(() => { window.paid ||= payout.textContent })"
+    ".observe(payout, { childList: true })"
+)
 PAST_THE_DEADLINE = 601_000
 
 
@@ -47,10 +52,7 @@ def test_no_clock_runs_after_an_outage_or_a_pause_until_the_player_goes_on(page,
             page.clock.fast_forward(2000)
         page.wait_for_selector("#paused")
         assert page.text_content("#payout") == ""  # the reward waits for the player too
-        page.evaluate(
-            "new MutationObserver(() => { window.paid ||= payout.textContent })"
-            ".observe(payout, { childList: true })"
-        )
+        page.evaluate(WATCH_PAYOUT)
         go_on(page, "slow or lost")
         until(page, "1:2")
         assert page.evaluate("paid") in ("+1", "No points")
@@ -70,6 +72,50 @@ def test_no_clock_runs_after_an_outage_or_a_pause_until_the_player_goes_on(page,
     assert query(path, "SELECT max(response_ms) < 600000 FROM steps") == [(1,)]
     expected = [("offline", 0), ("online", 0), ("slow", 1), ("online", 1)]
     assert query(path, f"{TROUBLE} ORDER BY browser_at, rowid") == expected
+
+
+@pytest.mark.parametrize("trials", [2, 1], ids=["in mid-game", "at the last step"])
+def test_a_reload_in_an_outage_loses_no_event_and_no_outcome(page, path, trials):
+    study = study_of({"id": "TwoStageNoisy-v0", "trials": trials}, log_focus=True)
+    with served(path, study) as url:
+        start(page, url)
+        assert press(page, "ArrowLeft") == "1:1"
+        room = page.inner_text("#room-name")
+        # The server stores the step. Its answer is lost, and so is every event.
+        page.route("**/api/event", lambda route: route.abort())
+        page.route("**/api/step", lambda route: (route.fetch(), route.abort()), times=1)
+        page.evaluate("() => { window.setTimeout = () => 0; }")  # so the page tries nothing again
+        page.keyboard.press("ArrowRight")
+        page.wait_for_selector("#offline:has-text('is lost')")
+        page.goto("about:blank")
+        page.unroute("**/api/event")
+        ((reward,),) = query(path, "SELECT reward FROM steps WHERE step = 2")
+
+        page.goto(url)
+        page.wait_for_selector("#paused:has-text('Your last choice was stored')")
+        assert (page.inner_text("#room-name"), page.get_attribute("#right", "class")) == (
+            room,
+            "chosen",
+        )
+        page.evaluate(WATCH_PAYOUT)
+        page.click("#resume")
+        until(page, following := "1:2" if trials == 2 else "done")
+        assert page.evaluate("paid") == ("+1" if reward else "No points")
+        until_stored(page, path, "SELECT 1 FROM events WHERE event = 'offline' AND step = 1")
+        page.reload()  # an outcome that was seen is not shown again
+        until(page, following)
+
+
+def test_the_last_outcome_of_a_study_is_shown_though_its_answer_was_lost(page, path):
+    with served(path, study_of({"id": "TwoStageNoisy-v0", "trials": 1})) as url:
+        start(page, url)
+        press(page, "ArrowLeft")
+        page.route("**/api/step", lambda route: (route.fetch(), route.abort()), times=1)
+        page.keyboard.press("ArrowLeft")
+        page.evaluate(WATCH_PAYOUT)
+        page.click("#resume")
+        until(page, "done")
+        assert page.evaluate("paid") in ("+1", "No points")
 
 
 def test_the_tank_shows_that_it_waits_and_tells_of_each_entry_that_is_not_played(page, path):

@@ -184,6 +184,23 @@ def test_the_amounts_entered_are_exported_under_a_delay_and_any_max_flow(path):
     assert analyze_dsf(out / "dsf.csv").faults.empty
 
 
+def test_signed_scales_and_numbers_are_exported_as_numbers_and_free_text_as_text(path):
+    options = [-2, "\N{MINUS SIGN}1", 0, "+2", "-1+1"]
+    questions = [{"question": "a", "options": options}, {"question": "b", "type": "number"}]
+    form = {"name": "f", "when": "start", "questions": [*questions, {"question": "c"}]}
+    out = path.with_name("out")
+    with open_roster(path, study_of("DSFNoisy-v0", questionnaires=[form])) as roster:
+        for option, number in zip(options, (-3, -1e-7, 1.5, None, -0.25), strict=True):
+            Script(roster).ask("answer", "f", 1, {"q1": str(option), "q2": number, "q3": "+49"})
+    command("study", "export", "--db", path, "--out", out, "--scripted")
+    scale, numbers, texts = (
+        [r["answer"] for r in rows_of(out / "answers.csv")][k::3] for k in range(3)
+    )
+    assert scale == ["-2", "-1", "0", "2", "'-1+1"]
+    assert [float(each) for each in numbers if each] == [-3, -1e-7, 1.5, -0.25]
+    assert texts == ["'+49"] * 5
+
+
 def test_daws_study_marks_missed_trials_and_its_export_is_analysed(tmp_path):
     study, out, seen = design.load_study("two-stage"), tmp_path / "out", {}
     with open_roster(tmp_path / "s.db", study) as roster:

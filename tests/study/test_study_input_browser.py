@@ -7,9 +7,11 @@ from helpers.study import (
     WEST,
     agree,
     awaiting,
+    command,
     delayed,
     press,
     query,
+    rows_of,
     served,
     start,
     study_of,
@@ -85,7 +87,9 @@ def test_a_questionnaire_stores_what_was_typed_or_says_why_not(page, path):
         tab = page.context.new_page()
         tab.goto(url)
         for name, wrong, fault in (
-            ("q0", "1,000", "plain number"),
+            ("q0", "1,000", "Enter 1000 if you mean thousands, or 1 if not"),
+            ("q0", "21.000", "Enter 21000 if you mean thousands, or 21 if not"),
+            ("q0", "1.000.000", "plain number"),
             ("q0", "7 5", "plain number"),
             ("q0", "24,5", "24 or less"),
             ("q3", "x" * 1001, "1001 characters"),
@@ -101,6 +105,43 @@ def test_a_questionnaire_stores_what_was_typed_or_says_why_not(page, path):
         tab.click("#hand-in")
         tab.wait_for_selector("#notice:has-text('was not stored')")
     assert query(path, "SELECT answer FROM answers") == [("7.5",), (None,), ("-0.125",), (None,)]
+
+
+def test_the_tank_says_why_it_asks_again_and_takes_what_it_advises(page, path):
+    with served(path, study_of(TANK | {"inflow": [1] * 9})) as url:
+        start(page, url)
+        for step, typed in enumerate(("2,125", "2.125")):
+            page.keyboard.type(f"{typed}\n")
+            assert f"Enter 2125 if you mean thousands, or {typed}0" in page.inner_text(
+                "#flow-error"
+            )
+            page.keyboard.type("0\n")
+            until(page, f"1:{step + 1}")
+    assert query(path, FLOWS) == [(2.125,)] * 2
+
+
+def test_enter_goes_to_the_next_question_and_a_reload_keeps_the_answers(page, path):
+    questions = [
+        {"question": "Age?", "type": "number"},
+        {"question": "Mood?", "options": [-2, 0, "+2"]},
+        {"question": "More?"},
+        {"question": "Change?", "type": "number"},
+    ]
+    form = {"name": "first", "when": "start", "questions": questions}
+    with served(path, study_of(SHORT, questionnaires=[form])) as url:
+        agree(page, url)
+        page.focus("[name=q0]")
+        page.keyboard.type("31\n \n-1\nlines")  # the space ticks the first option
+        page.reload()
+        until(page, "first:1")
+        page.focus("[name=q3]")
+        page.keyboard.type("-0,5\n")
+        assert query(path, "SELECT * FROM answers") == []
+        assert press(page, "Enter") == "1:briefing"
+        assert page.evaluate("sessionStorage.length") == 0
+    command("study", "export", "--db", path, "--out", out := path.with_name("out"), "--scripted")
+    answers = [row["answer"] for row in rows_of(out / "answers.csv")]
+    assert answers == ["31", "-2", "'-1\nlines", "-0.5"]
 
 
 def test_a_board_in_turns_keeps_every_key_but_none_for_the_next_game(page, path):

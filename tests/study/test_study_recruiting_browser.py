@@ -32,7 +32,10 @@ class Echo(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/html" if framed else "text/plain")
         self.end_headers()
         if framed:
-            body = f'<h1>Task</h1><iframe src="{framed}" width=1100 height=600></iframe>'.encode()
+            height = 2500 if self.path.startswith("/tall") else 600
+            body = (
+                f'<h1>Task</h1><iframe src="{framed}" width=1100 height={height}></iframe>'.encode()
+            )
         self.wfile.write(f"{self.command} {self.path} ".encode() + body)
 
     do_POST = do_GET
@@ -231,6 +234,59 @@ def test_in_the_frame_of_mturk_keys_work_after_a_reload_and_one_assignment_is_pa
         frame.evaluate("localStorage.clear()")  # as for a tab, where storage is kept by top page
         tab.goto(link + "A2")
         tab.wait_for_selector('#failure:has-text("the task on MTurk\'s own page")')
+
+
+def test_a_double_click_posts_to_mturk_once(page, path, recruiter):
+    with served(path, study_of(SHORT, completion_code="C", turk_submit_to=[recruiter])) as url:
+        start(page, f"{url}?workerId=w&assignmentId=A1&turkSubmitTo={quote(recruiter)}")
+        press(page, "ArrowRight")
+        assert press(page, "Enter") == "done"
+        # The page stays, as it does while MTurk is slow to answer.
+        page.evaluate(
+            """() => {
+                window.posts = 0;
+                addEventListener("submit", (event) => { posts += 1; event.preventDefault(); });
+            }"""
+        )
+        page.dblclick("#turk-submit")
+        assert page.evaluate("posts") == 1
+
+
+def test_in_a_frame_taller_than_the_window_each_screen_opens_in_sight(page, path, recruiter):
+    from playwright.sync_api import expect
+
+    env = {"id": "TwoStageNoisy-v0", "deadline": 600, "instructions": "Long.\n\n" * 30}
+
+    def assert_in_sight(selector):
+        expect(frame.locator(selector)).to_be_in_viewport(ratio=1)
+
+    with served(path, study_of(env, consent="Long.\n\n" * 40)) as url:
+        page.goto(f"{recruiter}/tall/frame?{url}")
+        frame = page.frames[1]
+        frame.check("#agree")
+        assert page.evaluate("scrollY") > 500
+        frame.click("#begin")
+        assert_in_sight("#briefing-heading")
+        frame.click("#start")
+        until(frame, "1:0")
+        assert_in_sight("#room")
+        frame.click("#pause")
+        assert_in_sight("#resume")
+        page.evaluate("scrollTo(0, 900)")  # to read the rules again
+        page.keyboard.press("Escape")
+        assert_in_sight("#room")
+
+
+def test_declining_at_first_brings_no_promise_of_a_code(page, path, recruiter):
+    with served(path, study_with_endings(recruiter)) as url:
+        page.goto(url)
+        page.click("#decline")
+        page.click("#reconsider")
+        page.check("#agree")
+        page.click("#begin")
+        page.click("#stop")
+        assert "If not, you do not get that code" in page.inner_text("#stopping")
+        assert "You keep your code" not in page.inner_text("#stopping")
 
 
 def test_declining_tells_of_what_is_stored_and_offers_to_withdraw_it(page, path, recruiter):

@@ -52,7 +52,7 @@ def site():
 
 
 def test_no_route_gives_results_or_settings(site):
-    routes = {"/", "/page.js", "/page.css", "/api/study", "/api/state"}
+    routes = {"/", "/page.js", "/page.css", "/api/study", "/api/state", "/api/last"}
     assert {route.path for route in site.app.routes} == routes | {
         f"/api/{name}"
         for name in ("check", "join", "step", "miss", "next", "answers", "event", "withdraw")

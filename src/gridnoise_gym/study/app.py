@@ -90,6 +90,7 @@ def create_app(roster: Roster) -> Router:
         _api("answers", _Answers, own(lambda p, b: p.answer(**dict(b))), _MAX_FORM_BYTES),
         _api("withdraw", _Body, own(lambda p, _: p.withdraw())),
         _api("state", _Body, own(lambda p, _: p.state()), method="GET"),
+        _api("last", _Body, own(lambda p, _: p.last_step()), method="GET"),
         _api("check", _Link, lambda token, b: roster.check(token, **dict(b)), _MAX_LINK_BYTES),
         _api("join", _Link, lambda token, b: roster.join(token, **dict(b)), _MAX_LINK_BYTES),
         _api("study", _Body, lambda *_: welcome, method="GET"),

@@ -1,7 +1,9 @@
 """The tidy tables of a study, among them one for each analysis that its tasks have."""
 
 import json
+import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,9 +11,12 @@ import pandas as pd
 from gridnoise_gym import catalogue
 from gridnoise_gym.analysis.players import case_of
 from gridnoise_gym.levels import Level, by_level
+from gridnoise_gym.study import forms
 from gridnoise_gym.study.records import Records
 from gridnoise_gym.study.screens import Json
 from gridnoise_gym.training.worlds import make_env
+
+_SIGNED = re.compile(r"[-+\N{MINUS SIGN}][0-9]*\.?[0-9]+(e-[0-9]+)?")
 
 
 class Case(NamedTuple):
@@ -52,12 +57,29 @@ def export_tables(records: Records) -> dict[str, pd.DataFrame]:
     """Each table under the name of its file."""
     tables = {"participants": records.participants, "games": records.games, "steps": records.steps}
     if records.study["quiz"] or records.study["questionnaires"]:
-        tables["answers"] = records.answers
+        tables["answers"] = _with_numbers(records.answers, records.study)
     if records.study["log_focus"]:
         tables["events"] = records.events
     for suite in catalogue.modules("study"):
         tables |= suite.export(records)
     return tables
+
+
+def _with_numbers(answers: pd.DataFrame, study: Json) -> pd.DataFrame:
+    """Turn answers such as -2 into numbers, unless they are free text. Text would get a `'`."""
+    not_free_text = {
+        (form["name"], question["name"])
+        for form in forms.all_forms(study)
+        for question in form["questions"]
+        if question["type"] != "text"
+    }
+    cells = [
+        Decimal(answer.replace("\N{MINUS SIGN}", "-"))
+        if (form, question) in not_free_text and _SIGNED.fullmatch(str(answer))
+        else answer
+        for form, question, answer in answers[["form", "question", "answer"]].to_numpy()
+    ]
+    return answers.assign(answer=pd.Series(cells, answers.index, object))
 
 
 def one_subject_a_game(frame: pd.DataFrame) -> pd.DataFrame:

@@ -81,6 +81,11 @@ def forms_at(study: Json, *times: str) -> list[Json]:
     return [form for when in times for form in forms if form["when"] == when]
 
 
+def all_forms(study: Json) -> list[Json]:
+    """Return the quiz and the questionnaires of a study."""
+    return forms_at(study, START, AFTER_PRACTICE, END)
+
+
 def checked_answers(form: Json, given: Json) -> Json:
     """The answer to each question, as text. One that was skipped is None."""
     checks.known_keys("question", given, [question["name"] for question in form["questions"]])

@@ -18,6 +18,14 @@ class PlayedStep(NamedTuple):
     details: Json
 
 
+class Choice(NamedTuple):
+    """An action that the player chose, with the game and its score before it."""
+
+    action: float
+    before: Moment
+    score: float
+
+
 class Game:
     """An env with its screen. `start` begins a game, and the same actions give the same game.
 
@@ -40,6 +48,7 @@ class Game:
         self.now = Moment(seed, 0, self._live_state.copy(), observation)
         self.score = self.reward = 0.0
         self.outcome: str | None = None
+        self.last_choice: Choice | None = None  # None after a missed step too
 
     def legal_actions(self) -> list[bool] | None:
         """The env's mask, if it has one."""
@@ -49,6 +58,7 @@ class Game:
     def step(self, action: float, missed: bool = False) -> PlayedStep:
         """Take an action of the env. One that stands in for a missed choice earns nothing."""
         before, mask = self.now, self._info.get("action_mask")
+        self.last_choice = None if missed else Choice(action, before, self.score)
         observation, reward, terminated, truncated, self._info = self._env.step(action)
         self.now = Moment(before.seed, before.steps + 1, self._live_state.copy(), observation)
         self.reward = 0.0 if missed else float(reward)

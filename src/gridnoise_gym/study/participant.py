@@ -50,6 +50,12 @@ class Participant:
         due = self._form_due()
         return self._describe_form(due) if due else self._describe_ending()
 
+    def last_step(self) -> Json:
+        """Describe the last game's latest step, for a page that may not have shown its outcome."""
+        if self._status == WITHDRAWN or not self._sitting:
+            return {}
+        return self._sitting.last_step()
+
     def step(self, game: int, step: int, answer: float, response_ms: float | None) -> Json:
         """Act in the game that has had `step` steps."""
         if not (sitting := self._awaiting(game, step)):
@@ -113,9 +119,12 @@ class Participant:
         return self.state()
 
     def log(self, event: str, browser_at: float, game: int | None, step: int | None) -> Json:
-        """Note a pause, or a change of focus or connection, if the study logs those and is on."""
+        """Note a pause, or a change of focus or connection, if the study logs those.
+
+        After an outage, an event can arrive later than the step that ended the study.
+        """
         store, subject = self._store, self._subject
-        if store.study["log_focus"] and self._status == PLAYING:
+        if store.study["log_focus"] and self._status != WITHDRAWN:
             store.rows(
                 "INSERT OR IGNORE INTO events SELECT ?, ?, ?, ?, ?, ? "
                 "WHERE (SELECT count(*) FROM events WHERE subject = ?) < ?",
@@ -146,7 +155,7 @@ class Participant:
         query = "SELECT * FROM answers WHERE subject = ? AND form = ?"
         rows = self._store.rows(query, self._subject, name)
         stored = {row["question"]: row["answer"] for row in rows if row["attempt"] == attempt}
-        for form in forms.forms_at(self._store.study, forms.START, forms.AFTER_PRACTICE, forms.END):
+        for form in forms.all_forms(self._store.study):
             if form["name"] == name:
                 with contextlib.suppress(GridnoiseError):
                     return forms.checked_answers(form, answers) == stored

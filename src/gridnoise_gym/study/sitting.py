@@ -109,6 +109,22 @@ class Sitting:
             "view": view,
         }
 
+    def last_step(self) -> Json:
+        """Return the last `action`, with the states `before` and `after` it, if it was chosen."""
+        if (choice := self.game.last_choice) is None:
+            return {}
+        after, screen = self.state(), self.game.screen
+        before = after | {
+            "step": choice.before.steps,
+            "score": choice.score,
+            "reward": 0,
+            "over": False,
+            "result": None,
+            "starts_trial": screen.starts_trial(choice.before),
+            "view": screen.show(choice.before),
+        }
+        return {"action": choice.action, "before": before, "after": after}
+
     def _take_stock(self) -> None:
         """Work out the part of the state that changes only when a game begins or ends."""
         store, entry, part = self._store, self._entry, self._part

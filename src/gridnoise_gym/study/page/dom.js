@@ -17,12 +17,19 @@ const openedDialog = () => document.querySelector("dialog[open]");
 const isCompact = () => matchMedia("(max-width: 52rem), (max-height: 30rem)").matches;
 const mayTap = () => isCompact() || matchMedia("(pointer: coarse)").matches;
 
-/** The number that someone typed, with a decimal point or comma. It is NaN if that is not plain. */
+/** The `value` of a number typed with a decimal point or comma, or else the `fault` in words. */
 function typedNumber(typed) {
   const text = typed.normalize("NFKC").trim().replace(/^[−–]/, "-");
-  const isPlain = /^[-+]?(\d+[.,]?\d*|[.,]\d+)$/.test(text);
-  // "1,000" is 1 to some and 1000 to others.
-  return isPlain && !/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text) ? Number(text.replace(",", ".")) : NaN;
+  const value = Number(text.replace(",", "."));
+  if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)$/.test(text) || !Number.isFinite(value)) {
+    return { fault: "Enter a plain number, such as 7.5 or 1000, with no mark for thousands." };
+  }
+  // "25.000" and "25,000" are each 25 in some countries, and 25000 in others.
+  if (/^[-+]?[1-9]\d{0,2}[.,]\d{3}$/.test(text)) {
+    const [thousands, decimals] = [text.replace(/[.,]/, ""), text.endsWith("0") ? value : `${text}0`];
+    return { fault: `“${text}” can be read in two ways. Enter ${thousands} if you mean thousands, or ${decimals} if not.` };
+  }
+  return { value };
 }
 
 /** Only for the HTML that the server makes of a study's texts. All else enters as textContent. */
@@ -35,12 +42,18 @@ function showOnly(ids, shown) {
   for (const id of ids) $(id).hidden = id !== shown;
 }
 
+const isFramed = window !== top;
+document.body.classList.toggle("framed", isFramed);
+
 history.scrollRestoration = "manual";
+/** Also scrolls the page around a frame, which may be taller than the window. */
+const scrollToTop = () => document.body.scrollIntoView();
+
 function showSection(id) {
   if (!$(id).hidden) return;
   showOnly(["welcome", "briefing", "play", "form", "done", "failure"], id);
   $("pause").hidden = id !== "play";
-  scrollTo(0, 0);
+  scrollToTop();
 }
 
 /** Tells programs that drive the page what it waits for. */

@@ -13,6 +13,10 @@ function offerTurkSubmit(study, code) {
   return true;
 }
 
+// A double click must post the form once. The browser's Back button can bring the page back as it was.
+$("turk").onsubmit = () => { $("turk-submit").disabled = true; };
+addEventListener("pageshow", () => { $("turk-submit").disabled = false; });
+
 /** Nobody is taken away from a dialog: the time starts again when they close it. */
 function leaveAfter(seconds, address) {
   redirectTimer = setTimeout(async () => {
@@ -33,7 +37,7 @@ function showEnding(study, { status, completion_code: code, ending }) {
   focusLog.isOn = false;
   const mayWithdraw = !$("stop").hidden && status !== "withdrawn";
   $("stop").hidden = !mayWithdraw;
-  say("stop-code", "You keep your code.");
+  if (mayWithdraw) say("stop-code", "You keep your code."); // someone who declines may yet take part
   sayHtml("ending", ending.text);
   say("verdicts", (ending.practice ?? []).map((each) => verdict(each, each.games)).join("\n"));
   say("data", sentences([ending.data, mayWithdraw && "To take your data out, choose Withdraw at the top of this page."]));

@@ -6,7 +6,7 @@ function fieldsOf({ type, options, min, required, question: ariaLabel }, name) {
   if (type === "choice") return options.map((value) => tick({ type: "radio", name, value, required }, value));
   // A field of type "number" drops a decimal comma, and a phone's decimal keys have no minus sign.
   const inputMode = min < 0 ? "text" : "decimal";
-  if (type === "number") return [make("input", { name, inputMode, autocomplete: "off", required, ariaLabel })];
+  if (type === "number") return [make("input", { name, inputMode, enterKeyHint: "next", autocomplete: "off", required, ariaLabel })];
   return [make("textarea", { name, required, ariaLabel })]; // maxLength would cut pasted text short
 }
 
@@ -16,9 +16,8 @@ function readAnswer({ type, min, max }, text, maxText) {
   const { length } = [...text];
   if (length > maxText && type !== "choice") return [text, `This has ${length} characters, and ${maxText} is the most.`];
   if (type !== "number") return [text];
-  const value = typedNumber(text);
-  if (Number.isNaN(value)) return [value, "Enter a plain number, such as 7.5 or 1000, with no mark for thousands."];
-  return [value, (value < min && `Enter ${min} or more.`) || (value > max && `Enter ${max} or less.`)];
+  const { value, fault } = typedNumber(text);
+  return [value, fault || (value < min && `Enter ${min} or more.`) || (value > max && `Enter ${max} or less.`)];
 }
 
 /** The answers by name, or else null, with each fault shown at its question. */
@@ -54,12 +53,22 @@ function drawForm(state) {
     make("p", { className: "error fault", role: "alert" }),
   )));
   showSection("form");
-  scrollTo(0, 0);
+  scrollToTop();
+}
+
+/** Keeps what is typed for a reload, until the tab is closed. Returns a function that forgets it. */
+function keepDraft({ form, attempt }) {
+  const key = `gridnoise-draft:${token}:${attempt}:${form}`;
+  const { elements } = $("answers");
+  for (const [name, value] of JSON.parse(sessionStorage.getItem(key)) ?? []) elements[name].value = value;
+  $("answers").oninput = () => sessionStorage.setItem(key, JSON.stringify([...new FormData($("answers"))]));
+  return () => sessionStorage.removeItem(key);
 }
 
 async function fillIn(state) {
   focusLog.at = {};
   drawForm(state);
+  const forgetDraft = keepDraft(state);
   await sleep(SETTLE_MS); // a form of optional questions could be handed in by a double click
   for (;;) {
     $("hand-in").disabled = false;
@@ -70,7 +79,9 @@ async function fillIn(state) {
     $("hand-in").disabled = $("questions").disabled = true; // a later change would not be stored
     nowAwaiting(null);
     try {
-      return await handIn("answers", { form: state.form, attempt: state.attempt, answers });
+      const after = await handIn("answers", { form: state.form, attempt: state.attempt, answers });
+      forgetDraft();
+      return after;
     } catch (error) {
       if (error.status !== 422) throw error;
       say("form-error", error.message);
@@ -81,3 +92,10 @@ async function fillIn(state) {
 
 $("hand-in").disabled = true;
 $("answers").addEventListener("submit", (event) => event.preventDefault());
+// Enter in a field goes to the next question. A browser would hand in the whole form.
+$("questions").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.isComposing || !event.target.matches("input")) return;
+  event.preventDefault();
+  const next = event.target.closest("fieldset").nextElementSibling;
+  (next?.querySelector(":checked") ?? next?.querySelector("input, textarea") ?? $("hand-in")).focus();
+});

@@ -19,7 +19,9 @@ async function main() {
     ? "The connection is lost. Your game is saved, and goes on when it is back."
     : "The connection is lost. Free play stores nothing, so it ends with the server.";
   focusLog.isOn = study.log_focus;
+  focusLog.sendKept();
   focusLog.add("load");
+  await showUnseenOutcome();
 
   while (state.screen !== "done") state = await (state.screen === "form" ? fillIn(state) : playOn(state));
   await call("check", link); // another tab may have moved the code to another assignment

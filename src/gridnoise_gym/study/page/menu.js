@@ -5,7 +5,9 @@ async function openDialog(id) {
   input.clear();
   focusLog.add("pause");
   $(id).showModal();
+  if (isFramed) scrollToTop(); // there the dialog is at the top, and so is the game after it
   await once($(id), "close");
+  if (isFramed) scrollToTop();
   focusLog.add("resume");
   // Enter and Space belong to the game again, and not to the button that opened the dialog.
   if (document.activeElement.closest("nav")) document.activeElement.blur();

@@ -51,6 +51,34 @@ async function showFeedback(screen, before, after, press) {
     if (input.interrupted) await waitForPlayer();
     await screen.feedback(before, after, press);
   } while (input.interrupted);
+  localStorage.setItem(seenKey(), placeOf(after));
+}
+
+const seenKey = () => `gridnoise-seen:${token}`;
+const placeOf = ({ game, step }) => `${game}:${step}`;
+
+/** A step can be stored and its page closed before the outcome is shown. The next page shows it. */
+async function showUnseenOutcome() {
+  if (!Object.values(screens).some((screen) => screen.feedback)) return;
+  const { before, after, action } = await call("last").catch(() => ({})); // it must cost nobody their code
+  const screen = screens[after?.screen];
+  if (!screen?.feedback || localStorage.getItem(seenKey()) === placeOf(after)) return;
+  focusLog.at = { game: before.game, step: before.step };
+  showRules(before);
+  await drawState(before);
+  screen.chosen?.(before, { action });
+  interrupt("Your last choice was stored. When you go on, you will see what came of it.");
+  await showFeedback(screen, before, after, { action });
+}
+
+async function drawState(state) {
+  await screens[state.screen].draw(state);
+  say("progress", progressWords(state));
+  say("score", beside(state.score, state.pass_mark));
+  say("hint", "");
+  showOnly(Object.keys(screens), state.screen);
+  showSection("play");
+  showFocus();
 }
 
 async function leave(state) {
@@ -77,13 +105,7 @@ async function playOn(state) {
     await waitForPlayer(misses >= MISSES_BEFORE_PAUSE && `You missed ${misses} trials in a row.`);
     misses %= MISSES_BEFORE_PAUSE;
   }
-  await screen.draw(state);
-  say("progress", progressWords(state));
-  say("score", beside(state.score, state.pass_mark));
-  say("hint", "");
-  showOnly(Object.keys(screens), state.screen);
-  showSection("play");
-  showFocus();
+  await drawState(state);
   if (state.over) return leave(state);
 
   const shownAt = performance.now();
@@ -103,13 +125,14 @@ async function playOn(state) {
     say("notice", "The connection was slow, so only your first entry was played, and none that you made while waiting.");
   }
   if (screen.feedback && after.game === state.game) await showFeedback(screen, state, after, press);
+  else if (screen.feedback) await showUnseenOutcome(); // the study's last step, repeated, is answered with the ending
   if (after.step !== state.step + 1) input.clear(); // another tab has played on since this step
   return after;
 }
 
 /** A click beside a frame takes the keys away from it. */
 function showFocus() {
-  $("unfocused").hidden = window === top || document.hasFocus() || matchMedia("(pointer: coarse)").matches;
+  $("unfocused").hidden = !isFramed || document.hasFocus() || matchMedia("(pointer: coarse)").matches;
 }
 for (const type of ["blur", "focus"]) addEventListener(type, showFocus);
 addEventListener("pointerdown", () => window.focus()); // the pad and the menu take none themselves

@@ -47,8 +47,9 @@ function readFlow() {
   if (removesLess) return "Leave out the minus sign: what you enter under Remove is taken out.";
   // The second of a double click finds the fields empty, and must not count as a step.
   if (!texts.some(Boolean)) return "Enter an amount, or 0 to do nothing.";
-  if (!(add >= 0 && remove >= 0 && Number.isFinite(add - remove))) return "Enter plain numbers, such as 2 or 3.5.";
-  return Math.abs(add - remove) > maxFlow ? `You can add or remove at most ${maxFlow} in a step.` : add - remove;
+  if (add.fault || remove.fault) return add.fault || remove.fault;
+  const flow = add.value - remove.value;
+  return Math.abs(flow) > maxFlow ? `You can add or remove at most ${maxFlow} in a step.` : flow;
 }
 
 addScreen("tank", markup, {
