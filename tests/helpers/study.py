@@ -45,6 +45,12 @@ def query(path, text):
         return connection.execute(text).fetchall()
 
 
+def edit(path, text):
+    """Change a database as the package itself would, so that its checksums still hold."""
+    with store.editing(path) as database, database.connection:
+        database.rows(text)
+
+
 def command(*arguments, **options):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
     assert result.exit_code == 0, result.output

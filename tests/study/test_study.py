@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import BASE_IDS, CAPSULE_BOARD
-from helpers.study import EAST, QUIZ, SHORT, TEXTS, WEST, Script, open_roster, query, study_of
+from helpers.study import EAST, QUIZ, SHORT, TEXTS, WEST, Script, edit, open_roster, query, study_of
 from PIL import Image
 
 from gridnoise_gym import GridnoiseError, from_arrays, register_task
@@ -198,7 +198,7 @@ def test_a_game_that_does_not_replay_is_not_continued(path):
     with open_roster(path, study_of(SHORT)) as roster:
         script = Script(roster)
         script.act(WEST)
-    query(path, "UPDATE steps SET reward = 5")
+    edit(path, "UPDATE steps SET reward = 5")
     with (
         open_roster(path, study_of(SHORT)) as script.roster,
         pytest.raises(sitting.ReplayError, match="step 1"),

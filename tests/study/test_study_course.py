@@ -8,6 +8,7 @@ from helpers.study import (
     WEST,
     Script,
     command,
+    edit,
     open_roster,
     query,
     rows_of,
@@ -160,8 +161,9 @@ def test_deleting_leaves_no_trace_in_the_files_while_the_server_runs(path):
     tables = {
         name for (name,) in query(path, "SELECT name FROM sqlite_master WHERE type = 'table'")
     }
-    assert tables == {*schema.OWN_TABLES, "study", "participants"}
-    for table in tables - {"study", "participants"}:
+    others = {"study", "study_copy", "participants", "checksums", "log_mark"}
+    assert tables == {*schema.OWN_TABLES, *others}
+    for table in tables - others:
         assert query(path, f"SELECT * FROM {table} WHERE subject > 1") == []
     records = read_records(path, scripted=True)
     assert (list(records.participants["subject"]), records.deleted) == (["scripted-1"], 2)
@@ -213,7 +215,7 @@ def test_a_code_is_earned_for_the_last_submission_before_the_end(path, name, is_
 def test_a_stored_assignment_counts_in_a_database_that_has_no_digest_of_it(path):
     with open_roster(path, study_of(SHORT, stored_parameters=["assignmentId"])) as roster:
         token = Script(roster, "w").finish(EAST).token
-        query(path, "UPDATE participants SET parameters = json_object('assignmentId', 'A1')")
+        edit(path, "UPDATE participants SET parameters = json_object('assignmentId', 'A1')")
         assert roster.check(token, "w", True, {"assignmentId": "A1"})["joined"]
         with pytest.raises(RefusedError, match="already taken part"):
             roster.check(token, "w", True, {"assignmentId": "A2"})

@@ -1,9 +1,11 @@
 """Databases of each format open whole and go on. Never write the samples again."""
 
+import hashlib
 import json
 import shutil
 import sqlite3
 
+import filelock
 import pytest
 from helpers import ROOT
 from helpers.study import SHORT, Script, assert_replays, command, query, rows_of, study_of
@@ -50,7 +52,8 @@ def test_a_released_built_in_study_goes_on_under_its_name_with_its_own_texts(pat
         assert (state["step"], state["view"]["flow"]) == (3, 1.5)
         assert state["instructions"] == json.loads(config)["envs"][0]["instructions"]
         Script(roster)
-    assert query(path, "PRAGMA user_version") == [(2,)]
+    assert len(exported(path, "at the end")["steps"]) == len(steps) + 1
+    assert query(path, "PRAGMA user_version") == [(3,)]
     assert query(path, "SELECT place FROM participants") == [(0,), (1,), (2,)]
     assert query(path, "SELECT count(DISTINCT env) FROM blocks") == [(3,)]
 
@@ -95,8 +98,9 @@ def test_a_migration_that_fails_changes_nothing(path, monkeypatch):
     assert path.read_bytes() == original
 
 
-def test_the_sample_of_format_2_opens_and_goes_on(path):
-    tables = exported(sample("v2", path), "out")
+@pytest.mark.parametrize("name", ["v2", "v3"])
+def test_the_samples_of_later_formats_open_and_go_on(path, name):
+    tables = exported(sample(name, path), "out")
     assert assert_replays(path.with_name("out")) == 6 + 3
     assert [(row["status"], row["STUDY_ID"]) for row in tables["participants"]] == [
         (status, "s1") for status in ("completed", "playing", "withdrawn")
@@ -106,5 +110,27 @@ def test_the_sample_of_format_2_opens_and_goes_on(path):
     assert [row["missed"] for row in tables["two-stage-env1-mean0-std0"]] == ["1", "0", "0"]
     with store.reading(path) as database:
         study = database.study
-    with store.writing(path, study) as database, Roster(database, 2).visit("2" * 32) as second:
-        assert second.miss(1, 3)["step"] == 4
+    with store.writing(path, study) as database:
+        assert exported(path, "served") == tables
+        with Roster(database, 2).visit("2" * 32) as second:
+            assert second.miss(1, 3)["step"] == 4
+    assert len(exported(path, "after")["steps"]) == 6 + 4
+    query(path, "UPDATE steps SET received_at = received_at + 1 WHERE subject = 1")
+    with pytest.raises(GridnoiseError, match="checksum"):
+        exported(path, "changed")
+
+
+def test_a_checksum_is_what_the_manual_says(path):
+    (row,) = query(sample("v3", path), "SELECT * FROM participants WHERE status = 'deleted'")
+    text = '["participants", 4, null, "unbound 4", "scripted", "deleted", '
+    text += 'null, 0, null, null, "{}", null]'
+    assert json.loads(text)[1:] == list(row)
+    expected = int(hashlib.sha256(text.encode()).hexdigest()[:16], 16) % 2**62
+    assert query(path, "SELECT checksum FROM checksums WHERE subject = 4") == [(expected,)]
+
+
+def test_no_command_migrates_a_database_under_the_server_of_an_earlier_release(path):
+    original = sample("v2", path).read_bytes()
+    with filelock.FileLock(f"{path}.lock"), pytest.raises(GridnoiseError, match="Stop that server"):
+        command("study", "delete", "--db", path, "--withdrawn", "--yes")
+    assert path.read_bytes() == original

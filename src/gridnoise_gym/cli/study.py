@@ -31,6 +31,11 @@ def _require_server() -> None:
     extras.require("study", "Playing in the browser", "starlette", "pydantic", "uvicorn")
 
 
+def _require_new_file(out: Path) -> None:
+    if out.exists() or not out.parent.is_dir():
+        raise checks.GridnoiseError(f"{out} must be a new file in a folder that exists.")
+
+
 @play_app.command()
 @options.with_env_options
 def play(
@@ -151,8 +156,7 @@ def bonuses(
     checks.number("--per-point", per_point, 0, 10**6)
     if max_bonus is not None:
         checks.number("--max-bonus", max_bonus, 0, 10**6)
-    if out.exists() or not out.parent.is_dir():
-        raise checks.GridnoiseError(f"{out} must be a new file in a folder that exists.")
+    _require_new_file(out)
     with store.reading(db) as database:
         source = "scripted" if scripted else "human"
         payable, others = bonuses(database, source, per_point, max_bonus)
@@ -161,6 +165,25 @@ def bonuses(
     print(f"{out}: {len(payable):,} bonuses, {sum(payable.values()):.2f} in all")
     for subject, amount in others.items():
         print(f"Left out, for want of a plain id: subject {subject}, with {amount}")
+
+
+@app.command()
+def salvage(db: Database, out: Annotated[Path, typer.Option(help="The new database.")]) -> None:
+    """Copy the participants who are intact from a damaged database into a new one."""
+    from gridnoise_gym.study.salvage import salvage
+
+    _require_new_file(out)
+    kept, lost, has_checksums, needed_log = salvage(db, out)
+    print(f"{out}: {len(kept):,} of {len(kept) + len(lost):,} participants are intact.")
+    if lost:
+        print(f"Subjects left out, who now count as deleted: {', '.join(map(str, lost))}.")
+    if not has_checksums:
+        print(f"{db} is from before checksums, so only values that cannot be were found.")
+    if needed_log:
+        print(
+            f"If {db}-wal or its end was missing or damaged, what happened last is lost: "
+            "steps, answers, and also consents and withdrawals."
+        )
 
 
 @app.command()

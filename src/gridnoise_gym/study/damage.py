@@ -4,10 +4,13 @@ import json
 import sqlite3
 from pathlib import Path
 
-from gridnoise_gym.study import schema
+from gridnoise_gym.study import checksums, schema
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import STATUSES
 from gridnoise_gym.study.order import MAIN, PRACTICE
+
+# What reading a damaged file can raise. SQLite's own error may quote text that is not UTF-8.
+UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)
 
 _TIME = "{0} BETWEEN 0 AND 9e9"
 _JSON = "json_valid({0}) OR is_python_json({0})"  # Python also writes NaN and Infinity
@@ -47,13 +50,25 @@ def in_file(connection: sqlite3.Connection, path: Path) -> str | None:
 
 
 def in_data(connection: sqlite3.Connection) -> str | None:
-    """Return the first thing in a study's tables that no release writes, if there is one."""
-    columns = schema.columns_in_format(schema.format_of(connection))
-    if not columns or not columns <= schema.columns_of(connection):
+    """Return the first fault in a study's tables, if there is one."""
+    version = schema.format_of(connection)
+    if version != schema.format_of_tables(connection) or not (
+        schema.columns_in_format(version) <= schema.columns_of(connection)
+    ):
         return "its tables are not those of its format"
+    if version < schema.FIRST_WITH_CHECKSUMS:
+        return _impossible_value(connection, version)
+    changed = checksums.mismatched(connection, schema.summed_tables())
+    if checksums.SETTINGS in changed:
+        return "its settings do not match their checksum"
+    return "the data of a participant do not match their checksum" if changed else None
+
+
+def _impossible_value(connection: sqlite3.Connection, version: int) -> str | None:
+    """Return the first thing that no release writes. Without checksums, no more can be found."""
     connection.create_function("is_python_json", 1, _is_python_json)
     queries = {}
-    for table, column in sorted(columns):
+    for table, _, column, *_ in sorted(schema.columns_in_format(version)):
         rule = _TIME if column.endswith("_at") else _VALUES.get((table, column))
         if rule:
             query = f"SELECT 1 FROM {table} WHERE {column} NOTNULL AND NOT ({rule.format(column)})"

@@ -4,8 +4,11 @@ import json
 import sqlite3
 from typing import Any
 
+from gridnoise_gym.study import wal
 from gridnoise_gym.study.editions import filled_in
 from gridnoise_gym.study.screens import Json
+
+_CHANGES_IN_A_LOG = 800  # rows, which make a log of about 4 MB
 
 
 class Database:
@@ -24,6 +27,7 @@ class Database:
         self.key: str = row["key"]
         self.stored: Json = json.loads(row["config"])
         self.study = filled_in(self.stored)
+        self._changes_before_log = 0
 
     @property
     def is_free_play(self) -> bool:
@@ -33,6 +37,12 @@ class Database:
     def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
         """Run a statement."""
         return self.connection.execute(query, values).fetchall()
+
+    def renew_log_if_long(self) -> None:
+        """Keep the log short. A server calls this between its transactions."""
+        if self.connection.total_changes - self._changes_before_log > _CHANGES_IN_A_LOG:
+            wal.renew(self.connection)
+            self._changes_before_log = self.connection.total_changes
 
     def insert(self, table: str, **values: Any) -> int:
         """Add a row, with any dict as JSON. Returns its rowid, if the table has those."""

@@ -96,6 +96,7 @@ class Roster:
 
     @contextlib.contextmanager
     def _participant(self, token_hash: str) -> Iterator[Participant]:
+        self.store.renew_log_if_long()
         # The participant is cached only after the commit, so the cache never leads the database.
         with self.store.connection:
             # From here on, no command can delete this participant before the request is done.

@@ -1,20 +1,24 @@
-"""The tables of a study's database, and the migration of older ones. See docs/studies.md."""
+"""The tables of a study's database, and the migration of older ones. See docs/formats.md."""
 
 import contextlib
+import functools
 import json
 import secrets
 import sqlite3
+from typing import NamedTuple
 
-from gridnoise_gym.study import course
+from gridnoise_gym.study import checksums, course
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import PLAYING, fixed_code
 from gridnoise_gym.study.screens import Json
 from gridnoise_gym.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+FIRST_WITH_CHECKSUMS = 3
 APPLICATION_ID = int.from_bytes(b"GNst")
 # The tables that hold what a participant did.
 OWN_TABLES = ("steps", "games", "blocks", "answers", "events")
+IN_ORDER_OF_ARRIVAL = ("answers", "events")  # no column gives their order, but their rowid does
 
 _FORMAT_1 = """
 CREATE TABLE study (key TEXT NOT NULL, package_version TEXT NOT NULL, config TEXT NOT NULL);
@@ -99,42 +103,109 @@ CREATE TABLE events (
 PRAGMA user_version = 2;
 """
 
+_FORMAT_3 = """
+CREATE TABLE checksums (subject INTEGER PRIMARY KEY, checksum INTEGER NOT NULL);
+CREATE TABLE study_copy (key TEXT NOT NULL, package_version TEXT NOT NULL, config TEXT NOT NULL);
+CREATE TABLE log_mark (needs_log INTEGER NOT NULL);
+INSERT INTO log_mark VALUES (0);
+PRAGMA user_version = 3;
+"""
+
+# Each takes a database of the format before it to its own.
+_SCRIPTS = (
+    f"PRAGMA application_id = {APPLICATION_ID}; {_FORMAT_1} PRAGMA user_version = 1;",
+    _FORMAT_2,
+    _FORMAT_3,
+)
+
+
+class Column(NamedTuple):
+    """A column as it is declared. Its type decides how SQLite gives its values back."""
+
+    table: str
+    number: int
+    name: str
+    type: str
+    default: str | None
+    place_in_key: int
+
 
 def format_of(connection: sqlite3.Connection) -> int:
     """The version of the format that a database has."""
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def columns_of(connection: sqlite3.Connection) -> set[tuple[str, str]]:
-    """Return each column of a database, with its table."""
-    query = """SELECT m.name, c.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c
-        WHERE m.type = 'table'"""
-    return set(map(tuple, connection.execute(query)))
+def format_of_tables(connection: sqlite3.Connection) -> int:
+    """Return the latest format that has added one of a database's tables, whatever it says."""
+    rows = connection.execute("SELECT CAST(name AS BLOB) FROM sqlite_master WHERE name NOTNULL")
+    names = {name.decode(errors="replace") for (name,) in rows}  # a name can be damaged too
+    for version in range(FORMAT_VERSION, 1, -1):
+        if names & (tables_in_format(version).keys() - tables_in_format(version - 1).keys()):
+            return version
+    return 1
 
 
-def columns_in_format(version: int) -> set[tuple[str, str]]:
+def model_of(version: int) -> sqlite3.Connection:
+    """Make an empty database of a format, in memory."""
+    model = sqlite3.connect(":memory:")
+    model.executescript("".join(_SCRIPTS[:version]))
+    return model
+
+
+def columns_of(connection: sqlite3.Connection) -> frozenset[Column]:
+    """Return each column of a database."""
+    query = """SELECT m.name, cid, c.name, c.type, dflt_value, pk
+        FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE m.type = 'table'"""
+    return frozenset(Column(*row) for row in connection.execute(query))
+
+
+@functools.cache
+def columns_in_format(version: int) -> frozenset[Column]:
     """Return the columns that a database of this format must have."""
-    with contextlib.closing(sqlite3.connect(":memory:")) as model:
-        model.executescript("".join((_FORMAT_1, _FORMAT_2)[:version]))
+    with contextlib.closing(model_of(version)) as model:
         return columns_of(model)
+
+
+def tables_in_format(version: int) -> dict[str, list[str]]:
+    """Return the tables of a format, each with the names of its columns in order."""
+    tables: dict[str, list[str]] = {}
+    for column in sorted(columns_in_format(version)):
+        tables.setdefault(column.table, []).append(column.name)
+    return tables
+
+
+def summed_tables() -> checksums.Columns:
+    """Return the tables that the checksums cover."""
+    tables = tables_in_format(FORMAT_VERSION)
+    return {name: tables[name] for name in ("study", "participants", *OWN_TABLES)}
 
 
 def create(connection: sqlite3.Connection, study: Json) -> None:
     """Make an empty database that of this study."""
     with connection:
-        connection.executescript(
-            f"BEGIN; PRAGMA application_id = {APPLICATION_ID}; {_FORMAT_1} {_FORMAT_2}"
-        )
+        connection.executescript(f"BEGIN; {''.join(_SCRIPTS)}")
         row = secrets.token_hex(8), __version__, json.dumps(study)
         connection.execute("INSERT INTO study VALUES (?, ?, ?)", row)
+        _seal(connection)
 
 
 def migrate(store: Database) -> None:
-    """Bring a database to this release's format, wholly or not at all."""
-    if format_of(store.connection) < 2:
-        with store.connection:
-            store.connection.executescript(f"BEGIN IMMEDIATE; {_FORMAT_2}")
-            _finish_those_who_closed_the_page(store)
+    """Bring a database to this release's format, wholly or not at all, and ready it for changes."""
+    connection = store.connection
+    if (version := format_of(connection)) < FORMAT_VERSION:
+        with connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {''.join(_SCRIPTS[version:])}")
+            if version == 1:
+                _finish_those_who_closed_the_page(store)
+            _seal(connection)
+    checksums.keep_up(connection, summed_tables())
+
+
+def _seal(connection: sqlite3.Connection) -> None:
+    """Write the first checksums, and the spare copy of the settings."""
+    sums = checksums.computed(connection, summed_tables())
+    connection.executemany("INSERT INTO checksums VALUES (?, ?)", sums.items())
+    connection.execute("INSERT INTO study_copy SELECT key, package_version, config FROM study")
 
 
 def _finish_those_who_closed_the_page(store: Database) -> None:

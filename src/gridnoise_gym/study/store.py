@@ -1,6 +1,7 @@
 """Opening the SQLite file of a study."""
 
 import contextlib
+import shlex
 import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.study import damage, schema
+from gridnoise_gym.study import damage, schema, wal
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.editions import differences
 from gridnoise_gym.study.screens import Json
@@ -16,7 +17,10 @@ from gridnoise_gym.study.screens import Json
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[Database]:
-    """The database as it is at this moment, even while a server writes to it. It is not changed."""
+    """The database as it is at this moment, even while a server writes to it.
+
+    It is not changed, except that SQLite undoes a change in which its writer was killed.
+    """
     with _existing(path, "ro") as connection:
         if schema.format_of(connection) == schema.FORMAT_VERSION:
             connection.execute("BEGIN")
@@ -33,7 +37,13 @@ def editing(path: Path) -> Iterator[Database]:
     """The database, for a command that changes it. A server may be running."""
     with _existing(path, "rw") as connection:
         connection.execute("PRAGMA busy_timeout = 10000")
+        if schema.format_of(connection) < schema.FORMAT_VERSION and _is_served(path):
+            raise GridnoiseError(  # that server would write on without keeping up the checksums
+                f"An earlier release is serving {path}. Stop that server, and serve the study "
+                "with this release first."
+            )
         schema.migrate(store := Database(connection))
+        wal.set_mark(connection, False)  # a server may have been killed as it renewed its log
         yield store
 
 
@@ -43,7 +53,7 @@ def writing(path: Path, study: Json, earlier: Iterable[Json] = ()) -> Iterator[D
     if path.is_dir() or not path.parent.is_dir():
         raise GridnoiseError(f"{path} must be a file in a folder that exists.")
     try:
-        lock = filelock.FileLock(f"{path.resolve()}.lock").acquire(blocking=False)
+        lock = _lock_of(path).acquire(blocking=False)
     except filelock.Timeout:
         raise GridnoiseError(f"Another server is writing into {path}.") from None
     with lock, _checked(path, "rwc") as connection:
@@ -57,8 +67,7 @@ def writing(path: Path, study: Json, earlier: Iterable[Json] = ()) -> Iterator[D
                 "Choose another file with --db."
             )
         schema.migrate(store)
-        # A commit then reaches the operating system at once, but does not wait for the disk.
-        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        wal.take_charge(connection)
         try:
             yield store
         finally:
@@ -72,34 +81,85 @@ def in_memory(study: Json) -> Iterator[Database]:
     """A database that leaves nothing behind."""
     with contextlib.closing(sqlite3.connect(":memory:")) as connection:
         schema.create(connection, study)
-        yield Database(connection)
+        schema.migrate(store := Database(connection))
+        yield store
+
+
+def require_file(path: Path) -> None:
+    """Refuse a `--db` that is not there."""
+    if not path.is_file():
+        raise GridnoiseError(f"{path} is not a file. Give the --db of gridnoise study serve.")
+
+
+def journal_of(path: Path) -> Path:
+    """Return the place of the file with which SQLite undoes a change that was cut off."""
+    return Path(f"{path.resolve()}-journal")
 
 
 def _existing(path: Path, mode: str) -> contextlib.AbstractContextManager[sqlite3.Connection]:
-    if not path.is_file():
-        raise GridnoiseError(f"{path} is not a file. Give the --db of gridnoise study serve.")
+    require_file(path)
     return _checked(path, mode)
+
+
+def _lock_of(path: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(f"{path.resolve()}.lock")
+
+
+def _is_served(path: Path) -> bool:
+    lock = _lock_of(path)
+    try:
+        if Path(lock.lock_file).exists():
+            with lock.acquire(blocking=False):
+                pass
+    except OSError as error:  # in a folder that we cannot write to, there is no telling
+        return isinstance(error, filelock.Timeout)
+    return False
 
 
 @contextlib.contextmanager
 def _checked(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
-    """Connect to a sound database of a study, or in the mode `rwc` also to an empty one."""
-    has_log = path.exists() and Path(f"{path.resolve()}-wal").exists()
-    if has_log and not path.stat().st_size:  # SQLite would delete the log
-        raise _damaged(path, "it is empty, but has a log")
-    # A connection that may write would move the log into a damaged file as it closes.
-    with _connected(path, "ro" if has_log else mode) as connection:
-        try:
-            fault = damage.in_file(connection, path)
-            if not fault and not (mode == "rwc" and _is_empty(connection)):
-                _check_format(connection, path)
-                fault = damage.in_data(connection)
-        except UnicodeDecodeError:  # SQLite's own error quotes the damaged text
-            fault = "the description of its tables is unreadable"
-    if fault:
+    """Connect to a sound database of a study, or in a server's mode `rwc` also to an empty one."""
+    if fault := _fault_in_log(path, mode) or _fault_in_database(path, mode):
         raise _damaged(path, fault)
     with _connected(path, mode) as connection:
         yield connection
+
+
+def _fault_in_log(path: Path, mode: str) -> str | None:
+    # A running server's log changes as we read it. SQLite then knows its length from the server.
+    if not path.exists() or (mode != "rwc" and _is_served(path)):
+        return None
+    if not (log := wal.path_of(path)).exists():
+        return None
+    if not path.stat().st_size:  # SQLite would delete the log
+        return "it is empty, but has a log"
+    return None if wal.is_sound(log.read_bytes()) else f"its log, {log.name}, is corrupt or cut off"
+
+
+def _fault_in_database(path: Path, mode: str) -> str | None:
+    may_be_empty = mode == "rwc"
+    if path.exists() and journal_of(path).exists():
+        mode = "rw"  # only a connection that may write can undo what a killed writer had begun
+    elif path.exists() and wal.path_of(path).exists():
+        mode = "ro"  # one that may write would move the log into a damaged file as it closes
+    with _connected(path, mode) as connection:
+        try:
+            connection.execute("BEGIN")  # a server's next step must not come between two queries
+            fault = damage.in_file(connection, path)
+            if fault or (may_be_empty and _is_empty(connection)):
+                return fault
+            _check_format(connection, path)
+            if fault := damage.in_data(connection):
+                return fault
+            is_marked = schema.format_of(connection) >= schema.FIRST_WITH_CHECKSUMS
+            if is_marked and wal.is_missing(connection, path):
+                return f"its latest data are in {wal.path_of(path).name}, which is missing or empty"
+        except damage.UNREADABLE as error:
+            # Errors of other kinds, such as a lock or a failing disk, are no fault of the file.
+            if getattr(error, "sqlite_errorname", "SQLITE_ERROR") != "SQLITE_ERROR":
+                raise
+            return "a part of it is unreadable"
+    return None
 
 
 @contextlib.contextmanager
@@ -109,15 +169,24 @@ def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
         with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1)) as connection:
             yield connection
     except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+        kind = getattr(error, "sqlite_errorname", "")
+        if kind.startswith("SQLITE_CORRUPT"):
             raise _damaged(path, str(error)) from None
+        if kind == "SQLITE_READONLY_ROLLBACK":
+            raise GridnoiseError(
+                f"A change of {path} was cut off, and cannot be undone where the file is "
+                f"read-only. Copy it and {journal_of(path).name} to a folder that you can write to."
+            ) from None
         raise GridnoiseError(f"{path} cannot be used as a study's database: {error}.") from None
 
 
 def _damaged(path: Path, fault: str) -> GridnoiseError:
+    new = path.with_stem(f"{path.stem}-intact")
     return GridnoiseError(
         f"{path} is damaged ({fault}), and was left as it is. Use a backup, or copy the file "
-        "again from the server, with any -wal file beside it."
+        "again from the server, with any -wal file beside it. Otherwise copy the participants who "
+        "are intact into a new database, which you can export or serve:\n"
+        + shlex.join(["gridnoise", "study", "salvage", "--db", str(path), "--out", str(new)])
     )
 
 

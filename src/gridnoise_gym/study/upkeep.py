@@ -1,6 +1,7 @@
 """What researchers do to single participants: deleting them, and releasing their ids."""
 
 from gridnoise_gym.checks import GridnoiseError, shown
+from gridnoise_gym.study import wal
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import DELETED, WITHDRAWN
 from gridnoise_gym.study.links import checked_id
@@ -59,4 +60,4 @@ def delete(store: Database, subjects: list[int]) -> bool:
                 **dict.fromkeys(emptied),
             )
     store.rows("VACUUM")  # earlier versions of their rows may lie in the file's free space
-    return not store.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+    return wal.renew(store.connection, wipe=True)
