@@ -1,5 +1,6 @@
 """Putting rows in order, and refusing names and numbers that do not tell them apart."""
 
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -23,8 +24,14 @@ ROW = "_row"  # the column with each row's position before the rows were put in 
 TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 
 
+def _without_case(name: str) -> str:
+    """Return a group's name without what may differ by accident. "A+" still differs from "A-"."""
+    visible = "".join(each for each in name if unicodedata.category(each)[0] != "C")
+    return label_of(unicodedata.normalize("NFKC", visible).strip("*_'\"`").rstrip(".,;:"))
+
+
 def refuse_two_spellings(
-    frame: pd.DataFrame, role: str, essence: Callable[[str], str] = label_of
+    frame: pd.DataFrame, role: str, essence: Callable[[str], str] = _without_case
 ) -> None:
     """Refuse two names with one `essence`, since they may or may not stand for one thing."""
     spellings: dict[str, str] = {}

@@ -8,7 +8,7 @@ import scipy
 from helpers import SIGMAS, gridnoise
 
 import gridnoise_gym as gn
-from gridnoise_gym.suites.two_stage import mixed
+from gridnoise_gym.suites.two_stage import mixed, regression
 from gridnoise_gym.suites.two_stage.agents import HYBRID_RANGES
 from gridnoise_gym.suites.two_stage.mixed import Population, fit_mixed
 from gridnoise_gym.suites.two_stage.people_report import finding
@@ -144,8 +144,9 @@ def test_traits_are_read_by_one_rule_in_either_file(is_merged, trials, people):
     assert accents.people["Kind"].tolist() == ["\u00e9", "b"] * 3
     ages = read(Age=["20,5", "31", "25", "47", "38", "29"])
     assert ages.people["Age"].tolist() == people["Age"].tolist()
-    with pytest.raises(gn.GridnoiseError, match=r"is 'A'\. It differs from 'a' only in letter"):
-        read(Kind=list("aaAAbb"))
+    for alike in ("A", "a.", "a\u200b"):
+        with pytest.raises(gn.GridnoiseError, match="It differs from 'a' only in letter case"):
+            read(Kind=["a", "a", alike, alike, "b", "b"])
     with pytest.raises(gn.GridnoiseError, match=r"'1\.200'.* thousands"):
         read(Age=["950", "1.200", "800", "1.500", "700", "990"])
     assert read(Age=["950", "1.2000", *"3456"]).people["Age"][1] == 1.2
@@ -161,6 +162,24 @@ def test_a_columns_name_may_have_its_accent_in_either_encoding(trials, people):
 def test_a_covariate_that_one_person_carries_is_refused(values, trials, people):
     with pytest.raises(gn.GridnoiseError, match=r"Age \(per SD\) rests on one person, '002'"):
         joined(trials, people.assign(Age=values), group=None)
+
+
+def test_a_covariate_that_few_people_carry_gives_few_false_alarms():
+    rng, size, studies = np.random.default_rng(0), 20, 150
+    design = regression.design_of(pd.DataFrame({"x": 1.0 * (np.arange(size) < 2)}))
+    pairs, found = np.tile([70, 30, 70, 30], (size, 1)), []
+    for _ in range(studies):
+        stays = rng.binomial(pairs, [0.8, 0.7, 0.6, 0.7])
+        found.append(regression.stay_regression(stays, pairs, design)["p"].iloc[-1])
+    linear = regression.effects(pd.DataFrame(rng.normal(size=(size, studies))), design)["p"][1::2]
+    for p in (np.array(found), linear):
+        assert (p < 0.05).mean() < 0.05 + 3 * np.sqrt(0.05 * 0.95 / studies)
+
+
+def test_two_equal_groups_get_students_degrees_of_freedom(trials, people):
+    table = joined(trials, people, covariates=[]).effects.query("term != 'intercept'")
+    widths = (table["ci_high"] - table["estimate"]) / table["std_error"]
+    assert widths.tolist() == pytest.approx([scipy.stats.t.ppf(0.975, 4)] * 2)
 
 
 def test_draws_go_on_until_the_seed_hardly_matters(monkeypatch):

@@ -85,10 +85,11 @@ def fit_tables(
         model.name: _people(choices, subjects, model, chosen[model.name], plan.method)
         for model in models
     }
-    first = people[models[0].name]
+    first, model_fits = people[models[0].name], _by_model(people)
+    leading = ["model", "subject", *dict.fromkeys(name for each in models for name in each.names)]
     tables = {
         "fits": first[["subject", *models[0].names, "trials", "log_likelihood", "bic"]],
-        "model_fits": _by_model(people),
+        "model_fits": model_fits[[*leading, *model_fits.columns.drop(leading)]],
         "trial_values": _by_model(
             {name: values_table(trials, choices, fit.parameters) for name, fit in chosen.items()}
         ),

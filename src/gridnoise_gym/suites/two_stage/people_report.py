@@ -36,8 +36,8 @@ _EXPLANATIONS = {
     "summary": "The model-based index is the reward x transition interaction of a person's four "
     "stay probabilities, and the model-free index their main effect of reward. Intervals are 95%.",
     "regression": "In log odds. Rewarded and common are +1, and the others -1. The 95% intervals "
-    "are clustered by person, if there are several. With groups, a term that names none is the "
-    "first group's.",
+    "are clustered by person, if there are several, and are wider where few people carry a term. "
+    "With groups, a term that names none is the first group's.",
     "parameter_effects": "On the logit of each parameter's range. The intercept is the first "
     "group's, at the covariates' means. The 95% intervals, from low to high, allow for the "
     "uncertainty of each person's fit.",

@@ -35,6 +35,25 @@ def design_of(traits: pd.DataFrame) -> pd.DataFrame:
     return design
 
 
+def _leverage(design: Array) -> Array:
+    return np.asarray((np.linalg.qr(design)[0] ** 2).sum(axis=1))
+
+
+def _in_small_samples(design: Array, factors: Array) -> tuple[Array, Array]:
+    """Tell how each term's variance behaves if it is a sum of squared residuals times `factors`.
+
+    Return its expectation as a share of the true variance, and Satterthwaite's degrees of freedom,
+    for people who vary alike. Both are small where a few people carry the term, since the fit then
+    follows those people and leaves them little residual.
+    """
+    basis, leverage = np.linalg.qr(design)[0], _leverage(design)
+    squares = np.linalg.pinv(design) ** 2
+    weights = squares * factors
+    expected = weights @ (1 - leverage)
+    shared = [((basis.T * own @ basis) ** 2).sum() for own in weights]
+    return expected / squares.sum(axis=1), expected**2 / (weights**2 @ (1 - 2 * leverage) + shared)
+
+
 def _obstacle(design: pd.DataFrame) -> str:
     """Return why these people, by whom `design` is indexed, cannot give errors; or else ""."""
     size, terms = design.shape
@@ -43,11 +62,8 @@ def _obstacle(design: pd.DataFrame) -> str:
             "A regression needs more people than it has groups and covariates, and at least two. "
             "None of the covariates may follow from the others."
         )
-    # Errors come from residuals, and a person with a leverage of 1 has none. `visible` is the
-    # share of each term's variance that the residuals show, against that in a balanced design.
-    influence = np.linalg.pinv(design)
-    leverage = (design.to_numpy() * influence.T).sum(axis=1)
-    visible = influence**2 @ (1 - leverage) / (influence**2).sum(axis=1) / (1 - terms / size)
+    influence, leverage = np.linalg.pinv(design), _leverage(design.to_numpy())
+    visible = _in_small_samples(design.to_numpy(), np.ones(size))[0] / (1 - terms / size)
     if leverage.max() > 1 - 1e-9 or visible.min() < _LEAST_ERROR**2:
         term = 1 + visible[1:].argmin()
         return (
@@ -58,10 +74,18 @@ def _obstacle(design: pd.DataFrame) -> str:
     return ""
 
 
-def _table(terms: list[str], estimate: Array, error: Array, freedom: float) -> pd.DataFrame:
-    half_width = scipy.special.stdtrit(freedom, 0.975) * error
+def _table(
+    terms: list[str],
+    estimate: Array,
+    error: Array,
+    freedom: Array | float,
+    share: Array | float = 1,
+) -> pd.DataFrame:
+    """Add Student's intervals and tests to errors that show only a `share` of the variance."""
+    whole = error / np.sqrt(share)
+    half_width = scipy.special.stdtrit(freedom, 0.975) * whole
     with np.errstate(divide="ignore", invalid="ignore"):
-        p = 2 * scipy.special.stdtr(freedom, -abs(estimate / error))
+        p = 2 * scipy.special.stdtr(freedom, -abs(estimate / whole))
     return pd.DataFrame(
         {"term": terms, "estimate": estimate, "std_error": error}
         | {"ci_low": estimate - half_width, "ci_high": estimate + half_width, "p": p}
@@ -108,7 +132,8 @@ def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.Data
     # The usual correction for small samples counts pairs of trials. The fit saw only their sums.
     people, total = len(between), pairs.sum()
     correction = people / (people - 1) * (total - 1) / (total - len(terms))
-    return _table(terms, fit.params, fit.bse * np.sqrt(correction), people - between.shape[1])
+    share, freedom = np.repeat(_in_small_samples(between, np.full(people, correction)), 4, axis=1)
+    return _table(terms, fit.params, fit.bse * np.sqrt(correction), freedom, share)
 
 
 def effects(values: pd.DataFrame, design: pd.DataFrame) -> pd.DataFrame:
@@ -127,6 +152,7 @@ def effects(values: pd.DataFrame, design: pd.DataFrame) -> pd.DataFrame:
         if not _obstacle(design[known]):
             with warnings.catch_warnings(action="ignore"):
                 fit = OLS(column.to_numpy()[known], between).fit(cov_type="HC3")
-            table = _table(list(design), fit.params, fit.bse, int(fit.df_resid))
+            _, freedom = _in_small_samples(between, (1 - _leverage(between)) ** -2)
+            table = _table(list(design), fit.params, fit.bse, freedom)
         tables.append(table.assign(measure=name, n=len(between))[["measure", *table, "n"]])
     return pd.concat(tables, ignore_index=True)
