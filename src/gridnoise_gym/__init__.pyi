@@ -18,6 +18,7 @@ from .checks import (
 from .envs import NoisyEnv as NoisyEnv, NoisyVectorEnv as NoisyVectorEnv
 from .envs.checking import check_task as check_task
 from .envs.foreign import add_noise as add_noise, from_arrays as from_arrays
+from .envs.optima import optimal_returns as optimal_returns
 from .envs.replay import BoardReplay as BoardReplay
 from .envs.selectors import (
     ContextRanges as ContextRanges,
@@ -29,7 +30,6 @@ from .envs.wrappers import (
     SelectContext as SelectContext,
     VectorSelectContext as VectorSelectContext,
 )
-from .mdp.boards import optimal_returns as optimal_returns
 from .mdp.distances import (
     distance as distance,
     find_level as find_level,

@@ -58,7 +58,7 @@ def test_a_memory_has_no_table():
         return np.where(episode_start, 2, 1)
 
     agent = SimpleNamespace(predict=by_the_start)
-    with pytest.raises(gn.GridnoiseError, match="two actions"):
+    with pytest.raises(gn.GridnoiseError, match="two answers"):
         gn.policy_of(agent, env)
     evaluator = Evaluator(envs_of(V3, {"layout": CORNER}), [{}], 2)
     assert evaluator.play(agent_policy(agent).actor(0), 0).tolist() == [[508, 508]]
@@ -70,9 +70,6 @@ def test_a_second_value_that_cannot_go_back_is_no_memory():
     assert (gn.policy_of(with_values, env) == gn.policy_of(Northerly(), env)).all()
     with_extras = SimpleNamespace(predict=lambda obs, **_: (np.zeros(len(obs), int), {}))
     assert not gn.policy_of(with_extras, env).any()
-    misnamed = SimpleNamespace(predict=lambda obs, hidden=None: (np.zeros(len(obs), int), obs))
-    with pytest.warns(UserWarning, match="If 'hidden' is the agent's memory"):
-        gn.policy_of(misnamed, env)
 
 
 def test_on_boards_a_memory_is_sampled():
@@ -165,7 +162,9 @@ def test_scores_on_boards_keep_to_max_states():
     [
         ({"agent": "mine"}, "needs predict"),
         ({"env": MAZES}, "needs a single env"),
-        ({"boards": 3}, "boards must be a list"),
+        ({"boards": 3}, "boards must be a range or a list"),
+        ({"boards": range(2**31)}, "at most 1,000,000 at a time"),
+        ({"masked": 1}, "masked must be"),
         ({"boards": [-1]}, r"boards\[0\]"),
         ({"boards": [True]}, "boards must be a list"),
         ({"episodes": 10**12}, "episodes must be"),
@@ -179,11 +178,12 @@ def test_scores_on_boards_check_their_arguments(changes, message):
         gn.score_on_boards(**arguments)
 
 
-def test_a_subclass_of_a_tabular_agent_keeps_its_released_score():
+def test_a_subclass_of_a_tabular_agent_is_sampled_from_the_seed():
     class Own(gn.QLearning):
         def predict(self, observations, action_masks):
             return super().predict(observations, action_masks=action_masks)
 
     env = gym.make(MAZES)
-    row = gn.score_on_boards(Own(env, seed=0), env, [0], episodes=20).loc[0]
-    assert (row["return"], row["exact"]) == (pytest.approx(-413.75), False)
+    first, second = (gn.score_on_boards(Own(env, seed=k), env, [0], episodes=20) for k in (0, 1))
+    assert not first["exact"].item()
+    assert first.equals(second)

@@ -1,16 +1,27 @@
 """Noise for anyone's MDP."""
 
+import json
 import pickle
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.utils.env_checker import check_env
 from helpers import SMALL, assert_mean_is, assert_same, first_games, mdp_of, rollout
 from scipy import sparse
 
-from gridnoise_gym import MDP, GridnoiseError, Population, QLearning, add_noise, from_arrays
+from gridnoise_gym import (
+    MDP,
+    ContextRanges,
+    GridnoiseError,
+    Population,
+    QLearning,
+    SelectContext,
+    add_noise,
+    from_arrays,
+)
 
 TOYS = [
     next(i for i in gym.registry if i.startswith(name))
@@ -130,10 +141,11 @@ def test_values_that_settle_late():
     assert wait_or_leave([[-1, 0], [-5000, -5000]]).solve().value == -5000
 
 
-def test_holes_are_no_wins():
-    with pytest.warns(UserWarning, match="goals="):
-        env = add_noise(gym.make("FrozenLake-v1", reward_schedule=(0, 0, -1)))
-    assert not MDP.from_env(env).won.any()
+def test_wins_that_the_rewards_do_not_show_must_be_named():
+    lake = gym.make("FrozenLake-v1", reward_schedule=(0, 0, -1))
+    with pytest.raises(GridnoiseError, match="goals="):
+        add_noise(lake)
+    assert MDP.from_env(add_noise(lake, goals=[15])).won.nonzero()[0].tolist() == [15]
 
 
 class Toy(gym.Env):
@@ -226,14 +238,51 @@ def test_endings_that_share_a_state_are_wins_only_if_they_pay():
     [([[0, 1, 0], [0, 1, 0]], [0.3, -0.2]), ([[0, 0.5, 0.5], [1, 0, 0]], [0.5, 0])],
 )
 def test_mean_rewards_cannot_show_a_win(transitions, rewards):
-    with pytest.warns(UserWarning, match="do not show which endings are wins"):
-        env = from_arrays([transitions] * 3, [rewards] * 3, terminal=[1, 2])
-    assert not MDP.from_env(env).won.any()
+    with pytest.raises(GridnoiseError, match="do not show which endings are wins"):
+        from_arrays([transitions] * 3, [rewards] * 3, terminal=[1, 2])
 
 
-def test_a_costly_ending_that_counts_as_a_win_is_pointed_out():
-    with pytest.warns(UserWarning, match="Every ending counts as a win"):
+def test_a_costly_ending_is_not_taken_for_a_win():
+    with pytest.raises(GridnoiseError, match="may be losses"):
         bet((0.5, -1), (0.5, -100))
+
+
+def paid_by_action(**arguments):
+    """Every row is uniform, and only action 1 pays."""
+    return from_arrays(np.full((3, 2, 3), 1 / 3), [[0, 10]] * 3, max_episode_steps=100, **arguments)
+
+
+@pytest.mark.parametrize(
+    "add_jumps",
+    [
+        lambda env: paid_by_action(std=0.1),
+        lambda env: env.unwrapped.set_context(mean=0.3),
+        lambda env: gym.make_vec(env.spec, 2, mean=[0, 0.3]),
+        lambda env: gym.make(EnvSpec.from_json(env.spec.to_json()), mean=0.3),
+        lambda env: SelectContext(env, ContextRanges(mean=(0, 0.3))),
+        lambda env: MDP.from_env(env).with_context(mean=0.3),
+        lambda env: Population(env, 1).train({}, [{"mean": 0.3}]),
+        lambda env: bet((0.5, 1), (0.5, 2), mean=0.3),
+    ],
+)
+def test_a_jump_never_pays_the_reward_of_another_action(add_jumps):
+    with pytest.raises(GridnoiseError, match="jump_rewards="):
+        add_jumps(paid_by_action())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "value"), [({"mean": 0.3, "jump_rewards": 0}, 0), ({"slip": 0.2}, 100)]
+)
+def test_the_advice_for_rewards_by_action_works(arguments, value):
+    mdp = MDP.from_env(paid_by_action(**arguments))
+    assert mdp.evaluate(np.zeros(3, int)).value == pytest.approx(value)
+
+
+def test_a_released_spec_keeps_the_rewards_of_its_jumps():
+    stored = json.loads(paid_by_action().spec.to_json())
+    stored["kwargs"] |= {"record": stored["kwargs"]["record"][:6], "mean": 0.3}
+    env = gym.make(EnvSpec.from_json(json.dumps(stored)))
+    assert MDP.from_env(env).evaluate(np.zeros(3, int)).value == pytest.approx(1000 * 0.3 / 1.3)
 
 
 @pytest.mark.parametrize("paid", [0, [0]])
@@ -242,7 +291,7 @@ def test_jump_rewards_hold_for_the_added_state(paid):
     assert MDP.from_env(env).solve().value == pytest.approx(-0.4 / 0.75)
 
 
-def test_a_step_that_is_not_in_the_table_is_pointed_out():
+def test_a_step_that_is_not_in_the_table_is_refused():
     class Costly(FrozenLakeEnv):
         def step(self, action):
             return super().step(action)
@@ -254,10 +303,17 @@ def test_a_step_that_is_not_in_the_table_is_pointed_out():
         def step(self, action):
             return 0, 2, False, False, {}
 
-    with pytest.warns(UserWarning, match="Costly overrides step"):
+    class Impatient(Toy):
+        reset = Doubling.reset
+
+        def step(self, action):
+            return 0, 1, False, True, {}
+
+    with pytest.raises(GridnoiseError, match="Costly overrides step"):
         add_noise(Costly())
-    with pytest.warns(UserWarning, match="led to 0 and paid 2"):
-        add_noise(Doubling({0: {a: [(1, 0, 1, False)] for a in (0, 1)}}), start=0)
+    for kind, message in (Doubling, "led to 0 and paid 2"), (Impatient, "truncates an episode"):
+        with pytest.raises(GridnoiseError, match=message):
+            add_noise(kind({0: {a: [(1, 0, 1, False)] for a in (0, 1)}}), start=0)
 
 
 def test_the_table_may_be_on_a_wrapper():
@@ -300,8 +356,11 @@ def test_the_arrays_of_other_libraries(transitions, rewards, arguments):
 
 def test_a_shape_that_hides_the_order_of_the_axes():
     go_to = np.array([[[1, 0], [1, 0]], [[0, 1], [0, 1]]])  # action a leads to state a
-    with pytest.warns(UserWarning, match="order='action_first'"):
-        from_arrays(go_to, [0, 1])
+    uniform = np.full((2, 2, 2), 0.5)
+    for arrays in (go_to, [0, 1]), (uniform, go_to):
+        with pytest.raises(GridnoiseError, match="order='action_first'"):
+            from_arrays(*arrays)
+    assert MDP.from_env(from_arrays(uniform, [[0, 1], [0, 1]])).solve(horizon=3).value == 3
     mdp = MDP.from_env(from_arrays(go_to, [0, 1], order="action_first"))
     assert mdp.solve(discount=0.5).value == pytest.approx(1)
 

@@ -184,3 +184,14 @@ def test_a_split_tests_where_its_name_says(name):
 def test_bad_input(call, message):
     with pytest.raises(GridnoiseError, match=message):
         call()
+
+
+def test_a_partial_reset_around_the_recorder_keeps_the_other_contexts():
+    envs = gym.make_vec("PacmanNoisy-v3", 3, autoreset_mode="Disabled")
+    envs = gym.wrappers.vector.RecordEpisodeStatistics(envs)
+    envs = VectorSelectContext(envs, ContextSet([{"slip": 0.0}, {"slip": 0.9}]))
+    envs.reset(seed=0)
+    options = {"reset_mask": np.array([True, False, False])}
+    for expected in [0.9, 0, 0], [0, 0, 0]:
+        envs.reset(options=options)
+        assert [noise.slip for noise in envs.unwrapped.context] == expected

@@ -7,7 +7,7 @@ from helpers import KINDS, SMALL
 from helpers.own_agents import Northerly
 
 import gridnoise_gym as gn
-from gridnoise_gym.mdp import boards
+from gridnoise_gym.envs.problem import bounds_of_board
 from gridnoise_gym.mdp.compiled import suits
 
 MAZES = "PacmanNoisy-Mazes-v0"
@@ -67,14 +67,14 @@ def test_the_optima_of_boards_are_those_of_their_mdps(noise):
         gym.make(MAZES, size=(5, 6), **arguments),
         gym.make_vec(MAZES, 2, size=(5, 6), **arguments),
     ):
-        boards._known.cache_clear()
+        bounds_of_board.cache_clear()
         assert gn.optimal_returns(env, [4, 1, 4]).tolist() == expected
 
 
 def test_a_board_is_solved_once_for_each_problem(monkeypatch):
     solved, solve = [], gn.MDP.solve
-    monkeypatch.setattr(gn.MDP, "solve", lambda mdp: solved.append(1) or solve(mdp))
-    boards._known.cache_clear()
+    monkeypatch.setattr(gn.MDP, "solve", lambda mdp, **how: solved.append(1) or solve(mdp, **how))
+    bounds_of_board.cache_clear()
     first = gn.optimal_returns(gym.make(MAZES, slip=0.2), [0, 1, 0])
     env = gym.make(MAZES, slip=0.2, noise_seed=5, boards=[9])
     assert gn.score_on_boards(Northerly(), env, [0, 1, 0])["optimal"].tolist() == first.tolist()
@@ -88,7 +88,7 @@ def test_a_board_is_solved_once_for_each_problem(monkeypatch):
 def test_scores_do_not_depend_on_the_number_of_threads():
     tables = []
     for workers in 1, 3:
-        boards._known.cache_clear()
+        bounds_of_board.cache_clear()
         tables.append(gn.score_on_boards(Northerly(), gym.make(MAZES), range(5), workers=workers))
     assert tables[0].equals(tables[1])
 
@@ -105,6 +105,6 @@ def test_scores_do_not_depend_on_the_number_of_threads():
     ],
 )
 def test_an_optimum_that_would_be_wrong_is_refused(make, words):
-    boards._known.cache_clear()
+    bounds_of_board.cache_clear()
     with pytest.raises(gn.GridnoiseError, match=words):
         gn.optimal_returns(make(), [0])

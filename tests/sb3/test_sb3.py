@@ -1,5 +1,7 @@
 """Stable-Baselines3 on our envs, our adapter for it, and the deep learners."""
 
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
 import gridnoise_gym as gn
 from gridnoise_gym import ContextSet
@@ -162,7 +164,7 @@ def test_the_callback_shows_a_model_what_it_learned_on():
     assert_same(seen[0][0], envs.normalize_obs(gym.make(V3).reset()[0]))
     for envs, message in [
         (NoisyVecEnv(V3, 2, obs_type="grid"), "same obs_type"),
-        (VecFrameStack(NoisyVecEnv(V3, 2), 2), "stack frames"),
+        (VecFrameStack(NoisyVecEnv(V3, 2), 2), "behind the wrapper VecFrameStack"),
     ]:
         with pytest.raises(gn.GridnoiseError, match=message):
             A2C("MlpPolicy", envs).learn(10, callback=ContextEvalCallback(V3, [{}]))
@@ -288,11 +290,79 @@ def test_a_table_is_of_the_observations_that_the_model_learned_on(tmp_path):
     model.save(tmp_path / "model")
     assert_same(gn.policy_of(PPO.load(tmp_path / "model", envs), env), real)
     for without in None, envs.venv:
-        with pytest.warns(UserWarning, match="learned under VecNormalize"):
+        with pytest.raises(gn.GridnoiseError, match="learned under VecNormalize"):
             gn.policy_of(PPO.load(tmp_path / "model", without), env)
-    wrapped = make_vec_env(lambda: gym.wrappers.NormalizeObservation(gym.make(V3)))
-    with pytest.warns(UserWarning, match="behind NormalizeObservation"):
-        gn.policy_of(PPO("MlpPolicy", wrapped), env)
+    with pytest.raises(gn.GridnoiseError, match="Pass the model itself"):
+        gn.policy_of(model.policy, env)
+
+
+class Shifted(gym.Wrapper):
+    """Changes observations without being an `ObservationWrapper`, and keeps their space."""
+
+    def reset(self, **arguments):
+        obs, info = self.env.reset(**arguments)
+        return 1 - obs, info
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: make_vec_env(V3, wrapper_class=gym.wrappers.NormalizeObservation), "Normalize"),
+        (lambda: VecMonitor(VecFrameStack(NoisyVecEnv(V3), 1)), "VecFrameStack"),
+        (lambda: make_vec_env(V3, wrapper_class=Shifted), "Shifted"),
+        (lambda: SubprocVecEnv([lambda: Shifted(gym.make(V3))], "fork"), "Shifted"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The environment is already wrapped", "ignore:.*fork")
+def test_a_model_behind_a_wrapper_that_may_change_observations_is_refused(make, name):
+    refusal = pytest.raises(gn.GridnoiseError, match=f"behind the wrapper {name}")
+    with contextlib.closing(make()) as envs, refusal:
+        gn.policy_of(PPO("MlpPolicy", envs), gym.make(V3))
+
+
+def test_a_saved_model_whose_wrapper_changed_the_space_is_refused(tmp_path):
+    PPO("MlpPolicy", gym.wrappers.NormalizeObservation(gym.make(V3))).save(tmp_path / "model")
+    with pytest.raises(gn.GridnoiseError, match=r"learned on Box\(-inf"):
+        gn.policy_of(PPO.load(tmp_path / "model"), gym.make(V3))
+
+
+def test_wrappers_that_keep_observations_are_no_obstacle():
+    env, vouched = gym.make(V3), Shifted(gym.make(V3))
+    vouched.keeps_observations = True
+    expected = gn.policy_of(PPO("MlpPolicy", env, seed=0), env)
+    for each in vouched, gym.wrappers.ClipReward(gym.make(V3), -1, 1):
+        assert_same(gn.policy_of(PPO("MlpPolicy", each, seed=0), env), expected)
+
+
+def test_our_own_agents_remember_a_wrapper_that_they_learned_behind(tmp_path):
+    gn.QLearning(Shifted(gym.make(V3)), seed=0).learn(episodes=1).save(tmp_path / "agent.npz")
+    for agent in gn.QLearning.load(tmp_path / "agent.npz"), PPOAgent(Shifted(gym.make(V3))):
+        with pytest.raises(gn.GridnoiseError, match="behind the wrapper Shifted"):
+            gn.policy_of(agent, gym.make(V3))
+
+
+def test_ppo_keeps_the_epsilon_of_its_library():
+    models = PPOAgent(gym.make(V3)).model, MaskablePPO("MlpPolicy", gym.make(V3))
+    assert [each.policy.optimizer.defaults["eps"] for each in models] == [1e-5, 1e-5]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"), [(PPOAgent, {"n_steps": 64}), (DQNAgent, {"learning_starts": 8})]
+)
+def test_a_seed_fixes_the_training_whatever_happens_meanwhile(kind, settings):
+    alone = kind(gym.make(V3), seed=0, **settings).learn(episodes=2)
+    users = torch.get_rng_state()
+    first, second = (kind(gym.make(V3), seed=seed, **settings) for seed in (0, 1))
+    second.learn(episodes=1)
+    assert weights_of(first.learn(episodes=2).model).equal(weights_of(alone.model))
+    assert torch.get_rng_state().equal(users)
+
+
+def test_weights_that_are_no_longer_finite_are_an_error():
+    agent = DQNAgent(gym.make(V3))
+    next(agent.model.policy.parameters()).data.fill_(torch.nan)
+    with pytest.raises(gn.GridnoiseError, match="Training diverged"):
+        agent.learn(episodes=1)
 
 
 def test_the_adapter_has_the_attributes_of_single_envs():

@@ -221,3 +221,29 @@ def test_an_agent_from_a_gpu_plays_on_the_cpu(kind, tmp_path):
     agent.save(tmp_path / "agent.npz")
     assert weights_of(kind.load(tmp_path / "agent.npz")).equal(weights_of(agent).cpu())
     assert agent.predict(np.zeros(6, np.float32), action_masks=[0, 0, 1, 0])[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_envs", "n_steps", "batch_size"),
+    [(VectorPPOAgent, 41, 25, 32), (RecurrentPPOAgent, 5, 5, 4)],
+)
+def test_no_batch_is_left_with_a_single_step(kind, n_envs, n_steps, batch_size):
+    envs = gym.make_vec("PacmanNoisy-v3", n_envs, autoreset_mode="SameStep")
+    model = kind(envs, n_steps=n_steps, batch_size=batch_size).learn(1).model
+    assert model.batch_size <= batch_size
+    assert all(each.isfinite().all() for each in model.policy.parameters())
+    with pytest.raises(gn.GridnoiseError, match="a batch of one step"):
+        kind(envs, n_steps=n_steps, batch_size=2)
+
+
+def test_a_seed_fixes_the_training_whatever_is_made_or_loaded_meanwhile(tmp_path):
+    def new(seed):
+        envs = gym.make_vec("PacmanNoisy-v3", 8, autoreset_mode="SameStep")
+        return VectorPPOAgent(envs, seed=seed)
+
+    alone, disturbed, other = new(0).learn(256), new(0), new(1)
+    disturbed.learn(128)
+    other.learn(128).save(tmp_path / "other.npz")
+    VectorPPOAgent.load(tmp_path / "other.npz")
+    pairs = zip(*(x.model.policy.parameters() for x in (alone, disturbed.learn(128))), strict=True)
+    assert all(first.equal(second) for first, second in pairs)

@@ -15,16 +15,17 @@ from gridnoise_gym.agents.evaluation import Evaluator, envs_of
 from gridnoise_gym.experiments import load_experiment
 from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
 from gridnoise_gym.training.counted_envs import training_env
+from gridnoise_gym.training.entries import LearnerEntry
 
 V3, MAZES = "PacmanNoisy-v3", "PacmanNoisy-Mazes-v0"
 CLEAN = gn.ContextSchedule({0: {}}, "steps")
 
 
-def trained(kind, checkpoints, selector=CLEAN, seen=lambda agent: agent.steps):
+def trained(kind, checkpoints, selector=CLEAN, seen=lambda agent: agent.steps, mode="SameStep"):
     """The agent after its budget, and what `seen` gave at each checkpoint."""
     looks = []
     budget = Budget(checkpoints, lambda k, agent: looks.append(seen(agent)), np.zeros(1, bool), 8)
-    env = training_env(gym.make(V3, max_episode_steps=3), selector, (), budget)
+    env = training_env(gym.make(V3, max_episode_steps=3), selector, (), budget, mode)
     budget.spend(lambda: kind(env, 0))
     return budget.agent, looks
 
@@ -88,9 +89,59 @@ def test_a_protocol_numbers_the_episodes_of_all_envs_together():
     assert found[1] == [0] * 3 + [1] * 2 + [2] * 15 + [3] * 12
 
 
-def test_rounds_shorter_than_a_batch_get_a_warning():
-    with pytest.warns(UserWarning, match="plays 8 episodes at once"):
+def test_rounds_shorter_than_a_batch_are_refused():
+    with pytest.raises(gn.GridnoiseError, match="Raise train_games to at least 8"):
         load_experiment("indoor-training", learners=["helpers.own_agents:Batched"], train_games=7)
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
+def test_envs_from_the_spec_reset_as_the_given_ones_do(mode):
+    envs = trained(Batched, Checkpoints([8], "steps"), mode=mode)[0].env
+    more = gym.make_vec(envs.spec, 4)
+    assert [each.metadata["autoreset_mode"].value for each in (envs, more)] == [mode] * 2
+    assert gym.make_vec(envs.spec, 4, autoreset_mode="Disabled").autoreset_mode.value == "Disabled"
+
+
+class Wrapping(Batched):
+    autoreset_mode = "NextStep"
+
+    def __init__(self, env, seed):
+        super().__init__(gym.wrappers.vector.NormalizeObservation(env), seed)
+
+
+def test_a_class_may_ask_for_envs_that_observation_wrappers_accept():
+    entry = LearnerEntry("mine", "helpers.own_agents:Batched", {})
+    assert entry.autoreset_mode.value == "SameStep"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Batched, "autoreset_mode", Wrapping.autoreset_mode, raising=False)
+        mode = entry.autoreset_mode
+    assert trained(Wrapping, Checkpoints([40, 80], "steps"), mode=mode)[1] == [40, 80]
+
+
+def test_with_next_step_autoreset_a_protocol_numbers_the_episodes_alike():
+    turns = gn.ContextSet([{"slip": k / 100} for k in range(100)])
+    found = [
+        trained(Batched, Checkpoints([20]), turns, mode=mode)[0].env.unwrapped.context
+        for mode in ("SameStep", "NextStep")
+    ]
+    assert found[0] == found[1]
+    assert len(set(found[0])) == 8
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: gym.make(V3), lambda: gym.make_vec(V3, 2), lambda: gn.from_arrays([[[1]]], [0])],
+)
+def test_an_env_that_the_budget_would_not_count_is_refused(make):
+    class Own(Batched):
+        def learn(self, total_timesteps):
+            super().learn(8)
+            gym.make(self.env.spec)
+            make()
+
+    with pytest.raises(gn.GridnoiseError, match=r"could not count .* gym.make\(env.spec\)"):
+        trained(Own, Checkpoints([8, 80], "steps"), seen=lambda agent: make())
+    make()
 
 
 def test_a_vector_env_in_the_benchmark_keeps_its_noise():
@@ -157,11 +208,6 @@ class Remembering(Taped):
     action_probabilities = Batched.action_probabilities
 
 
-class WithAHelper(Northerly):
-    def action_probabilities(self, observations, temperature=1.0):
-        raise AssertionError
-
-
 class Both:
     action_probabilities, predict = Batched.action_probabilities, Taped.predict
 
@@ -170,8 +216,13 @@ class Overruling(Both):
     predict = Northerly.predict
 
 
+class OverrulingAgain(Overruling):
+    def predict(self, observations, action_masks):
+        return super().predict(observations, action_masks)
+
+
 @pytest.mark.parametrize(
-    ("kind", "plain"), [(Remembering, Taped), (WithAHelper, Northerly), (Overruling, Northerly)]
+    ("kind", "plain"), [(Remembering, Taped), (Overruling, Northerly), (OverrulingAgain, Northerly)]
 )
 def test_where_predict_says_more_it_is_scored(kind, plain):
     env = gym.make(MAZES, slip=0.1)

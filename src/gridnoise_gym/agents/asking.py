@@ -1,28 +1,38 @@
-"""Calling a user's `predict`, with the memory and the observations that it expects."""
+"""Calling a user's `predict` with the arguments and the memory that it expects."""
 
 import inspect
-import warnings
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 
 from gridnoise_gym import checks
+from gridnoise_gym.agents.learned_on import Observations, preparation
 from gridnoise_gym.kernels.jit import Array
 
-Observations: TypeAlias = Any  # an array `[batch, ...]`, or a dict of such arrays
+__all__ = ["Asker", "Memory", "Observations", "has_fixed_answers", "rows_of"]
+
 Memory: TypeAlias = Any  # the state that `predict` returned, which only the agent can read
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _FILLED = {"deterministic", "action_masks", "state", "episode_start"}
-_OBSERVING = gym.ObservationWrapper, gym.wrappers.FrameStackObservation
 
 
-def rows_of(batch: Observations, which: Any) -> Observations:
+def rows_of(batch: Observations, which: Array | int) -> Observations:
     """Return some rows of an array, or of each array in a dict."""
     if isinstance(batch, dict):
         return {key: values[which] for key, values in batch.items()}
     return batch[which]
+
+
+def has_fixed_answers(predict: Method) -> Method:
+    """Mark a `predict` of ours as greedy, so that its table needs no check.
+
+    A check could mistake it for one that acts by chance, where rounding decides a close tie.
+    """
+    predict.has_fixed_answers = True  # type: ignore[attr-defined]
+    return predict
 
 
 class Asker:
@@ -30,37 +40,63 @@ class Asker:
 
     Args:
         agent: Anything with `predict`.
+        space: The space of the observations that it will be given, if that is known.
         normalise: Whether to apply a model's `VecNormalize` even if `predict` is the user's own,
             which otherwise is trusted to do that.
         **always: Arguments to pass whether or not `predict` names them.
+
+    Attributes:
+        names: The parameters of `predict` after the observations.
+        may_remember: Whether it can be called, and has a parameter that could take a memory.
     """
 
-    def __init__(self, agent: Any, normalise: bool = False, **always: Any) -> None:
+    def __init__(
+        self,
+        agent: Any,
+        space: spaces.Space[Any] | None = None,
+        normalise: bool = False,
+        **always: Any,
+    ) -> None:
         if not callable(predict := getattr(agent, "predict", None)):
             raise checks.GridnoiseError(
                 f"An agent needs predict, and {checks.shown(agent)} has none."
             )
         self._predict, self._always = predict, always
-        parameters = inspect.signature(predict).parameters
-        self._names = list(parameters)[1:]
-        self.takes_state = "state" in self._names
-        self._forwards = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-        is_librarys = str(getattr(predict, "__module__", "")).startswith(("stable_base", "sb3_"))
-        model = getattr(predict, "__self__", agent)
-        self._prepare = _preparation(model) if is_librarys or normalise else lambda obs: obs
+        self._prepare = preparation(predict, agent, space, normalise)
+        parameters = list(inspect.signature(predict).parameters.values())[1:]
+        self._forwards = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        self._forwards_masks = self._forwards
+        named = [
+            each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        ]
+        self.names = [each.name for each in named]
+        self._unfilled = [each for each in named if each.name not in _FILLED]
+        self._needed = [
+            each.name
+            for each in self._unfilled
+            if each.default is each.empty or "mask" in each.name
+        ]
+        has_room = "state" in self.names or self._forwards or bool(self._unfilled)
+        self.may_remember = has_room and not self._needed
 
     def __call__(
         self, obs: Observations, memory: Memory, starts: Array, **optional: Any
     ) -> tuple[Array, Memory]:
-        """Return the actions, and the memory to pass at the next step; None if there is none.
+        """Return the actions, and the memory to pass at the next step, or None if there is none.
 
         `starts[batch]` marks the episodes that have just begun.
         """
+        if self._needed:
+            raise checks.GridnoiseError(
+                f"We cannot tell what to give the parameter {self._needed[0]!r} of predict. Call "
+                "the legal actions 'action_masks' and a memory 'state', and give any other "
+                "parameter a default."
+            )
         recall = {"state": memory, "episode_start": starts}
-        given = {name: value for name, value in (optional | recall).items() if name in self._names}
+        given = {name: value for name, value in (optional | recall).items() if name in self.names}
         if memory is not None and self._forwards:
             given |= recall
-        answer = self._predict(self._prepare(obs), **given | self._always)
+        answer = self._answer(self._prepare(obs), given | self._always, optional)
         if not isinstance(answer, tuple):
             return np.asarray(answer), None
         return np.asarray(answer[0]), self._memory_in(answer)
@@ -77,53 +113,29 @@ class Asker:
 
         return act
 
+    def _answer(self, obs: Observations, given: dict[str, Any], optional: dict[str, Any]) -> Any:
+        """Call `predict`. Its `**kwargs` get the masks too, unless it turns them down."""
+        if self._forwards_masks and "action_masks" in optional:
+            try:
+                return self._predict(obs, **given | {"action_masks": optional["action_masks"]})
+            except TypeError as error:
+                if "'action_masks'" not in str(error):
+                    raise
+                self._forwards_masks = False  # It hands them on to a model that takes none.
+        return self._predict(obs, **given)
+
     def _memory_in(self, answer: tuple[Any, ...]) -> Memory:
-        """The second part of an answer, if `predict` could take it back."""
+        """Return the second part of an answer if it is a memory, and otherwise None."""
         second = answer[1] if len(answer) > 1 else None
-        if second is None or self.takes_state:
+        if second is None or "state" in self.names:
             return second
-        if self._forwards:  # it may hand a state on to a model, but an empty dict is no state
-            return None if isinstance(second, dict | list | tuple) and not second else second
-        if unfilled := [name for name in self._names if name not in _FILLED]:
-            warnings.warn(
-                f"predict returns a second value, which is ignored. If {unfilled[0]!r} is the "
-                "agent's memory, call it 'state'. Otherwise each step is played as a first one.",
-                stacklevel=2,
+        if isinstance(second, dict | list | tuple) and not second:
+            return None
+        if self._unfilled:
+            raise checks.GridnoiseError(
+                f"predict returns a second value, and its parameter {self._unfilled[0].name!r} may "
+                "be waiting for it. If that is the agent's memory, call the parameter 'state'. "
+                "Otherwise return the actions alone."
             )
-        return None
-
-
-def _preparation(model: Any) -> Callable[[Observations], Observations]:
-    """Return what turns the env's observations into those that a model has learned on."""
-    if not hasattr(model, "get_vec_normalize_env"):
-        return lambda obs: obs
-    layers = [model.get_env()]
-    while hasattr(layers[-1], "venv"):
-        layers.append(layers[-1].venv)
-    if any(type(layer).__name__ == "VecFrameStack" for layer in layers):
-        raise checks.GridnoiseError(
-            "The model learns on stacked frames, and tests cannot stack frames. Give an agent "
-            "whose predict keeps the earlier ones in its state."
-        )
-    inner = getattr(layers[-1], "envs", [None])[0]
-    while isinstance(inner, gym.Wrapper) and not isinstance(inner, _OBSERVING):
-        inner = inner.env
-    if isinstance(inner, _OBSERVING):
-        warnings.warn(
-            f"The model learns behind {type(inner).__name__}, and is tested on the env's own "
-            "observations. If they differ, give an agent whose predict changes them likewise.",
-            stacklevel=2,
-        )
-    if normaliser := model.get_vec_normalize_env():
-        return normaliser.normalize_obs  # type: ignore[no-any-return]
-    # A saved model keeps no statistics, but its last observation shows that it had some.
-    # An on-policy model also keeps a raw one only then.
-    last = model._last_obs
-    is_outside = last is not None and not model.observation_space.contains(rows_of(last, 0))
-    if is_outside or (hasattr(model, "rollout_buffer") and model._last_original_obs is not None):
-        warnings.warn(
-            "The model learned under VecNormalize, and has lost it, so its observations are not "
-            "normalised. Load it with env=VecNormalize.load(...).",
-            stacklevel=2,
-        )
-    return lambda obs: obs
+        # Without `**kwargs`, `predict` has no way to take the value back, so it is no memory.
+        return second if self._forwards else None

@@ -6,17 +6,22 @@ three can play. Only the first two have a `table`, and so an exact return.
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gridnoise_gym import checks
 from gridnoise_gym.agents.asking import Observations
 from gridnoise_gym.agents.evaluation import Actor, Turn
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.evaluating import greedy_policy
+from gridnoise_gym.mdp.model import MDP
+from gridnoise_gym.noise import as_number
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.outcomes import playable
+
+_NEVER = 1e-6  # A blocked move with less probability than this is only a mask's rounding.
 
 
 class NoTableError(checks.GridnoiseError):
@@ -24,28 +29,31 @@ class NoTableError(checks.GridnoiseError):
 
 
 class States(NamedTuple):
-    """Some states of an enumerable task, for which a policy's table is wanted.
+    """Some states of a problem, for which a policy's table is wanted.
 
     Attributes:
-        task: The task.
+        problem: The problem, whose states can be enumerated.
         indices: The states' indices.
-        view: Gives the observations and the action masks of some of them.
+        observe: The fields of the context that the policy sees beside its observations.
     """
 
-    task: Task
+    problem: Problem
     indices: Array
-    view: Callable[[Array], tuple[Observations, Array]]
+    observe: Sequence[str] = ()
 
-    @classmethod
-    def of(cls, env: Any, context: Sequence[float] = ()) -> "States":
-        """Return all states of an unwrapped env. Observations also show any `context`."""
+    @property
+    def task(self) -> Task:
+        """The task whose states these are."""
+        return self.problem.game
 
-        def view(indices: Array) -> tuple[Observations, Array]:
-            obs, masks = env.view_states(indices)
-            seen = np.tile(np.array(context, np.float32), (len(indices), 1))
-            return {"obs": obs, "context": seen} if context else obs, masks
-
-        return cls(env.task, np.arange(env.task.count_states("An agent's exact policy")), view)
+    def view(self, indices: Array) -> tuple[Observations, Array]:
+        """Return the observations and the action masks of some of the states."""
+        obs, masks = self.problem.view(indices)
+        if not self.observe:
+            return obs, masks
+        context = [as_number(name, getattr(self.problem.noise, name)) for name in self.observe]
+        seen = np.tile(np.array(context, np.float32), (len(indices), 1))
+        return {"obs": obs, "context": seen}, masks
 
 
 class Policy(abc.ABC):
@@ -61,15 +69,17 @@ class Policy(abc.ABC):
     def actor(self, seed: int) -> Actor:
         """Return an actor for one batch of episodes. `seed` seeds the chance that we add."""
 
-    def scored_actor(self, seed: int) -> Actor:
-        """Return the actor whose episodes give a score that cannot be exact."""
-        return self.actor(seed)
-
     @abc.abstractmethod
     def table(self, states: States) -> Array:
         """Return actions `[state]` or probabilities `[state, action]`, or raise `NoTableError`.
 
         It has a row for every state of the task, but only those of `states` need be right.
+        """
+
+    def check_table(self, states: States, table: Array, n_batches: int) -> None:  # noqa: B027
+        """Ask again about some states, and raise `NoTableError` if any answer differs from `table`.
+
+        Our own policies need no such check.
         """
 
 
@@ -108,20 +118,30 @@ class GreedyPolicy(Policy):
         return greedy_policy(self._q)
 
 
-class SolvedPolicy(Policy):
-    """Takes `actions[step, state]`, as the solver gives them."""
+class OptimalPolicy(Policy):
+    """Takes the solver's best legal action. To play episodes, it needs to know their `problem`."""
 
     needs_indices = True
 
-    def __init__(self, actions: Array) -> None:
-        self._actions = actions
+    def __init__(self, problem: Problem | None = None) -> None:
+        self._problem = problem
 
     def actor(self, seed: int) -> Actor:
-        by_step = iter(self._actions)
+        assert self._problem
+        by_step = iter(self._problem.mdp().solve().policy)
         return lambda turn: next(by_step)[turn.obs[turn.playing]]
 
     def table(self, states: States) -> Array:
-        return self._actions
+        return states.problem.mdp().solve().policy
+
+
+def takes_blocked_moves(table: Array, mdp: MDP) -> bool:
+    """Return whether a table takes a blocked move in any state where the episode goes on."""
+    is_blocked = ~playable(mdp.action_mask) & ~mdp.terminal[:, None]
+    if table.dtype.kind == "f":
+        return bool((table[is_blocked] > _NEVER).any())
+    states = np.arange(mdp.n_states)
+    return any(is_blocked[states, actions].any() for actions in np.atleast_2d(table))
 
 
 def draw_actions(generator: np.random.Generator, probabilities: Array) -> Array:

@@ -162,10 +162,9 @@ class Population(Cohort):
         with _preparing:
             (tested, test_base), base = self._tested(test_env), weights.pack([self._context])
             selector.prepare(self._task, base)
-            noises = [test_base.replace(**test) for test in changes]
-            for noise in noises:
-                tested.prepare(noise.support)
-            tables, contexts = (self._task.rules, tested.rules), weights.pack(noises)
+            contexts = weights.pack([test_base.replace(**test) for test in changes])
+            tested.prepare_contexts(contexts)
+            tables = self._task.rules, tested.rules
         extremes = weights.pack([self._context.replace(**end) for end in selector.extremes])
         is_packed = test_env is None and packed.suits(np.concatenate([extremes, contexts]))
         rows = self._rows if is_packed and not self._gpu else packed.NO_ROWS

@@ -11,6 +11,7 @@ import numpy as np
 from gridnoise_gym import checks
 from gridnoise_gym.agents import keys, storage
 from gridnoise_gym.agents.knowledge import Knowledge
+from gridnoise_gym.agents.learned_on import changing_wrapper
 from gridnoise_gym.agents.seeding import agent_streams, seed_or_random
 from gridnoise_gym.agents.settings import ALGORITHMS, TabularSettings
 from gridnoise_gym.envs import NoisyEnv
@@ -29,6 +30,7 @@ class TabularAgent:
     """
 
     algorithm: ClassVar[str | None] = None  # a subclass may fix it
+    learned_behind: str | None = None  # a wrapper of its env that may have changed observations
 
     def __init__(
         self,
@@ -138,6 +140,7 @@ class TabularAgent:
             "seed": self.seed,
             "use_mask": self.use_mask,
             "num_timesteps": self.num_timesteps,
+            "learned_behind": self.learned_behind,
         }
         arrays = self._knowledge.arrays() | {
             "streams": self._streams["counter"],
@@ -170,6 +173,7 @@ class TabularAgent:
         return agent
 
     def _learn_episodes(self, env: gym.Env[Any, Any], episodes: float, last_step: float) -> None:
+        self.learned_behind = self.learned_behind or changing_wrapper(env)
         first_action, known = self._forms["actions"]["start"], self._knowledge
         last_episode = len(self.episode_returns) + episodes
         while len(self.episode_returns) < last_episode and self.num_timesteps < last_step:
@@ -268,6 +272,7 @@ def _restore(
     agent.settings, agent.env, agent._forms = settings, None, header["spaces"]
     agent.seed, agent.use_mask = header["seed"], header["use_mask"]
     agent.num_timesteps = header["num_timesteps"]
+    agent.learned_behind = header.get("learned_behind")
     agent.episode_returns = arrays["episode_returns"].tolist()
     agent._streams = agent_streams(agent.seed)
     agent._streams["counter"] = arrays["streams"]

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +73,15 @@ class Networks(NamedTuple):
         """Copy some agents' weights from `others`."""
         for ours, theirs in zip(self.parameters, others.parameters, strict=True):
             ours[agents] = theirs.detach()[agents]
+
+
+def check_finite(weights: Iterable[torch.Tensor]) -> None:
+    """Raise if training has made a weight infinite or NaN, since such a network acts blindly."""
+    if not all(each.isfinite().all() for each in weights):
+        raise checks.GridnoiseError(
+            "Training diverged, and some weights are no longer finite. Lower the learning_rate, or "
+            "scale the rewards down."
+        )
 
 
 def check_device(device: str) -> str:

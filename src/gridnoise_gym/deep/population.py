@@ -26,7 +26,13 @@ from gridnoise_gym.agents.deep_settings import BatchedDQNSettings
 from gridnoise_gym.agents.evaluation import Actor, Evaluator, Turn, seed_of_test
 from gridnoise_gym.deep import dqn
 from gridnoise_gym.deep.inputs import Inputs
-from gridnoise_gym.deep.networks import Networks, check_device, parameter_shapes, without_denormals
+from gridnoise_gym.deep.networks import (
+    Networks,
+    check_device,
+    check_finite,
+    parameter_shapes,
+    without_denormals,
+)
 from gridnoise_gym.deep.trained import TrainedDQN
 from gridnoise_gym.envs import NoisyVectorEnv
 from gridnoise_gym.envs.selectors import Selector
@@ -253,6 +259,7 @@ class BatchedDQN(Cohort):
                 for count in snapshots.keys() & clocks[ticked].tolist():
                     snapshots[count].take(agents.online, ticked[clocks[ticked] == count])
                 steps += n_learning
+        check_finite(snapshots[counts[-1]].parameters)
         self._snapshots = snapshots
         return steps
 

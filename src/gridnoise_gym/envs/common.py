@@ -1,6 +1,7 @@
 """What the Env and the VectorEnv share: their arguments, their envs and their pictures."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,21 +20,25 @@ from gridnoise_gym.kernels.jit import Array, unrolled
 from gridnoise_gym.kernels.sampler import Envs
 from gridnoise_gym.kernels.stepping import Observations
 from gridnoise_gym.mdp.tables import EnumeratedTask, fastest_form
-from gridnoise_gym.noise import FIELDS, SUPPORTS, Noise, as_changes
+from gridnoise_gym.noise import FIELDS, Noise, as_changes
 from gridnoise_gym.tasks import TaskLike, make_task
 from gridnoise_gym.tasks.base import CENTRED, MAX_VIEW_RADIUS, VIEW_RADIUS, claimed_names
 from gridnoise_gym.tasks.boards import Boards, BoardTask, Choice, with_boards
 from gridnoise_gym.tasks.outcomes import indices_of, states_of
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
+# This variable is set while an agent of the benchmark trains. Its threads and subprocesses see it.
+BUDGET_RUNS = "GRIDNOISE_BUDGET_RUNS"
 _TABLES_FROM = 16  # with fewer envs, the call into the kernel takes longer than the rules
 _LOOKING_UP_FROM, _LOOKED_UP_BYTES = 128, 2**20  # envs, and all states' observations
+_BYTES_PER_ENV = 300  # for its context, its counters, its seed and its part of `info`
 _ARGUMENTS = (*FIELDS, "obs_type", "view_radius", "render_mode", "max_states")
 
 
 class EnvCore:
     """Some envs of one task."""
 
+    is_counted = False  # whether a benchmark's agent may have it while it trains
     _spec: EnvSpec | None = None
     view_radius: int | None = None
     _by_index: Array | None = None  # each state's observation, where those are looked up
@@ -52,6 +57,12 @@ class EnvCore:
         own_arguments: Iterable[str] = (),
     ) -> dict[str, Any]:
         """Build the task and its clean games. Returns the `arguments` that are left for the env."""
+        if os.environ.get(BUDGET_RUNS) and not self.is_counted:
+            raise checks.GridnoiseError(
+                "The benchmark could not count the steps of an env that an agent makes for itself. "
+                "Use the env that it is given. For more, call gym.make(env.spec) or "
+                "gym.make_vec(env.spec, n), which spend the same budget."
+            )
         if render_mode is not None:
             checks.choice("render_mode", render_mode, METADATA["render_modes"])
         ours = ({*FIELDS, "view_radius"} | {"workers"} & set(own_arguments)) - claimed_names(task)
@@ -68,6 +79,7 @@ class EnvCore:
         self._actions = unrolled(self._n_actions)
         if render_mode is None and size >= _TABLES_FROM and self.task.n_items:
             self._move_to_tables(size)
+        self._check_room(size)
         self._live = Envs(
             np.zeros((size, self.task.state_size), np.int64),
             np.zeros(size, STREAM),
@@ -75,6 +87,17 @@ class EnvCore:
         )
         self._started = False
         return left
+
+    def _check_room(self, size: int) -> None:
+        """Raise if the memory cannot hold this many envs, with their spaces and two steps."""
+        each = _BYTES_PER_ENV + 8 * self.task.state_size + 4 * self._obs_size * self._item_bytes
+        try:
+            np.empty(size * each, np.uint8)  # This asks the system for the memory, and uses none.
+        except MemoryError:
+            raise checks.TooLargeError(
+                f"{size:,} envs need about {size * each / 1e9:,.1f} GB, which is more than there "
+                "is. Use fewer envs or episodes at once, or a smaller obs_type."
+            ) from None
 
     def _checked_radius(self, given: Any) -> int | None:
         """Return the radius of the centred view, or None for any other observation."""
@@ -223,8 +246,7 @@ class EnvCore:
         return Observations(obs, np.empty((size, self._n_actions), np.int8), self._actions)
 
     def _use_contexts(self, contexts: Array) -> None:
-        for support in set(contexts["support"].tolist()):
-            self.task.prepare(SUPPORTS[support])
+        self.task.prepare_contexts(contexts)
         self._live.contexts[:] = contexts
         self._may_be_packed = len(contexts) >= _TABLES_FROM and packed.suits(contexts)
 

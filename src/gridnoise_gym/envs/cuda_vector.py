@@ -18,7 +18,7 @@ from gridnoise_gym.kernels.selection import NEVER
 from gridnoise_gym.kernels.table import Table
 from gridnoise_gym.mdp.endings import Endings
 from gridnoise_gym.mdp.tables import enumerated
-from gridnoise_gym.noise import SUPPORTS, ContextLike, as_changes
+from gridnoise_gym.noise import ContextLike, as_changes
 from gridnoise_gym.tasks.outcomes import indices_of
 
 _CHUNK_BYTES = 2**26  # of observations on the host at once
@@ -159,8 +159,7 @@ class CudaVectorEnv(NoisyVectorEnv):
             self._batch = Batch(self._gpu, self.num_envs, self._n_actions, limit)
 
     def _use_contexts(self, contexts: Array) -> None:
-        for support in np.unique(contexts["support"]):
-            self._enumerated.prepare(SUPPORTS[support])
+        self._enumerated.prepare_contexts(contexts)
         with self._gpu.use():
             if self._uploaded is not self._enumerated.rules:  # a new support adds its landings
                 self._upload_tables()

@@ -1,7 +1,6 @@
 """Noise for anyone's MDP."""
 
 import copy
-import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -16,7 +15,7 @@ from gridnoise_gym.mdp.arrays import read_arrays
 from gridnoise_gym.mdp.unwrap import peel
 from gridnoise_gym.tasks.outcomes import playable
 
-_STEPS_COMPARED = 300
+_STEPS_COMPARED = 2000
 
 
 def add_noise(
@@ -35,10 +34,10 @@ def add_noise(
     Args:
         env: The env. Its time limit carries over, and so does its `action_mask` method.
         start: A state, or a probability for each; by default the env's `initial_state_distrib`.
-        jump_rewards: What a jump pays: one number, or one for each state. By default the highest
-            reward with which a clean step enters that state.
+        jump_rewards: What a jump pays: one number, or one for each state. By default that is
+            the reward of the clean steps into that state. If those differ, jumps are refused.
         goals: The terminal states that count as a win; by default those that pay most to enter,
-            if they pay.
+            if they pay. If the rewards do not show the wins, they must be given.
         **arguments: As for `gym.make` with any of our ids, but `obs_type` is `"index"` by default.
     """
     inner, time_limit = peel(env, "add_noise", until="P")
@@ -58,19 +57,21 @@ def add_noise(
     masks = [mask_of(state) for state in range(sizes[0])] if callable(mask_of) else None
     legal = reading.legal_actions(masks, *sizes)
     outcomes = reading.from_toy_text(inner.P, sizes[0], sizes[1], legal)
-    task = ArrayTask(outcomes, start, legal, jump_rewards, goals)
-    if departure := _overridden(inner) or _departure_from(outcomes, legal, inner):
-        warnings.warn(
-            f"add_noise reads the table P and never calls the env, but {departure}. "
-            "Whatever is not in P is lost.",
-            stacklevel=2,
+    if departure := _overridden(inner) or _departure_from(outcomes, legal, inner, time_limit):
+        raise checks.GridnoiseError(
+            f"add_noise reads the table P and never calls the env, but {departure}, so the result "
+            "would be another game. Write that into P, and pass an env that only plays its table; "
+            "or give the arrays to from_arrays."
         )
+    if jump_rewards is None and type(inner).__name__ == "CliffWalkingEnv":
+        jump_rewards = -1  # The -100 is for the cliff, and not for the start that a fall leads to.
+    task = ArrayTask(outcomes, start, legal, jump_rewards, goals)
     name = inner.spec.name if inner.spec else "Table"
     return _make(name, task, {"max_episode_steps": time_limit} | arguments)
 
 
 def _overridden(env: Any) -> str | None:
-    """How a subclass replaces what its base class does with the table."""
+    """Say which method a subclass replaces, if it may change how its base plays the table."""
     classes = [cls for cls in type(env).__mro__ if cls not in gym.Wrapper.__mro__]
     for method in ("step", "reset"):
         if len(owners := [cls for cls in classes if method in vars(cls)]) > 1:
@@ -78,9 +79,11 @@ def _overridden(env: Any) -> str | None:
     return None
 
 
-def _departure_from(outcomes: reading.Transitions, legal: Array, env: Any) -> str | None:
-    """A step of a copy of the env that its table does not have, if random play finds one."""
-    generator = np.random.default_rng(0)
+def _departure_from(
+    outcomes: reading.Transitions, legal: Array, env: Any, time_limit: int | None
+) -> str | None:
+    """Play a copy of the env at random, and describe the first step that its table lacks."""
+    generator, age = np.random.default_rng(0), 0
     try:
         twin = copy.deepcopy(env)
         twin.unwrapped.render_mode = None
@@ -93,7 +96,11 @@ def _departure_from(outcomes: reading.Transitions, legal: Array, env: Any) -> st
             fits = np.isclose(known.rewards, reward) & (known.terminated == terminated)
             if not (fits & (terminated | (known.successors == after))).any():
                 return f"its step from {outcomes.name(row)} led to {after} and paid {reward}"
-            state = twin.reset()[0] if terminated or truncated else after
+            state, age = after, age + 1
+            if truncated and not terminated and age < (time_limit or np.inf):
+                return f"it truncates an episode by itself, after {age} steps"
+            if terminated or truncated:
+                state, age = twin.reset()[0], 0
     except Exception:  # an env need not be playable: its table is all that counts
         return None
     return None
@@ -125,7 +132,7 @@ def from_arrays(
         action_masks: `[state, action]`; all actions are legal by default. An illegal one needs
             no row.
         order: `"state_first"`, or `"action_first"` for `[action, state, next state]`. By default
-            the shape decides.
+            the shape decides, and where it cannot, the order must be given.
         s_indices: With `a_indices`, the state and the action of each row and each reward, where
             only the legal pairs are given, as in QuantEcon.
     """

@@ -6,11 +6,12 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from gridnoise_gym import checks
+from gridnoise_gym.envs.optima import solve_boards
 from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.vector import NoisyVectorEnv
-from gridnoise_gym.envs.wrappers import AnyVectorWrapper, has_wrapper
+from gridnoise_gym.envs.wrappers import AnyVectorWrapper, has_wrapper, own_copy
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.boards import BoardMDPs
 from gridnoise_gym.mdp.unwrap import peel_vector
 from gridnoise_gym.tasks.boards import with_boards
 
@@ -65,7 +66,9 @@ class BoardReplay(AnyVectorWrapper):
         own = with_boards(self._native.task, "BoardReplay").boards
         self._boards = own if isinstance(own, range) else np.unique(own)
         if priority == "regret":
-            BoardMDPs.of(envs, "BoardReplay").task.fixed(self._boards[0]).count_states("Regret")
+            Problem.ignoring_view(envs, "BoardReplay").on_boards(own[:1])[0].game.count_states(
+                "Regret"
+            )
         super().__init__(envs)
         self._returns = np.zeros(envs.num_envs)
         self._records, self._weights = new_records(np.empty(0)), np.empty(0)
@@ -98,7 +101,7 @@ class BoardReplay(AnyVectorWrapper):
         seeds = native.seeds_by_env(seed, which)
         if not len(self._records) or (seeds and which.all()):
             self._begin(np.random.default_rng([*seeds.values()] or None))
-        result = self.env.reset(seed=seed, options=options)
+        result = self.env.reset(seed=seed, options=own_copy(options))
         self._returns[which] = 0
         return result
 
@@ -141,8 +144,10 @@ class BoardReplay(AnyVectorWrapper):
         """Find the optimum of each board that has enough episodes for a priority."""
         records = self._records
         due = (records["episodes"] >= _FIRST_EPISODES) & np.isnan(records["optimal"])
-        mdps, boards = BoardMDPs.of(self._native, "BoardReplay"), records["board"][due].tolist()
-        records["optimal"][due] = mdps.optimal(boards, self._native.workers)
+        if due.any():
+            problem = Problem.ignoring_view(self._native, "BoardReplay")
+            boards = problem.on_boards(records["board"][due])
+            records["optimal"][due] = solve_boards(boards, self._native.workers)
 
     def _ranking(self) -> Array:
         """Return the places in the pool, from the highest priority down. Chance breaks ties."""

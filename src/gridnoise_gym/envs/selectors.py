@@ -16,7 +16,6 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import (
     FIELDS,
     LEVEL_FIELDS,
-    SUPPORTS,
     ContextLike,
     Noise,
     as_changes,
@@ -81,8 +80,7 @@ class Selector:
     def prepare(self, task: Task, bases: Array) -> None:
         """Check every context that this could make of the `CONTEXT` records, and ready the task."""
         for changes in self.contexts:
-            for support in np.unique(records.changed(bases, changes | self._highs)["support"]):
-                task.prepare(SUPPORTS[support])
+            task.prepare_contexts(records.changed(bases, changes | self._highs))
 
 
 class ContextSet(Selector):

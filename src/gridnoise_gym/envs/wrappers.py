@@ -97,6 +97,11 @@ def _innermost(env: Any) -> Any:
     return getattr(env, "unwrapped", env)
 
 
+def own_copy(options: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Copy the options of a reset, since `RecordEpisodeStatistics` removes their `reset_mask`."""
+    return None if options is None else dict(options)
+
+
 def _refuse_context(options: Any) -> None:
     if isinstance(options, dict) and "context" in options:
         raise checks.GridnoiseError(
@@ -176,8 +181,8 @@ class VectorSelectContext(AnyVectorWrapper):
     ) -> tuple[Any, dict[str, Any]]:
         """Start episodes under their next contexts."""
         _refuse_context(options)
-        obs, info = self.env.reset(seed=seed, options=options)
         which = self._native.marked_by(options)
+        obs, info = self.env.reset(seed=seed, options=own_copy(options))
         self._chooser.reset(which, self._native.seeds_by_env(seed, which))
         return self._shown(obs), self._with_ids(info, which)
 

@@ -75,6 +75,7 @@ def context_arrays(
     All contexts get the widest shape that any needs, padded with outcomes that cannot be drawn.
     `used` bytes of the `budget` are taken already.
     """
+    clean.task.prepare_contexts(weights.pack(contexts))
     landings = [clean.task.landings(context.support) for context in contexts]
     jumps = [
         cheapest_form(context, states.shape[1])(clean, context, budget, False, np.zeros(1, bool))

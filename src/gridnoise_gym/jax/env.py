@@ -10,11 +10,11 @@ from flax import struct
 from gymnax.environments import environment, spaces
 
 from gridnoise_gym import checks
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.jax import arrays
 from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.mdp.model import MDP, MEMORY_BUDGET
 from gridnoise_gym.mdp.tables import enumerated
-from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import Noise
 
 NO_LIMIT = 2**31 - 1
@@ -90,7 +90,8 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
     """
 
     def __init__(self, source: Any, memory_budget: int) -> None:
-        task, context, time_limit = unwrap(source, _USER)
+        problem = self.problem = Problem.of(source, _USER)
+        task, context, time_limit = problem.task, problem.noise, problem.time_limit
         inner, n_states = source.unwrapped, task.count_states(_USER)
         if inner.obs_type == "rgb":
             raise checks.GridnoiseError(f"{_USER} offers every obs_type but 'rgb'.")

@@ -8,6 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from gridnoise_gym import checks, extras, registry
+from gridnoise_gym.agents.agent_policies import CHECKS, AskedPolicy, checked_probabilities
+from gridnoise_gym.agents.evaluation import Actor
+from gridnoise_gym.agents.policies import States, takes_blocked_moves
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.model import MEMORY_BUDGET
 from gridnoise_gym.mdp.transfer import Standing
@@ -17,7 +20,6 @@ if TYPE_CHECKING:
     from gridnoise_gym.jax.env import EnvParams, NoisyJaxEnv
 
 _LARGEST_BUDGET = 2**34  # within it, an int32 can number the clean outcomes
-_BATCH = 4096  # the most observations that a policy gets at once
 
 
 def make(
@@ -90,39 +92,41 @@ def evaluate(
     horizon = None if limit == _env_module().NO_LIMIT else limit
     options: dict[str, Any] = {"horizon": horizon, "discount": discount, "masked": masked}
 
-    observations, legal = env.arrays.observations, env.arrays.legal
-    parts = (slice(first, first + _BATCH) for first in range(0, mdp.n_states, _BATCH))
-    table = np.concatenate([_ask(policy, observations[part], legal[part]) for part in parts])
+    states = States(env.problem, np.flatnonzero(~mdp.terminal))
+    asked = _FunctionPolicy(policy, env)
+    table = asked.table(states)
     value = mdp.evaluate(table, **options).value
-
-    taken = table > 0 if table.ndim == 2 else table[:, None] == np.arange(mdp.n_actions)
-    is_illegal = (taken & ~np.asarray(legal)).any(axis=1) & ~mdp.terminal
-    if masked and is_illegal.any():
+    asked.check_table(states, table, CHECKS)
+    if masked and takes_blocked_moves(table, mdp):
         raise checks.GridnoiseError(
-            f"The policy takes an illegal action in state {is_illegal.argmax()}, so the best legal "
-            "policy does not bound its return. Apply the masks, or pass masked=False."
+            "The policy takes an illegal action, so the best legal policy does not bound its "
+            "return. Apply the masks, or pass masked=False."
         )
     return Standing(value, mdp, **options)
 
 
-def _ask(policy: Callable[[Any, Any], Any], observations: Any, masks: Any) -> Array:
-    """Return the policy's actions `[row]` or probabilities `[row, action]` for one batch."""
-    answer = np.asarray(policy(observations, masks))
-    is_actions = answer.shape == masks.shape[:1] and answer.dtype.kind in "iu"
-    if not is_actions and (answer.shape != masks.shape or not np.can_cast(answer.dtype, float)):
-        raise checks.GridnoiseError(
-            f"policy must return whole-number actions of shape {masks.shape[:1]} or probabilities "
-            f"of shape {masks.shape}, not {answer.dtype} of shape {answer.shape}."
-        )
-    answer = answer if is_actions else answer.astype(float)
-    # A fixed key gives the same draws at each call, but other ones to each place in the batch.
-    again = np.asarray(policy(observations[::-1], masks[::-1]), float)[::-1]
-    if not np.allclose(answer, again, rtol=0, atol=1e-4, equal_nan=True):
-        raise checks.GridnoiseError(
-            "policy gave two answers for one observation. If it acts by chance, let it return its "
-            "probabilities."
-        )
-    return answer
+class _FunctionPolicy(AskedPolicy):
+    """A function of observations and masks, which are JAX's arrays."""
+
+    def __init__(self, function: Callable[[Any, Any], Any], env: "NoisyJaxEnv") -> None:
+        self._function = function
+        # NumPy picks rows without compiling anything for each new size of batch.
+        self._arrays = np.asarray(env.arrays.observations), np.asarray(env.arrays.legal)
+
+    def actor(self, seed: int) -> Actor:
+        raise TypeError("A policy for JAX is only ever scored exactly, through its table.")
+
+    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
+        observations, masks = _env_module().jax.device_put([each[indices] for each in self._arrays])
+        answer = np.asarray(self._function(observations, masks))
+        if answer.shape == masks.shape[:1] and answer.dtype.kind in "iu":
+            return answer.astype(np.int64)
+        if answer.shape != masks.shape:
+            raise checks.GridnoiseError(
+                f"policy must return whole-number actions of shape {masks.shape[:1]} or "
+                f"probabilities of shape {masks.shape}, not {answer.dtype} of shape {answer.shape}."
+            )
+        return checked_probabilities("policy", answer, masks.shape)
 
 
 def _env_module() -> ModuleType:

@@ -13,7 +13,7 @@ from gridnoise_gym.kernels.interface import LOST, PLAYING, WON
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.table import Table
 from gridnoise_gym.mdp import transitions
-from gridnoise_gym.mdp.goals import guess_goals
+from gridnoise_gym.mdp.goals import find_goals
 from gridnoise_gym.mdp.tables import TableTask
 from gridnoise_gym.mdp.transitions import Transitions
 from gridnoise_gym.tasks import drawing
@@ -40,11 +40,31 @@ def _jump_rewards(given: object, n_states: int, replaced: Array) -> Array:
     return np.append(rewards, rewards[replaced].max() if len(replaced) else [])
 
 
+def _unequal_rewards(steps: Transitions, highest: Array) -> str | None:
+    """Explain why no reward can stand for a jump, if steps into one state pay different amounts."""
+    differs = ~np.isclose(steps.rewards, highest[steps.successors])
+    if not differs.any():
+        return None
+    first = differs.argmax()
+    target = steps.successors[first]
+    return (
+        f"A jump pays for the state that it lands on, but here a step into state {target} can pay "
+        f"{highest[target]:g}, and from {steps.name(steps.rows[first])} it pays "
+        f"{steps.rewards[first]:g}. Say what a jump pays with jump_rewards=, as one number or one "
+        "for each state; or use slip, which keeps each action's reward."
+    )
+
+
 class ArrayTask(TableTask):
-    """An MDP given as tables. Its whole state is its pose. See `add_noise` for the arguments."""
+    """An MDP given as tables. Its whole state is its pose. See `add_noise` for the arguments.
+
+    Where the rewards do not show the wins, or what a jump should pay, it asks for `goals` or
+    `jump_rewards`. Specs from version 0.2.0 have `may_guess`, and so keep the MDP that they had.
+    """
 
     obs_types = ("vector",)
     n_items = 1
+    _why_no_jumps: str | None = None
 
     def __init__(
         self,
@@ -54,10 +74,11 @@ class ArrayTask(TableTask):
         jump_rewards: Any,
         goals: Any,
         by_action: bool = False,
+        may_guess: bool = False,
     ) -> None:
         self._record = [
             list(outcomes),
-            *copy.deepcopy([start, legal, jump_rewards, goals, by_action]),
+            *copy.deepcopy([start, legal, jump_rewards, goals, by_action, may_guess]),
         ]
         outcomes, filled_rows = transitions.with_illegal_rows(outcomes, legal)
         outcomes.check()
@@ -74,15 +95,25 @@ class ArrayTask(TableTask):
 
         is_played = ongoing[outcomes.rows // n_actions] & ~np.isin(outcomes.rows, filled_rows)
         played = transitions.subset(outcomes, is_played)
+        legal_rows = np.append(legal, np.ones(n_actions, bool))  # with those of any added state
         entry_rewards = np.full(outcomes.n_states, -np.inf)
         np.maximum.at(entry_rewards, played.successors, played.rewards)
         entered = np.isfinite(entry_rewards)
         targets = np.flatnonzero(entered | ongoing)
         entry_rewards[~entered] = entry_rewards[entered].min()
+        entering = transitions.subset(outcomes, is_played & legal_rows[outcomes.rows])
         if goals is None:
-            won, is_mixed = guess_goals(played, ends & entered, entry_rewards, by_action)
+            won, is_mixed, doubt = find_goals(played, ends & entered, entry_rewards, by_action)
+            if doubt and not may_guess:
+                raise GridnoiseError(
+                    f"{doubt} List the terminal states that are wins in goals=, or give goals=[] "
+                    "if there are none."
+                )
             if is_mixed:  # unpaid steps into a goal are losses: add a state that no jump reaches
                 lost = is_played & won[outcomes.successors] & (outcomes.rewards <= 0)
+                entering = transitions.subset(
+                    outcomes, is_played & legal_rows[outcomes.rows] & ~lost
+                )
                 won, ends = np.append(won, False), np.append(ends, True)
                 successors = np.where(lost, outcomes.n_states, outcomes.successors)
                 outcomes = transitions.absorbing(
@@ -94,6 +125,8 @@ class ArrayTask(TableTask):
                 raise GridnoiseError(f"The goal {(won & ~ends).argmax()} is not a terminal state.")
         if jump_rewards is not None:
             entry_rewards = _jump_rewards(jump_rewards, n_given, replaced)
+        elif not may_guess:
+            self._why_no_jumps = _unequal_rewards(entering, entry_rewards)
 
         n_states = self.n_poses = outcomes.n_states
         self.max_states = max(self.max_states, n_states)
@@ -117,6 +150,12 @@ class ArrayTask(TableTask):
             jump_successors=targets[None].astype(np.int32),
             jump_rewards=entry_rewards[targets][None].copy(),
         )
+
+    def prepare_contexts(self, contexts: Array) -> None:
+        has_jumps = (contexts["mean"] + contexts["std"] > 0) & (contexts["density"] > 0)
+        if self._why_no_jumps and has_jumps.any():
+            raise GridnoiseError(self._why_no_jumps)
+        super().prepare_contexts(contexts)
 
     def as_arguments(self) -> dict[str, Any]:
         return {"task": f"{__name__}:from_record", "record": self._record}
@@ -147,9 +186,10 @@ def from_record(record: list[Any]) -> ArrayTask:
 
     Stored specs name this function, so it keeps its path.
     """
-    (n_states, n_actions, *columns), start, legal, jump_rewards, goals, by_action = record
+    (n_states, n_actions, *columns), start, legal, jump_rewards, goals, by_action = record[:6]
+    may_guess = record[6] if len(record) > 6 else True  # Version 0.2.0 stored six parts.
     arrays = map(np.array, columns, (np.int64, float, np.int64, float, bool))
     outcomes = Transitions(n_states, n_actions, *arrays)
     outcomes = transitions.subset(outcomes, np.argsort(outcomes.rows, kind="stable"))
     legal = transitions.legal_actions(legal, n_states, n_actions)
-    return ArrayTask(outcomes, start, legal, jump_rewards, goals, by_action)
+    return ArrayTask(outcomes, start, legal, jump_rewards, goals, by_action, may_guess)

@@ -1,6 +1,5 @@
 """Reading an MDP's arrays in our layout, pymdptoolbox's or QuantEcon's."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,11 @@ from gridnoise_gym.mdp.transitions import (
 )
 
 ORDERS = ("state_first", "action_first")
+_WHICH_ORDER = (
+    "With as many actions as states, the shape does not show the order of the axes. Give "
+    "order='state_first' for [state, action, next state], or order='action_first' for "
+    "pymdptoolbox's [action, state, next state]."
+)
 
 
 def read_arrays(
@@ -33,6 +37,12 @@ def read_arrays(
     if pairs[0] is None and pairs[1] is None:
         matrix, action_first = _read_transitions(transitions, order)
         paid = _read_rewards(rewards, matrix.shape, action_first)
+        # Symmetric transitions read the same in both orders, but the rewards may not.
+        is_square = matrix.shape[0] == matrix.shape[1] ** 2
+        if order is None and is_square and not (action_first or sparse.issparse(transitions)):
+            swapped = _read_rewards(rewards, matrix.shape, True)
+            if not np.array_equal(paid, swapped, equal_nan=True):
+                raise GridnoiseError(_WHICH_ORDER)
     else:
         matrix, paid = _read_pairs(transitions, rewards, *pairs)
     n_states, n_actions = matrix.shape[1], matrix.shape[0] // matrix.shape[1]
@@ -85,12 +95,7 @@ def _read_transitions(value: Any, order: str | None) -> tuple[sparse.csr_array, 
     elif len(shape) == 3 and all(shape):
         fitting = [name for axis, name in enumerate(ORDERS) if shape[axis] == shape[2]]
         if order is None and len(fitting) == 2 and (given != given.swapaxes(0, 1)).any():
-            warnings.warn(
-                f"The shape {shape} does not show the order of the axes, so transitions are read "
-                "as [state, action, next state]. Give order='state_first' to confirm that, or "
-                "order='action_first' for pymdptoolbox's [action, state, next state].",
-                stacklevel=4,
-            )
+            raise GridnoiseError(_WHICH_ORDER)
         if fitting and order in (None, *fitting):
             action_first = (order or fitting[0]) == "action_first"
             rows = (given.swapaxes(0, 1) if action_first else given).reshape(-1, shape[2])

@@ -1,6 +1,4 @@
-"""Guessing which terminal states of a user's MDP are wins, when `goals` is not given."""
-
-import warnings
+"""Finding the terminal states of a user's MDP that are wins, when `goals` is not given."""
 
 import numpy as np
 
@@ -8,12 +6,13 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.transitions import Transitions
 
 
-def guess_goals(
+def find_goals(
     played: Transitions, ends: Array, entry_rewards: Array, by_action: bool
-) -> tuple[Array, bool]:
+) -> tuple[Array, bool, str | None]:
     """Mark as wins the best-paid terminal states, or the only one if every step has a cost.
 
-    Return that mask `[state]`, and whether some steps enter a win unpaid. Those steps are losses.
+    Return that mask `[state]`; whether some steps enter a win unpaid, which makes them losses; and
+    the reason why the rewards leave the wins in doubt, if they do.
 
     Args:
         played: The outcomes that an episode can have.
@@ -25,19 +24,14 @@ def guess_goals(
     goals = np.asarray(ends & (entry_rewards == best))
     entering = goals[played.successors]
     rewards, rows = played.rewards[entering], played.rows[entering]
+    nothing = np.zeros_like(ends)
     if best > 0:
         is_mixed = bool((rewards <= 0).any())
-        if not (by_action and (is_mixed or len(np.unique(rows)) < len(rows))):
-            return goals, is_mixed
-        _warn("Rewards by action do not show which endings are wins, so none counts as one.")
-    elif ends.sum() == 1 and entry_rewards.max() < 0:
+        if by_action and (is_mixed or len(np.unique(rows)) < len(rows)):
+            return nothing, False, "Rewards by action do not show which endings are wins."
+        return goals, is_mixed, None
+    if ends.sum() == 1 and entry_rewards.max() < 0:
         if rewards.min() < played.rewards[~entering].min(initial=best):
-            _warn("Every ending counts as a win, though some cost more than any other step.")
-        return goals, False
-    elif ends.any():
-        _warn("No terminal state pays to enter, so none counts as a win.")
-    return np.zeros_like(ends), False
-
-
-def _warn(message: str) -> None:
-    warnings.warn(f"{message} Name the wins with goals=.", stacklevel=5)
+            return goals, False, "Some endings cost more than any other step, and may be losses."
+        return goals, False, None
+    return nothing, False, "No terminal state pays to enter." if ends.any() else None

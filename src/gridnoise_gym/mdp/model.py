@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gridnoise_gym import checks
+from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.cuda.driver import DeviceArray, Gpu, on_host
 from gridnoise_gym.kernels.devices import resolve_device
 from gridnoise_gym.kernels.jit import Array
@@ -51,7 +52,7 @@ class MDP:
         memory_budget: int,
         gpu: Gpu | None = None,
     ) -> None:
-        clean.task.prepare(context.support)
+        clean.task.prepare_contexts(weights.pack([context]))
         self._clean, self._budget = clean, memory_budget
         self._gpu, self.device = gpu, "cuda" if gpu else "cpu"
         self.stop = np.zeros(1, bool)

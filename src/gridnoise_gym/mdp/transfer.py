@@ -21,6 +21,12 @@ def lead_over_random(optimal: float, random: float) -> float:
     return lead if lead > max(_EQUAL_WITHIN, TOLERANCE * abs(optimal)) else np.nan
 
 
+def regret_of(optimal: float, value: float) -> float:
+    """Return `optimal - value`, or 0 where only the solver's rounding makes that negative."""
+    regret = optimal - value
+    return 0.0 if -max(_EQUAL_WITHIN, TOLERANCE * abs(optimal)) <= regret < 0 else regret
+
+
 class Standing:
     """A policy's return beside the best and the random one. Those are computed when first read.
 
@@ -44,7 +50,7 @@ class Standing:
     @property
     def regret(self) -> float:
         """The return that the policy loses in the target: `optimal - value`."""
-        return max(self.optimal - self.value, 0.0)
+        return regret_of(self.optimal, self.value)
 
     @property
     def share(self) -> float:

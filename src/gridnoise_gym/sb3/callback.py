@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from gridnoise_gym import checks
 from gridnoise_gym.agents.agent_policies import PredictedPolicy
@@ -68,15 +67,8 @@ class ContextEvalCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         self._last = self.model.num_timesteps
-        self._policy, env = PredictedPolicy(self.model, normalise=True), self.training_env
-        while isinstance(env, VecEnvWrapper):
-            env = env.venv
-        ours, theirs = self._evaluator.envs.single_observation_space, env.observation_space
-        if ours != theirs:
-            raise checks.GridnoiseError(
-                f"The model learns on {checks.shown(theirs)}, but the tests would show it "
-                f"{checks.shown(ours)}. Give the callback the same obs_type and layout."
-            )
+        shown = self._evaluator.envs.single_observation_space
+        self._policy = PredictedPolicy(self.model, shown, normalise=True)
 
     def _on_step(self) -> bool:
         if self.num_timesteps // self.eval_freq > self._last // self.eval_freq:

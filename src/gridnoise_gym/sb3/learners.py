@@ -11,12 +11,18 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from gridnoise_gym import checks
+from gridnoise_gym.agents.asking import has_fixed_answers
 from gridnoise_gym.agents.deep_settings import DQNSettings, PPOSettings, SingleEnvSettings
-from gridnoise_gym.deep.networks import without_denormals
+from gridnoise_gym.agents.learned_on import changing_wrapper
+from gridnoise_gym.deep.networks import check_finite, without_denormals
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.sb3.dqn import MaskedDQN
 from gridnoise_gym.sb3.extractor import BoardCNN
+from gridnoise_gym.sb3.generators import OwnGenerators
 from gridnoise_gym.tasks.outcomes import playable
+
+# Stable-Baselines3 gives PPO this epsilon only if it gets no other arguments for Adam.
+PPO_ADAM = {"fused": True, "eps": 1e-5}
 
 
 def _as_dict(obs: Any, masks: Any) -> dict[str, Any]:
@@ -55,7 +61,7 @@ class _DeepAgent:
 
     Args:
         env: An env of this package, best with `obs_type="grid"`.
-        seed: Seeds the model and its env. Stable-Baselines3 seeds the global generators with it.
+        seed: It fixes the training, whatever else draws from the global generators meanwhile.
         **settings: The fields of the learner's settings.
 
     Attributes:
@@ -63,24 +69,24 @@ class _DeepAgent:
     """
 
     _settings_class: ClassVar[type[SingleEnvSettings]]
+    _adam: ClassVar[dict[str, Any]]  # the arguments of the optimiser
 
     def __init__(self, env: gym.Env[Any, Any], *, seed: int = 0, **settings: Any) -> None:
         self.settings: Any = checks.settings_of(self._settings_class, settings)
         self.settings.check_env(env)
         self._env, self._episodes_due = _Training(env, self.settings.reward_scale), 0
-        self.model = self._make_model(
-            DummyVecEnv([lambda: self._env]),
-            learning_rate=self.settings.learning_rate,
-            gamma=self.settings.discount,
-            batch_size=self.settings.batch_size,
-            seed=checks.integer("seed", seed, 0) % 2**32,
-            device="cpu",
-            policy_kwargs={
-                "features_extractor_class": BoardCNN,
-                "net_arch": [],
-                "optimizer_kwargs": {"fused": True},
-            },
-        )
+        self.learned_behind, self._generators = changing_wrapper(env), OwnGenerators()
+        network = {"features_extractor_class": BoardCNN, "net_arch": []}
+        with self._generators.in_use():
+            self.model = self._make_model(
+                DummyVecEnv([lambda: self._env]),
+                learning_rate=self.settings.learning_rate,
+                gamma=self.settings.discount,
+                batch_size=self.settings.batch_size,
+                seed=checks.integer("seed", seed, 0) % 2**32,
+                device="cpu",
+                policy_kwargs=network | {"optimizer_kwargs": dict(self._adam)},
+            )
         self.model.set_logger(Logger(None, []))
 
     def _make_model(self, env: DummyVecEnv, **shared: Any) -> Any:
@@ -89,17 +95,18 @@ class _DeepAgent:
     def learn(self, *, episodes: int) -> Self:
         """Learn from this many more episodes. Any that the last rollout adds count later."""
         self._episodes_due += checks.integer("episodes", episodes, 0)
-        with without_denormals():
+        with self._generators.in_use(), without_denormals():
             while self._env.episodes < self._episodes_due:
                 # One rollout and its updates. A callback that ended a longer call would lose steps.
                 self.model.learn(1, reset_num_timesteps=False, log_interval=None)
+        check_finite(self.model.policy.parameters())
         return self
 
 
 class DQNAgent(_DeepAgent):
     """The thesis's DQN, kept to legal actions. See `DQNSettings`."""
 
-    _settings_class = DQNSettings
+    _settings_class, _adam = DQNSettings, {"fused": True}
 
     def _make_model(self, env: DummyVecEnv, **shared: Any) -> MaskedDQN:
         settings = self.settings
@@ -114,6 +121,7 @@ class DQNAgent(_DeepAgent):
             **shared,
         )
 
+    @has_fixed_answers
     def predict(self, observation: Any, action_masks: Any) -> tuple[Array, None]:
         """The best legal action for an observation, or for each of a batch; and None."""
         return self.model.policy.predict(_as_dict(observation, action_masks))[0], None
@@ -122,7 +130,7 @@ class DQNAgent(_DeepAgent):
 class PPOAgent(_DeepAgent):
     """PPO on the same network, kept to legal actions if they are discrete. See `PPOSettings`."""
 
-    _settings_class = PPOSettings
+    _settings_class, _adam = PPOSettings, PPO_ADAM
 
     def _make_model(self, env: DummyVecEnv, **shared: Any) -> Any:
         own = ("n_steps", "n_epochs", "gae_lambda", "clip_range", "ent_coef")
@@ -130,6 +138,7 @@ class PPOAgent(_DeepAgent):
         settings = {name: getattr(self.settings, name) for name in own}
         return kind("MultiInputPolicy", env, **settings, **shared)
 
+    @has_fixed_answers
     def predict(self, observation: Any, action_masks: Any = None) -> tuple[Array, None]:
         """The likeliest legal action for an observation, or for each of a batch; and None."""
         obs = _as_dict(observation, action_masks)

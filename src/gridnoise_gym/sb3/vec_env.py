@@ -64,12 +64,14 @@ class NoisyVecEnv(VecEnv):
     ) -> None:
         if observed_fields("observe_context", observe_context) and selector is None:
             raise checks.GridnoiseError("observe_context needs a selector, such as ContextSet().")
-        self._envs: Any = _vector_env(env_id, n_envs, arguments)
-        self._native, size = self._envs.unwrapped, self._envs.num_envs
+        self.vector_env: Any = _vector_env(env_id, n_envs, arguments)
+        self._native, size = self.vector_env.unwrapped, self.vector_env.num_envs
         self._full_infos = checks.flag("full_infos", full_infos)
         if selector is not None:
-            self._envs = VectorSelectContext(self._envs, selector, observe_context)
-        super().__init__(size, self._envs.single_observation_space, self._envs.single_action_space)
+            self.vector_env = VectorSelectContext(self.vector_env, selector, observe_context)
+        super().__init__(
+            size, self.vector_env.single_observation_space, self.vector_env.single_action_space
+        )
         self.metadata = dict(METADATA)
         self._returns, self._lengths = np.zeros(size), np.zeros(size, np.int64)
         self._masks: Array | None = None
@@ -85,7 +87,7 @@ class NoisyVecEnv(VecEnv):
         boards = [each.get("board") for each in options]
         given = {"board": boards} if any(board is not None for board in boards) else {}
         given |= self._changed_contexts([as_changes(each.get("context")) for each in options])
-        obs, info = self._envs.reset(seed=self._seeds, options=given or None)
+        obs, info = self.vector_env.reset(seed=self._seeds, options=given or None)
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
@@ -100,7 +102,7 @@ class NoisyVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, Any]]]:
         """Step every env, and restart those that end."""
-        obs, rewards, terminated, truncated, info = self._envs.step(self._actions)
+        obs, rewards, terminated, truncated, info = self.vector_env.step(self._actions)
         self._returns += rewards
         self._lengths += 1
         self._keep_masks(info)
@@ -143,13 +145,13 @@ class NoisyVecEnv(VecEnv):
         self, context: ContextLike | None = None, /, *, mask: Any = None, **changes: Any
     ) -> None:
         """Change the noise from the next step on, as `NoisyVectorEnv.set_context` does."""
-        if has_wrapper(self._envs, VectorSelectContext):
+        if has_wrapper(self.vector_env, VectorSelectContext):
             raise checks.GridnoiseError("The selector sets the context of this env.")
         self._native.set_context(context, mask=mask, **changes)
 
     def set_boards(self, boards: Sequence[int] | Array | None, weights: Any = None) -> None:
         """Let all later resets draw from these boards, as `NoisyVectorEnv.set_boards` does."""
-        if has_wrapper(self._envs, BoardReplay):
+        if has_wrapper(self.vector_env, BoardReplay):
             raise checks.GridnoiseError("BoardReplay sets the boards of this env.")
         self._native.set_boards(boards, weights)
 
@@ -235,7 +237,7 @@ class NoisyVecEnv(VecEnv):
 
     def close(self) -> None:
         """Close the window, if there is one."""
-        self._envs.close()
+        self.vector_env.close()
 
     def _checked_indices(self, indices: Any) -> list[int]:
         size = self.num_envs

@@ -18,12 +18,15 @@ from gridnoise_gym import checks
 from gridnoise_gym.agents import storage
 from gridnoise_gym.agents.asking import Memory, Observations
 from gridnoise_gym.agents.deep_settings import RecurrentPPOSettings, VectorPPOSettings
+from gridnoise_gym.agents.learned_on import changing_wrapper
 from gridnoise_gym.agents.policies import draw_actions
-from gridnoise_gym.deep.networks import check_device, without_denormals
+from gridnoise_gym.deep.networks import check_device, check_finite, without_denormals
 from gridnoise_gym.envs.priorities import PRIORITIES
 from gridnoise_gym.envs.replay import BoardReplay
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.progress import progress_bar
+from gridnoise_gym.sb3.generators import OwnGenerators
+from gridnoise_gym.sb3.learners import PPO_ADAM
 from gridnoise_gym.sb3.network_inputs import AsInputs, DenseLayers, MaskedInputs, form_of, scales_of
 from gridnoise_gym.sb3.vec_env import NoisyVecEnv
 from gridnoise_gym.tasks.base import CENTRED
@@ -37,7 +40,7 @@ class _VectorAgent:
 
     Args:
         envs: A native vector env with `autoreset_mode="SameStep"`, perhaps inside wrappers.
-        seed: Seeds the model and its envs. Stable-Baselines3 seeds the global generators with it.
+        seed: It fixes the training, whatever else draws from the global generators meanwhile.
         **settings: The fields of the learner's settings.
 
     Attributes:
@@ -73,14 +76,15 @@ class _VectorAgent:
             "features_extractor_class": DenseLayers,
             "features_extractor_kwargs": layers | {"n_actions": self._inputs.n_actions},
             "net_arch": [],
-            "optimizer_kwargs": {"fused": True, "eps": 1e-5},
+            "optimizer_kwargs": dict(PPO_ADAM),
         }
         shared = {name: getattr(settings, name) for name in _PASSED_ON}
-        shared["seed"] = seed % 2**32 if envs else None  # only to play, leave global generators be
-        # Equal batches, so that any number of envs will do.
-        rollout = settings.n_steps * inner.num_envs
-        shared["batch_size"] = math.ceil(rollout / math.ceil(rollout / settings.batch_size))
-        self.model = self._make_model(network, gamma=settings.discount, **shared)
+        shared["seed"] = seed % 2**32 if envs else None
+        shared["batch_size"] = _batch_size(settings.n_steps * inner.num_envs, settings.batch_size)
+        self._generators = OwnGenerators(settings.device)
+        self.learned_behind = changing_wrapper(envs)
+        with self._generators.in_use():
+            self.model = self._make_model(network, gamma=settings.discount, **shared)
         self.model.set_logger(Logger(None, []))
         self._seed_envs()
 
@@ -109,13 +113,18 @@ class _VectorAgent:
             raise checks.GridnoiseError("The agent has no envs. Give some to load().")
         steps, settings = checks.whole_steps(total_timesteps), self.settings
         due, self._surplus = self.num_timesteps + steps - self._surplus, 0
-        with without_denormals(), progress_bar("Training", steps) as advance:
+        with (
+            self._generators.in_use(),
+            without_denormals(),
+            progress_bar("Training", steps) as advance,
+        ):
             while (before := self.num_timesteps) < due:
                 rate = settings.learning_rate / (1 + before / settings.halving_steps)
                 self.model.lr_schedule = ConstantSchedule(rate)
                 self.model.learn(1, reset_num_timesteps=False, log_interval=None)
                 advance(self.num_timesteps - before)
         self._surplus = self.num_timesteps - due
+        check_finite(self.model.policy.parameters())
         return self
 
     def seed_ties(self, seed: int) -> None:
@@ -130,6 +139,7 @@ class _VectorAgent:
             "spaces": self._inputs.form,
             "seed": self.seed,
             "num_timesteps": self.num_timesteps,
+            "learned_behind": self.learned_behind,
             "returns": {name: float(getattr(spread, name)) for name in _REWARD_STATISTICS},
         }
         tensors = {f"network/{name}": each for name, each in policy.state_dict().items()}
@@ -168,6 +178,7 @@ class _VectorAgent:
         for name in _REWARD_STATISTICS:
             setattr(self._scaler.ret_rms, name, header["returns"][name])
         self.model.num_timesteps = header["num_timesteps"]
+        self.learned_behind = header.get("learned_behind") or self.learned_behind
         self._seed_envs()
 
     def _tensor(self, array: Any) -> torch.Tensor:
@@ -250,6 +261,21 @@ class RecurrentPPOAgent(_VectorAgent):
         actions = self._choose(self._probabilities(distribution, inputs), greedy)
         state = hidden.cpu().numpy(), cells.cpu().numpy()
         return actions if self._inputs.is_batch(observation) else actions[0], state
+
+
+def _batch_size(rollout: int, most: int) -> int:
+    """Return the size that cuts a rollout into nearly equal batches of at most `most` steps.
+
+    PPO divides a batch's advantages by their spread, which is NaN for a last batch of one step.
+    """
+    even = math.ceil(rollout / math.ceil(rollout / most))
+    for size in range(even, 1, -1):
+        if rollout % size != 1:
+            return size
+    raise checks.GridnoiseError(
+        f"batch_size={most} would leave a batch of one step from a rollout of {rollout:,}. Choose "
+        "a larger batch_size, or an even n_steps."
+    )
 
 
 def _adapted(envs: Any, replay: str | None) -> NoisyVecEnv:

@@ -21,6 +21,7 @@ from gridnoise_gym.kernels.guards import Guard, explaining
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.slipping import Choices
 from gridnoise_gym.kernels.task_guard import guarded
+from gridnoise_gym.noise import SUPPORTS
 from gridnoise_gym.registry import TASKS
 from gridnoise_gym.tasks.tiles import Tiles
 
@@ -119,6 +120,11 @@ class Task(abc.ABC):
     def prepare(self, support: str) -> None:
         """Make `rules` ready for jumps with this support. The type of `rules` stays."""
         checks.choice("support", support, self.supports)
+
+    def prepare_contexts(self, contexts: Array) -> None:
+        """Make `rules` ready for some `CONTEXT` records, or raise if the task cannot take one."""
+        for support in set(contexts["support"].tolist()):
+            self.prepare(SUPPORTS[support])
 
     @property
     def kernel_rules(self) -> Any:

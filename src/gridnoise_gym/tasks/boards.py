@@ -129,9 +129,10 @@ def _checked_weights(weights: Any, count: int) -> Array:
 def with_boards(task: Task, user: str) -> BoardTask:
     """Return a task that has boards to choose from, or raise an error that names `user`."""
     if not isinstance(task, BoardTask):
+        reason = "has a single board" if task.n_items else "does not number its boards"
         raise checks.GridnoiseError(
-            f"{user} needs an env that draws a board at each reset, such as PacmanNoisy-Mazes-v0. "
-            "This one has a single board."
+            f"{user} needs an env with numbered boards to choose from, such as "
+            f"PacmanNoisy-Mazes-v0. This one {reason}."
         )
     return task
 

@@ -1,10 +1,12 @@
 """The envs that agent objects learn in: they follow a curriculum, and spend a `Budget`."""
 
+import functools
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
 
 from gridnoise_gym import checks
 from gridnoise_gym.envs import NoisyEnv, NoisyVectorEnv
@@ -28,6 +30,7 @@ class _Counted(EnvCore):
     """
 
     budget: Budget
+    is_counted = True
     n_steps = 0  # of all envs together
     _stages: tuple[tuple[int, dict[str, Any]], ...] | None = None  # first steps, and contexts
 
@@ -89,7 +92,9 @@ class _SharedChooser(Chooser):
 
     def choose(self, starting: Array) -> None:
         envs: Any = self._live
-        begun = envs.budget.taken + np.count_nonzero(~starting)  # those finished, and those running
+        begun = envs.budget.taken + np.count_nonzero(
+            ~(starting | envs.ended)
+        )  # finished or running
         self.clocks["episode"][starting] = begun - 1 + np.arange(np.count_nonzero(starting))
         self.clocks["step"] = envs.n_steps
         super().choose(starting)
@@ -125,7 +130,7 @@ class _Maker(NamedTuple):
         view = self.plain.unwrapped.view
         return self._counted(_CountedEnv(task, **view, **as_changes(context)), changes)
 
-    def vector(self, num_envs: int, autoreset_mode: Any = "NextStep", **changes: Any) -> Any:
+    def vector(self, num_envs: int, autoreset_mode: Any, **changes: Any) -> Any:
         changes.pop("max_episode_steps", None)  # `gym.make_vec` passes that of the spec
         envs = vector_like(self.plain, num_envs, _CountedVectorEnv, autoreset_mode)
         return self._counted(envs, changes)
@@ -137,23 +142,31 @@ class _Maker(NamedTuple):
         if self.schedule is None:
             return native
         # No registry knows this id, so a library cannot make an uncounted env from it by mistake.
+        # As anywhere in Gymnasium, envs from a vector env's spec reset in the same way as it does.
+        mode = getattr(native, "autoreset_mode", AutoresetMode.NEXT_STEP)
         native.spec = EnvSpec(
             f"{_NAMESPACE}/{spec.id.rpartition('/')[2] if spec else 'Env'}",
             self.single,
             max_episode_steps=unwrap(self.plain, "Training")[2],
-            vector_entry_point=self.vector,  # type: ignore[arg-type]
+            vector_entry_point=functools.partial(self.vector, autoreset_mode=mode),
         )
         native.follow(self.schedule)
         return native
 
 
-def training_env(plain: Any, selector: Selector, observe: tuple[str, ...], budget: Budget) -> Any:
+def training_env(
+    plain: Any,
+    selector: Selector,
+    observe: tuple[str, ...],
+    budget: Budget,
+    autoreset_mode: AutoresetMode = AutoresetMode.SAME_STEP,
+) -> Any:
     """Return an env like `plain` for one agent: a vector env, if its budget is for one."""
     if not budget.is_enforced:
         return SelectContext(plain, selector, observe)
     maker = _Maker(plain, budget, selector if budget.unit == "steps" else None)
     if budget.n_envs:
-        env = maker.vector(budget.n_envs, "SameStep")
+        env = maker.vector(budget.n_envs, autoreset_mode)
         return env if maker.schedule else _SharedSelectContext(env, selector, observe)
     env, limit = maker.single(), unwrap(plain, "Training")[2]
     return gym.wrappers.TimeLimit(env, limit) if limit else env

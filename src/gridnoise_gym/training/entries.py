@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+from gymnasium.vector import AutoresetMode
 
 from gridnoise_gym import checks, extras, own_code
 from gridnoise_gym.agents import deep_settings as deep
@@ -119,6 +120,15 @@ class LearnerEntry:
         return None if size is None else checks.integer("vector_envs", size, 1, deep.MAX_ENVS)
 
     @property
+    def autoreset_mode(self) -> AutoresetMode:
+        """How that vector env restarts episodes. A user's class may ask for next-step autoreset."""
+        mode = (
+            getattr(self.agent_class, "autoreset_mode", "SameStep") if self.is_own else "SameStep"
+        )
+        name = mode.value if isinstance(mode, AutoresetMode) else mode
+        return AutoresetMode(checks.choice("autoreset_mode", name, ["SameStep", "NextStep"]))
+
+    @property
     def agent_class(self) -> Any:
         """The class that the entry names, unless it is one of our tabular learners."""
         if self._built_in:
@@ -141,7 +151,8 @@ class LearnerEntry:
 
         Unless `observe` is None, that env has a selector, which shows these fields of the context.
         """
-        env: Any = vector_like(plain, self.vector_envs) if self.vector_envs else plain
+        size = self.vector_envs
+        env: Any = vector_like(plain, size, mode=self.autoreset_mode) if size else plain
         if observe is not None:
             env = (VectorSelectContext if self.vector_envs else SelectContext)(
                 env, ContextSet(), observe

@@ -35,6 +35,7 @@ class ObjectTrainer(Trainer):
             seeing = functools.partial(look_at, number)
             budget = Budget(checkpoints, seeing, group.stop, self.learner.vector_envs)
             plain = make_env(entry, noise_seed=int(noise_seeds(entry, seeds)[number]))
-            env = training_env(plain, curriculum.selector, curriculum.observe, budget)
+            mode = self.learner.autoreset_mode
+            env = training_env(plain, curriculum.selector, curriculum.observe, budget, mode)
             env.reset(seed=seed)  # so that results repeat even if the agent never seeds its env
             budget.spend(functools.partial(self.learner.make, env, seed))

@@ -22,6 +22,7 @@ from gridnoise_gym.suites.benchmark import running
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
 from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
 from gridnoise_gym.training.counted_envs import training_env
+from gridnoise_gym.training.scoring import score
 from gridnoise_gym.training.trainer import Group
 from gridnoise_gym.training.worlds import make_env
 
@@ -100,10 +101,10 @@ def test_a_subclass_is_scored_by_its_own_predict():
 def test_an_object_meets_the_steps_and_the_noise_that_a_population_does():
     cell = FIRST_CELLS[2]._replace(steps=3000, clean_steps=1500)
     population, world, looks = run_one(cell, "q_learning"), running.world_of(V1, cell, None), []
-    (scorer,) = running.scorers_of(V1, cell, world)
+    problems = running.problems_of(V1, cell, world)
     budget, env = on_a_budget(
         cell,
-        lambda k, agent: looks.append(scorer.value_of(agent_policy(agent))[0]),
+        lambda k, agent: looks.append(score(agent_policy(agent), problems).returns[0]),
         make_env(world.entry),
     )
     agent = budget.agent = gn.QLearning(env, seed=int(population["seeds"][0]))
@@ -216,13 +217,13 @@ def test_the_manual_gives_the_scores_of_the_stored_baselines():
 def test_a_borrowed_predict_is_exact_and_a_late_change_of_mind_is_not():
     cell = FIRST_CELLS[0]
     world = running.world_of(V1, cell, None)
-    (scorer,) = running.scorers_of(V1, cell, world)
+    problems = running.problems_of(V1, cell, world)
     agent = gn.QLearning(make_env(world.entry), seed=0).learn(episodes=20)
     own, borrowed = agent_policy(agent), agent_policy(SimpleNamespace(predict=agent.predict))
-    assert scorer.value_of(borrowed, 0) == scorer.value_of(own, 0)
+    assert score(borrowed, problems).returns == score(own, problems).returns
     calls = itertools.count()
     fickle = SimpleNamespace(predict=lambda obs: np.full(len(obs), int(next(calls) == 7)))
-    assert not scorer.value_of(agent_policy(fickle), 0)[1]
+    assert not score(agent_policy(fickle), problems).is_exact
 
 
 def test_a_mistyped_obs_type_is_refused(monkeypatch):

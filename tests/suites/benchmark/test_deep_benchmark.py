@@ -15,6 +15,7 @@ from helpers.own_agents import Northerly
 
 import gridnoise_gym as gn
 from gridnoise_gym.agents.policies import States
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments import load_experiment, load_results, run_experiment
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.report import write_report
@@ -192,7 +193,8 @@ def test_learn_is_asked_for_the_whole_budget_and_scored_on_the_way():
 )
 def test_the_scripted_rule_goes_for_safe_food(rows, action):
     env = gym.make("PacmanNoisy-v3", layout="\n".join(["%" * 8, *rows, "%" * 8]), obs_type="index")
-    assert ScriptedPolicy().table(States.of(env.unwrapped))[env.reset()[0]] == action
+    start = np.array([env.reset()[0]])
+    assert ScriptedPolicy().table(States(Problem.of(env, "A test"), start))[start] == action
 
 
 @pytest.fixture

@@ -1,24 +1,21 @@
 """Training and scoring some agents of one entrant in the cells of one training."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gridnoise_gym import checks
-from gridnoise_gym.agents.evaluation import Actor
-from gridnoise_gym.agents.policies import Policy, SolvedPolicy, States
+from gridnoise_gym.agents.policies import OptimalPolicy, Policy
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSchedule
 from gridnoise_gym.experiments.base import Arrays
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.kernels.threads import check_stop
-from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.suites.benchmark.cells import Cell, Version
 from gridnoise_gym.suites.benchmark.scripted import ScriptedPolicy
-from gridnoise_gym.training.boards import board_scorers
 from gridnoise_gym.training.budget import Checkpoints
 from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.scoring import Scorer
+from gridnoise_gym.training.scoring import Scores, score
 from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
 from gridnoise_gym.training.worlds import World, make_env
 
@@ -49,69 +46,69 @@ def world_of(version: Version, cell: Cell, learner: LearnerEntry | None) -> Worl
     return world.preferring(learner.obs_type)
 
 
-def scorers_of(
+def problems_of(
     version: Version, cell: Cell, world: World, boards: Sequence[int] | None = None
-) -> list[Scorer]:
-    """Return a scorer for each MDP in which a cell's agents are scored, or for other `boards`."""
-    env: Any = make_env(world.entry, **cell.context, **cell.tested)
+) -> list[Problem]:
+    """Return each problem in which a cell's agents are scored, or those of other `boards`."""
+    problem = Problem.of(make_env(world.entry, **cell.context, **cell.tested), "The benchmark")
     if cell.has_boards:
-        boards = version.test_boards if boards is None else boards
-        return list(board_scorers(env, boards, version.episodes // len(boards)))
-
-    def play(actor: Actor, seed: int) -> Array:
-        evaluator = world.evaluator([cell.context], version.episodes, False, version.noise_seed)
-        return evaluator.play(actor, seed)
-
-    return [Scorer(MDP.from_env(env), States.of(env.unwrapped), play)]
+        return list(problem.on_boards(version.test_boards if boards is None else boards))
+    return [problem]
 
 
-class _Scores:
-    """The returns of some agents in one cell, as they pass their checkpoints."""
+class _Tally:
+    """The scores of some agents in one cell, collected as they pass their checkpoints."""
 
     def __init__(self, version: Version, cell: Cell, world: World, group: Group) -> None:
-        self._group, self._tests = group, scorers_of(version, cell, world)
-        self._trained_on = list[Scorer]()  # scored only at the last checkpoint
+        self._group, self._tests = group, problems_of(version, cell, world)
+        self._episodes = version.episodes // len(self._tests)
+        self._trained_on = list[Problem]()  # scored only at the last checkpoint
         if cell.has_boards and version.is_detailed:
             boards = version.boards_of(cell)[: len(self._tests)]
-            self._trained_on = scorers_of(version, cell, world, boards)
-        shape = len(group.agents), len(version.checkpoints(cell))
-        self._found = np.full((*shape, len(self._tests), 2), np.nan)  # return, is exact
+            self._trained_on = problems_of(version, cell, world, boards)
+        self._n_checkpoints = len(version.checkpoints(cell))
+        self._found: list[list[Scores]] = [[] for _ in group.agents]  # by agent and checkpoint
         self._training_scores = np.full(len(group.agents), np.nan)
 
     def look(self, number: int, k: int, policy: Policy) -> None:
         """Score an agent's policy at checkpoint `k`."""
         seed = int(self._group.seeds[number]) + ((k + 1) << 48)
 
-        def value_in(scorer: Scorer) -> tuple[float, bool]:
-            check_stop(self._group.stop)
-            return scorer.value_of(policy, seed)
+        def score_in(problems: list[Problem]) -> Scores:
+            # All learners share one scale, even those that take blocked moves.
+            episodes, stop = self._episodes, self._group.stop
+            return score(policy, problems, masked=True, episodes=episodes, seed=seed, stop=stop)
 
-        self._found[number, k] = [value_in(scorer) for scorer in self._tests]
-        if self._trained_on and k == self._found.shape[1] - 1:
-            scores = [scorer.score(value_in(scorer)[0]) for scorer in self._trained_on]
-            self._training_scores[number] = np.mean(scores)
+        self._found[number].append(score_in(self._tests))
+        if self._trained_on and k == self._n_checkpoints - 1:
+            self._training_scores[number] = score_in(self._trained_on).scores.mean()
 
-    def take(self, policy_in: Callable[[Scorer], Policy]) -> None:
-        """Let all agents play one policy for each MDP, at all checkpoints."""
-        self._found[:] = [each.value_of(policy_in(each)) for each in self._tests]
-        if scores := [each.score(each.value_of(policy_in(each))[0]) for each in self._trained_on]:
-            self._training_scores[:] = np.mean(scores)
+    def look_once(self, policy: Policy) -> None:
+        """Give every agent the scores of a policy that never changes, at every checkpoint."""
+        self.look(0, self._n_checkpoints - 1, policy)
+        self._found = [self._found[0] * self._n_checkpoints for _ in self._found]
+        self._training_scores[:] = self._training_scores[0]
 
     def results(self) -> Arrays:
-        """Return what a job stores of them."""
-        found, tests = self._found, self._tests
-        if np.isnan(found).any() or (self._trained_on and np.isnan(self._training_scores).any()):
+        """Return the arrays that a job stores, each with a row for each agent."""
+        is_whole = all(len(looks) == self._n_checkpoints for looks in self._found)
+        if not is_whole or (self._trained_on and np.isnan(self._training_scores).any()):
             raise checks.GridnoiseError("The agent cut its scoring short, so a score is missing.")
-        scores = np.array([each.score(found[:, :, k, 0]) for k, each in enumerate(tests)])
-        bounds = np.mean([[each.random, each.optimal] for each in tests], axis=0)
+
+        def gathered(name: str) -> Array:
+            return np.array([[getattr(each, name) for each in looks] for looks in self._found])
+
+        scores = gathered("scores")  # by agent, checkpoint and problem
+        bounds = [gathered(name)[:, 0].mean(axis=1) for name in ("random", "optimal")]
         results = {
-            "scores": scores.mean(axis=0),
-            "returns": found[..., 0].mean(axis=2),
-            "exact": found[..., 1].all(axis=(1, 2)),
-            "bounds": np.tile(bounds, (len(found), 1)),
+            "scores": scores.mean(axis=2),
+            "returns": gathered("returns").mean(axis=2),
+            "exact": gathered("is_exact").all(axis=1),
+            "blocked_moves": gathered("takes_blocked_moves").any(axis=1),
+            "bounds": np.stack(bounds, axis=1),
         }
         if self._trained_on:
-            results |= {"board_scores": scores[..., -1].T, "training_scores": self._training_scores}
+            results |= {"board_scores": scores[:, -1], "training_scores": self._training_scores}
         return results
 
 
@@ -121,7 +118,7 @@ def run_cells(
     """Train a group's agents once, and return their results in cells that share that training."""
     first, learner = cells[0], entrant.learner
     world = world_of(version, first, learner)
-    tallies = [_Scores(version, cell, world, group) for cell in cells]
+    tallies = [_Tally(version, cell, world, group) for cell in cells]
 
     def look(number: int, k: int, policy: Policy) -> None:
         for each in tallies:
@@ -133,9 +130,5 @@ def run_cells(
         trainer_for(learner, world).train(group, curriculum, checkpoints, look)
     else:
         for each in tallies:
-            each.take(_solved if entrant.name == OPTIMAL else lambda scorer: ScriptedPolicy())
+            each.look_once(OptimalPolicy() if entrant.name == OPTIMAL else ScriptedPolicy())
     return [each.results() for each in tallies]
-
-
-def _solved(scorer: Scorer) -> Policy:
-    return SolvedPolicy(scorer.mdp.solve().policy)

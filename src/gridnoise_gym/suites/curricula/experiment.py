@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import checks
+from gridnoise_gym.agents.evaluation import Evaluator
 from gridnoise_gym.agents.policies import Policy
 from gridnoise_gym.analysis import statistics
 from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSchedule
 from gridnoise_gym.experiments import conditions, config
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.tasks.boards import with_boards
 from gridnoise_gym.training import boards
 from gridnoise_gym.training.budget import Checkpoints
 from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.scoring import Scorer
+from gridnoise_gym.training.scoring import score
 from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
 from gridnoise_gym.training.worlds import World, make_env
 
@@ -29,7 +30,6 @@ UNIFORM, REGRET = "uniform", "regret"
 STAGES = {"early": 0.1, "late": 1.0}  # shares of the steps
 RANKERS = (*(name for name in PRIORITIES if name != UNIFORM), "failure_rate")
 METRICS = ("mean_score", "worst_tenth")
-_SAMPLED_EPISODES = 0  # only learners whose returns are exact take part
 
 
 class Curricula(Experiment):
@@ -91,24 +91,19 @@ class Curricula(Experiment):
         return True
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        env, seeds = make_env(self.world.entry), group.seeds.tolist()
+        problem = Problem.of(make_env(self.world.entry), "An exact regret")
+        seeds = group.seeds.tolist()
         found: dict[str, list[Any]] = {"unseen": [], "ranked": []}
-
-        def exact(policy: Policy, numbers: Any) -> Array:
-            """Return the optimum, the regret and the score, by `[figure, board]`."""
-            rows = []
-            for scorer in boards.board_scorers(env, numbers, _SAMPLED_EPISODES):
-                check_stop(group.stop)
-                rows.append(_figures(scorer, policy))
-            return np.array(rows).T
 
         def look(number: int, k: int, policy: Policy) -> None:
             if case == 0:
-                optimal, regret, _ = exact(policy, range(self.n_ranked))
+                exact = score(policy, problem.on_boards(range(self.n_ranked)), stop=group.stop)
                 seed = seeds[number] + ((k + 1) << 48)
-                found["ranked"].append([regret, *self._estimates(env, policy, optimal, seed)])
+                estimates = self._estimates(problem, policy, exact.optimal, seed)
+                found["ranked"].append([exact.regrets, *estimates])
             if k == len(STAGES) - 1:
-                found["unseen"].append(exact(policy, self.test_boards)[1:])
+                exact = score(policy, problem.on_boards(self.test_boards), stop=group.stop)
+                found["unseen"].append([exact.regrets, exact.scores])
 
         plan = Curriculum(ContextSchedule({0: {}}, "steps")), Checkpoints(self.checkpoints, "steps")
         trainer_for(self.cases[case], self.world).train(group, *plan, look)
@@ -116,12 +111,14 @@ class Curricula(Experiment):
         ranked = np.reshape(found["ranked"], (len(seeds), len(STAGES), 1 + len(RANKERS), -1))
         return {"regrets": regrets, "scores": scores, "ranked": ranked}
 
-    def _estimates(self, env: Any, policy: Policy, optimal: Array, seed: int) -> list[Array]:
+    def _estimates(
+        self, problem: Problem, policy: Policy, optimal: Array, seed: int
+    ) -> list[Array]:
         """Return each of `RANKERS` for each ranked board, as `BoardReplay` would estimate it."""
         records = new_records(np.arange(self.n_ranked))
         places = records["board"].repeat(self.episodes)
         returns, wins = np.zeros(len(places)), np.zeros(len(places), bool)
-        evaluator = boards.evaluator_on(env, range(self.n_ranked), len(places))
+        evaluator = Evaluator(problem.vector, [{}], len(places))
         for step in evaluator.steps(policy.actor(seed), seed, options={"board": places}):
             returns[step.playing] += step.rewards
             wins[step.playing] = step.won
@@ -164,8 +161,3 @@ class Curricula(Experiment):
 
     def headline(self, tables: Tables) -> pd.DataFrame:
         return statistics.spread(tables["summary"], ["priority"], "metric", 3)
-
-
-def _figures(scorer: Scorer, policy: Policy) -> tuple[float, float, float]:
-    value, _ = scorer.value_of(policy)
-    return scorer.optimal, scorer.optimal - value, scorer.score(value)

@@ -4,24 +4,22 @@ import functools
 import itertools
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.agents.policies import States
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments.base import Arrays
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
 from gridnoise_gym.levels import CLEAN, Level, is_noisy
-from gridnoise_gym.mdp.model import MDP
-from gridnoise_gym.mdp.transfer import transfer_regret
-from gridnoise_gym.noise import as_number
+from gridnoise_gym.mdp.transfer import regret_of, transfer_regret
 from gridnoise_gym.suites.train_test.pictures import Camera, Pictures
 from gridnoise_gym.suites.train_test.protocols import PAIR, Protocol
 from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.scoring import Scorer
+from gridnoise_gym.training.scoring import score
 from gridnoise_gym.training.trainer import Curriculum, Group, Testing, Trained, Trainer, trainer_for
 from gridnoise_gym.training.worlds import World, make_env, noise_seeds
 
@@ -148,32 +146,40 @@ def run_agents(design: Design, world: World, learner: LearnerEntry, group: Group
     returns, exact = np.full((*shape, design.plan.rounds), np.nan), np.full(shape, np.nan)
     optimal, explored = np.full((2, *shape[:2]), np.nan)
     trainings = _Trainings(design, world, learner, group, n_exact)
-    mdp = MDP.from_env(world.on_tables()) if n_exact else None
-    seen_in = functools.cache(lambda name: make_env(trainings.trainers[name].world.entry).unwrapped)
+    regrets = np.full(shape, np.nan)
+    solved = Problem.of(world.on_tables(), "An exact figure") if n_exact else None
+
+    @functools.cache
+    def view_under(protocol: str) -> dict[str, Any]:
+        seen = Problem.of(make_env(trainings.trainers[protocol].world.entry), "An exact figure")
+        return {"obs_type": seen.obs_type, "view_radius": seen.view_radius}
+
     for i, trained in enumerate(trainings.by_level()):
         explored[:, i] = _explored_by_one(trained)
         for name, training in trained.items():
             returns[:, i, names.index(name)] = training.returns[:, 0]
         for agent in range(n_exact):
-            assert mdp
+            assert solved
+            noise_seed = noise_seeds(world.entry, seeds)[agent]
+            problem = solved.replace(noise=solved.noise.replace(**levels[i], noise_seed=noise_seed))
+            mdp = problem.mdp()
             mdp.stop = group.stop
-            noisy = mdp.with_context(levels[i], noise_seed=noise_seeds(world.entry, seeds)[agent])
-            optimal[agent, i] = noisy.solve().value
-            for k, name in enumerate(names):
-                if name == "optimal":
-                    exact[agent, i, k] = returns[agent, i, k] = optimal[agent, i]
-                elif design.protocols[k].is_solved:
-                    value = transfer_regret(mdp.with_context(CLEAN), noisy).value
+            best = optimal[agent, i] = problem.optimal_return()
+            for k, protocol in enumerate(design.protocols):
+                if protocol.is_solved:
+                    is_best = protocol.name == "optimal"
+                    value = best if is_best else transfer_regret(CLEAN, mdp).value
                     exact[agent, i, k] = returns[agent, i, k] = value
-                elif policies := trained[name].policies:
-                    fields = design.protocols[k].observe
-                    shown = [as_number(field, getattr(noisy.context, field)) for field in fields]
-                    scorer = Scorer(noisy, States.of(seen_in(name), shown))
-                    exact[agent, i, k] = scorer.value_of(policies[agent])[0]
+                    regrets[agent, i, k] = regret_of(best, value)
+                elif policies := trained[protocol.name].policies:
+                    seen = [problem.replace(**view_under(protocol.name))]
+                    found = score(policies[agent], seen, observe=protocol.observe, stop=group.stop)
+                    exact[agent, i, k], regrets[agent, i, k] = found.returns[0], found.regrets[0]
     return {
         "returns": returns,
         "exact_return": exact,
         "optimal_return": optimal,
+        "regret": regrets,
         "explored_by_one": explored,
         **trainings.films(),
     }

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -123,11 +122,10 @@ class TrainTest(Experiment):
             if learner.is_tabular:
                 config.each("protocols", self.design.protocols, Protocol.check_tabular)
             if 0 < self.design.plan.train_games < (size := learner.vector_envs or 0):
-                warnings.warn(
-                    f"{learner.name} plays {size} episodes at once, more than train_games. "
-                    "Only finished episodes count, so its early rounds are no fair measure. "
-                    "Raise train_games, or lower vector_envs.",
-                    stacklevel=3,
+                raise checks.GridnoiseError(
+                    f"it plays {size} episodes at once, so a round of fewer would give it several "
+                    "times the play of a learner on one env. Raise train_games to at least "
+                    f"{size}, or lower vector_envs."
                 )
             seen = world.preferring(learner.obs_type)
             for observe in {protocol.observe for protocol in self.design.protocols}:

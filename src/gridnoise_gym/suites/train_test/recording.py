@@ -7,14 +7,14 @@ import numpy as np
 
 from gridnoise_gym import checks
 from gridnoise_gym.agents.agent_policies import agent_policy
-from gridnoise_gym.agents.policies import Policy, RandomPolicy, SolvedPolicy
+from gridnoise_gym.agents.policies import OptimalPolicy, Policy, RandomPolicy
 from gridnoise_gym.agents.tabular import TabularAgent
 from gridnoise_gym.analysis.statistics import axis
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.levels import Level, completed, level_columns
-from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.suites.train_test import pictures
 from gridnoise_gym.training.budget import Checkpoints
 from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
@@ -58,5 +58,5 @@ def _ready_policy(agent: str, world: World) -> Policy:
     if agent == "random":
         return RandomPolicy()
     if agent == "optimal":
-        return SolvedPolicy(MDP.from_env(make_env(world.entry)).solve().policy)
+        return OptimalPolicy(Problem.of(make_env(world.entry), "The optimal agent"))
     return agent_policy(TabularAgent.load(agent, make_env(world.entry)))

@@ -144,6 +144,13 @@ class Mazes(BoardTask):
     def fixed(self, board: int) -> Pacman:
         return _fixed(self.layout(board), self.max_states, **self._ghost)
 
+    def count_states(self, purpose: str) -> int:
+        raise checks.TooLargeError(
+            f"{purpose} needs an enumeration of all states, but this env draws a new board at each "
+            "reset. For exact answers on its boards, use score_on_boards or optimal_returns. For "
+            'one board as an env of its own, use gym.make("PacmanNoisy-v3", layout=gn.maze(n)).'
+        )
+
     def game_on(self, board: int) -> str:
         return f"Pacman {self._ghost}\n{self.layout(board)}"
 

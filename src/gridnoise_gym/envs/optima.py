@@ -1,0 +1,51 @@
+"""The exact optimal return of each of a task's boards."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from gridnoise_gym.envs.problem import OnBoards, Problem
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.kernels.threads import as_they_end, count_workers
+from gridnoise_gym.progress import progress_bar
+
+
+def optimal_returns(
+    env: gym.Env[Any, Any] | VectorEnv[Any, Any, Any],
+    boards: Sequence[int],
+    *,
+    workers: int | None = None,
+) -> Array:
+    """Return the exact optimal return of each board, under the env's noise and time limit.
+
+    Args:
+        env: A `PacmanNoisy-Mazes-v0`: a single env, or a vector env with one context for all.
+        boards: Their numbers. They need not be among the env's own.
+        workers: The threads that solve boards; by default one for each core.
+    """
+    problems = Problem.ignoring_view(env, "optimal_returns").on_boards(boards)
+    env.unwrapped.check_boards(problems.numbers)  # type: ignore[union-attr]
+    return solve_boards(problems, count_workers(workers))
+
+
+def solve_boards(problems: OnBoards, workers: int) -> Array:
+    """Return each board's optimal return. Threads solve the boards that are not known yet."""
+    known, stop = [problem.known_bounds for problem in problems], np.zeros(1, bool)
+    # Equal boards share their dict of bounds, so each of them is solved only once.
+    waiting = {id(each): k for k, each in enumerate(known) if ("optimal", True) not in each}
+
+    def solve(k: int) -> float:
+        problem = problems[k]
+        problem.mdp().stop = stop
+        return problem.optimal_return()
+
+    solved = as_they_end(solve, waiting.values(), workers, lambda: stop.fill(True))
+    with contextlib.closing(solved), progress_bar("Solving boards", len(waiting)) as advance:
+        for k, value in solved:
+            known[k]["optimal", True] = value
+            advance(1)
+    return np.array([each["optimal", True] for each in known])

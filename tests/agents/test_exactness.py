@@ -1,0 +1,170 @@
+"""A score is called exact only if one table is the agent's policy, and is on a fair scale."""
+
+import functools
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers.own_agents import Northerly
+
+import gridnoise_gym as gn
+
+MAZES = "PacmanNoisy-Mazes-v0"
+TASTES = np.array([0.4, 0.3, 0.2, 0.1])
+
+
+def scores(boards=(0, 1), options=None, **methods):
+    env = gym.make(MAZES, slip=0.2, max_episode_steps=40)
+    return gn.score_on_boards(SimpleNamespace(**methods), env, boards, episodes=20, **options or {})
+
+
+def first_legal(observations, action_masks):
+    return action_masks.argmax(axis=1)
+
+
+def last_legal(observations, action_masks):
+    return 3 - action_masks[:, ::-1].argmax(axis=1)
+
+
+def by_taste(observations, action_masks):
+    return action_masks * TASTES / (action_masks * TASTES).sum(axis=1, keepdims=True)
+
+
+def test_an_answer_that_depends_on_the_batch_is_sampled():
+    def centred(observations, action_masks):
+        tastes = action_masks * np.exp((observations - observations.mean(axis=0))[:, :4])
+        return tastes / tastes.sum(axis=1, keepdims=True)
+
+    assert not scores(action_probabilities=centred)["exact"].any()
+    assert scores(action_probabilities=by_taste)["exact"].all()
+
+
+@pytest.mark.parametrize(("chance", "coins"), [(0.02, lambda rows: 1), (0.001, len)])
+def test_rare_chance_is_sampled(chance, coins):
+    generator = np.random.default_rng(0)
+
+    def predict(observations, action_masks):
+        explores = generator.random(coins(observations)) < chance
+        return np.where(explores, last_legal(None, action_masks), first_legal(None, action_masks))
+
+    assert not scores(predict=predict)["exact"].any()
+
+
+def test_chance_on_the_last_board_makes_every_board_sampled():
+    walls = gym.make(MAZES, boards=[2]).reset()[0][4:53]
+    generator = np.random.default_rng(0)
+
+    def predict(observations, action_masks):
+        noise = generator.random(action_masks.shape) * (observations[0, 4:53] == walls).all()
+        return (action_masks * (1 + noise)).argmax(axis=1)
+
+    assert scores([0, 1], predict=predict)["exact"].all()
+    assert not scores([0, 1, 2], predict=predict)["exact"].any()
+
+
+def test_each_state_is_asked_about_once_and_the_check_does_not_grow_with_the_boards():
+    sizes = []
+
+    def predict(observations, action_masks):
+        sizes.append(len(observations))
+        return first_legal(observations, action_masks)
+
+    scores(range(10), predict=predict)
+    fixed = (gym.make("PacmanNoisy-v3", layout=gn.maze(board)) for board in range(10))
+    playing = sum((~gn.MDP.from_env(env).terminal).sum() for env in fixed)
+    assert sum(sizes) <= playing + 12_000
+
+
+def test_probabilities_without_masks_are_the_policy():
+    def plain(observations, temperature=1.0):
+        return np.tile(TASTES**temperature, (len(observations), 1))
+
+    expected = scores(action_probabilities=lambda obs, masks: plain(obs))
+    assert scores(action_probabilities=plain, predict=lambda obs: 0).equals(expected)
+    with pytest.raises(gn.GridnoiseError, match="two are different policies"):
+        scores(action_probabilities=plain, predict=first_legal)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        lambda obs, *, action_masks: by_taste(obs, action_masks),
+        lambda obs, scale=1, mask=None: by_taste(obs, mask),
+        lambda obs, **named: by_taste(obs, **named),
+        lambda *given: by_taste(*given),
+    ],
+)
+def test_probabilities_get_their_masks_wherever_they_take_them(method):
+    assert scores(action_probabilities=method).equals(scores(action_probabilities=by_taste))
+
+
+def test_a_predict_that_hands_on_its_arguments_gets_masks_if_its_model_takes_them():
+    def forwarding(model, observations, **named):
+        return model(observations, **named)
+
+    for model in first_legal, lambda obs: np.zeros(len(obs), int):
+        expected = scores(predict=model)
+        assert scores(predict=functools.partial(forwarding, model)).equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"predict": lambda obs, hidden=None: (np.zeros(len(obs), int), obs)}, "'hidden' may be"),
+        ({"predict": lambda obs, h=None, **_: (np.zeros(len(obs), int), obs)}, "'h' may be"),
+        ({"predict": lambda obs, mask=None: np.zeros(len(obs), int)}, "parameter 'mask'"),
+        ({"predict": lambda obs, carry: np.zeros(len(obs), int)}, "parameter 'carry'"),
+        ({"action_probabilities": lambda obs, m: (by_taste(obs, m), obs)}, "probabilities alone"),
+        (
+            {"action_probabilities": by_taste, "predict": lambda obs, hidden=None: ([0], obs)},
+            "'hidden' may be",
+        ),
+    ],
+)
+def test_an_agent_whose_needs_are_unknown_is_refused(methods, message):
+    with pytest.raises(gn.GridnoiseError, match=message):
+        scores(**methods)
+
+
+@pytest.mark.parametrize("by_chance", [False, True])
+def test_an_agent_that_takes_blocked_moves_meets_an_optimum_that_may_too(by_chance):
+    """It is blocked only on board 21, where waiting pays. All boards then share one scale."""
+    walls, generator = gym.make(MAZES, boards=[21]).reset()[0][4:53], np.random.default_rng(0)
+
+    def predict(observations, action_masks):
+        if not (observations[0, 4:53] == walls).all():
+            return first_legal(observations, action_masks)
+        return generator.integers(1 + by_chance, size=len(observations))
+
+    table = scores([0, 21], predict=predict)
+    assert table["exact"].tolist() == [not by_chance] * 2
+    assert not table["masked"].any()
+    for board, row in table.iterrows():
+        env = gym.make("PacmanNoisy-v3", layout=gn.maze(board), slip=0.2, max_episode_steps=40)
+        mdp = gn.MDP.from_env(env)
+        assert row["optimal"] == pytest.approx(mdp.solve(masked=False).value)
+        assert row["random"] == pytest.approx(mdp.evaluate(None, masked=False).value)
+
+    legal = scores([0, 21], predict=first_legal)
+    assert legal["masked"].all()
+    assert legal.loc[21, "optimal"] < table.loc[21, "optimal"] - 1
+    assert scores([0, 21], {"masked": True}, predict=predict)["optimal"].equals(legal["optimal"])
+    assert scores([0, 21], {"masked": False}, predict=first_legal)["optimal"].equals(
+        table["optimal"]
+    )
+
+
+def test_more_envs_or_episodes_than_the_memory_holds_are_refused():
+    with pytest.raises(gn.TooLargeError, match=r"2,000,000,000 envs need about .* GB"):
+        gym.make_vec(MAZES, 2 * 10**9, obs_type="grid")
+    agent = SimpleNamespace(predict=lambda obs, state: (np.zeros(len(obs), int), 1))
+    with pytest.raises(gn.TooLargeError, match="fewer envs or episodes"):
+        gn.score_on_boards(agent, gym.make(MAZES, obs_type="rgb"), [0], episodes=10**7)
+
+
+def test_refusals_say_what_is_true_of_the_env():
+    with pytest.raises(gn.TooLargeError, match=r"score_on_boards .* layout=gn.maze\(n\)"):
+        gn.MDP.from_env(gym.make(MAZES, boards=[1]))
+    with pytest.raises(gn.GridnoiseError, match="does not number its boards"):
+        gn.score_on_boards(Northerly(), gym.make("EatersNoisy-v0"), [1])
