@@ -41,6 +41,7 @@ nav:
       - agents.md
       - deep-rl.md
       - curricula.md
+      - own-agent.md
       - own-learner.md
       - own-task.md
       - experiments.md
@@ -49,4 +50,4 @@ nav:
       - studies.md
       - recruiting.md
       - gpu.md
-  - Reference: [envs.md, api.md, formats.md, performance.md, glossary.md, development.md]
+  - Reference: [envs.md, api.md, formats.md, performance.md, glossary.md, development.md, CHANGELOG.md]

@@ -32,6 +32,8 @@ def on_config(config):
 def on_files(files, config):
     readme = (ROOT / "README.md").read_text().replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
+    changes = (ROOT / "CHANGELOG.md").read_text().replace("](docs/", "](")
+    files.append(File.generated(config, "CHANGELOG.md", content=changes))
     for path in ROOT.glob("examples/*.py"):
         files.append(File.generated(config, f"examples/{path.name}.txt", abs_src_path=str(path)))
     (worker,) = (file for file in files if re.search(r"workers/search.*\.js$", file.src_uri))
@@ -42,7 +44,9 @@ def on_files(files, config):
 def on_page_markdown(markdown, page, config, files):
     markdown = re.sub(r"\]\(\.\./(examples/\w+\.py)\)", r"](\1.txt)", markdown)
     markdown = re.sub(r"!\[[^]]*\]\((images/[^)]+)\)", r"[\g<0>](\1)", markdown)  # to full size
-    markdown = markdown.replace("](../README.md", "](index.md")
+    markdown = markdown.replace("](../README.md", "](index.md").replace(
+        "](../CHANGELOG", "](CHANGELOG"
+    )
     # A search for a field of the context, or for one of our terms, leads first to its definition.
     if page.file.src_uri == "noise.md":
         page.meta["tags"] = list(FIELDS)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+from helpers import run_built_in
 from helpers.own_agents import Northerly
 
 import gridnoise_gym as gn
@@ -168,3 +169,20 @@ def test_refusals_say_what_is_true_of_the_env():
         gn.MDP.from_env(gym.make(MAZES, boards=[1]))
     with pytest.raises(gn.GridnoiseError, match="does not number its boards"):
         gn.score_on_boards(Northerly(), gym.make("EatersNoisy-v0"), [1])
+
+
+def test_experiments_know_of_blocked_moves(tmp_path):
+    """`Waiting` always walks north, even into a wall."""
+    names = [f"helpers.own_agents:{name}" for name in ("Northerly", "Waiting")]
+    changes = {"agents": 1, "learners": names, "cells": ["robustness/pacman"]}
+    agents = run_built_in("benchmark", tmp_path / "a", **changes)["agents"]
+    assert agents["blocked_moves"].tolist() == [False, True]
+    assert agents["optimal_return"].nunique() == 1
+
+    board = {"layout": gn.maze(21), "max_episode_steps": 40}
+    changes = {"agents": 1, "rounds": 1, "final_rounds": 1, "exact_agents": 1, "pictures": False}
+    changes |= {"envs": [{"id": "PacmanNoisy-v3"} | board], "levels": [{"slip": 0.2}]}
+    changes |= {"learners": names[1:], "protocols": ["generalization"]}
+    row = run_built_in("indoor-training", tmp_path / "b", **changes)["agents"].iloc[0]
+    mdp = gn.MDP.from_env(gym.make("PacmanNoisy-v3", slip=0.2, **board))
+    assert row["exact_return"] + row["final_regret"] == pytest.approx(mdp.solve(masked=False).value)

@@ -126,3 +126,10 @@ class Batched:
     def action_probabilities(self, observations, action_masks):
         tastes = (action_masks * 0.3 ** np.arange(action_masks.shape[1])).astype(np.float32)
         return tastes / tastes.sum(axis=1, keepdims=True)
+
+
+class Waiting(FirstOpen):
+    """Always walks north, even into a wall."""
+
+    def predict(self, observations):
+        return np.zeros(len(observations), int)

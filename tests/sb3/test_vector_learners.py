@@ -225,7 +225,7 @@ def test_an_agent_from_a_gpu_plays_on_the_cpu(kind, tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "n_envs", "n_steps", "batch_size"),
-    [(VectorPPOAgent, 41, 25, 32), (RecurrentPPOAgent, 5, 5, 4)],
+    [(VectorPPOAgent, 41, 25, 32), (RecurrentPPOAgent, 7, 3, 4)],
 )
 def test_no_batch_is_left_with_a_single_step(kind, n_envs, n_steps, batch_size):
     envs = gym.make_vec("PacmanNoisy-v3", n_envs, autoreset_mode="SameStep")

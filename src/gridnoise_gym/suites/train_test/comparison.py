@@ -30,7 +30,9 @@ def tabulate(design: Design, case: dict[str, str], results: Arrays) -> Tables:
     metrics = {"final_return": final}
     if design.exact_agents:
         metrics["exact_return"] = results["exact_return"]
-        metrics["final_regret"] = results["optimal_return"][..., None] - results["exact_return"]
+        # Jobs from before 0.3.0 hold only the optimum of legal actions.
+        by_legal_optimum = results["optimal_return"][..., None] - results["exact_return"]
+        metrics["final_regret"] = results.get("regret", by_legal_optimum)
     middle = bootstrap(interquartile_mean, [final], "final_return_iqm", *axes)
     tables = {
         "summary": pd.concat([summarise_all(metrics, *axes), middle], ignore_index=True),
