@@ -29,7 +29,7 @@ def write_report(
 ) -> tuple[Path, pd.DataFrame]:
     """Write the page, `summary.csv` and `people.csv`. Returns the page's path and the summary."""
     agents, notes = read_agents(agent_folders, records.study)
-    found = analyze_games(records.games) if len(records.finished_games()) else None
+    found = analyze_games(records.games, copies="keep") if len(records.finished_games()) else None
     summary = pd.DataFrame()
     folder.mkdir(parents=True, exist_ok=True)
     title = records.study["title"] + (" (scripted play)" if records.scripted else "")

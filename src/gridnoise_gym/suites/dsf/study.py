@@ -38,7 +38,7 @@ def report(page: Page, records: Records) -> None:
     """Set the players beside the baseline agents."""
     if "dsf" not in (tables := export(records)):
         return
-    summary = analyze_dsf(tables["dsf"]).summary
+    summary = analyze_dsf(tables["dsf"], copies="keep").summary
     page.heading("The mean reward of a step")
     page.paragraph("The median game, beside the baseline agents of the clean conditions.")
     players = player_word(records.scripted)

@@ -33,7 +33,7 @@ def export(records: Records) -> dict[str, pd.DataFrame]:
 def report(page: Page, records: Records) -> None:
     """Set the players of the three phases beside the two learners."""
     if found := list(cases(records, TwoStageLoCA)):
-        people = analyze_two_stage_loca(export(records)["two-stage-loca"]).summary
+        people = analyze_two_stage_loca(export(records)["two-stage-loca"], copies="keep").summary
         agents = [_simulated(case, name) for case in found for name in _SIMULATED]
         add_players_visits(page, joined([people, *agents]))
         page.paragraph(f"The learners have their default settings, no practice and {_RUNS} runs.")
