@@ -62,7 +62,7 @@ check-libraries:
 
 # The env tests, with numba's bounds checks on.
 check-bounds: install
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/,agents envs layouts tasks suites)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/,learners scoring envs layouts tasks suites)
 
 bench: install
 	$(BIN)/python -m benchmarks

@@ -10,10 +10,9 @@ ALWAYS = TESTS / "test_stored_samples.py"
 SLOW = "*_browser.py", "cuda/*", "test_ray.py", "test_own_tasks.py", "test_foreign.py"
 # The tests of the folders and files that have no mirror in `tests/`.
 ELSEWHERE = {
-    "analysis": "suites/*/test_[ar]*.py suites/train_test/test_comparisons.py",
+    "people": "suites/*/test_[ar]*.py suites/train_test/test_comparisons.py",
     "cli": "experiments/*.py",
     "examples": "test_examples.py",
-    "learners": "agents/test_learners.py",
     "pyproject.toml": "test_private_names.py",
 }
 TOP_LEVEL = "envs/test_envs.py envs/test_registry.py"

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from benchmarks.measure import Work
-from gridnoise_gym.agents.deep_settings import VectorPPOSettings
+from gridnoise_gym.learners.deep_settings import VectorPPOSettings
 
 S = VectorPPOSettings()
 

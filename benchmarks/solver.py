@@ -16,7 +16,7 @@ from benchmarks.envs import V3
 from benchmarks.measure import NOISE, Row, Work, race
 from benchmarks.sb3 import BOARDS, MAZES
 from gridnoise_gym import MDP, TooLargeError, score_on_boards
-from gridnoise_gym.levels import level_name
+from gridnoise_gym.noise import level_name
 
 # 56 cells and two food: ten times the states of v3.
 LARGER = """

@@ -65,7 +65,7 @@ def test_stable_baselines3():
     from stable_baselines3 import DQN
 
     model = DQN("MlpPolicy", "CartPole-v1", buffer_size=1, device="cpu")
-    assert_has(model, "_last_obs _last_original_obs", "agents/asking.py")
+    assert_has(model, "_last_obs _last_original_obs", "scoring/learned_on.py")
     assert_has(model, "_last_obs _n_updates _sample_action", "sb3/dqn.py")
     assert_has(model.policy, "_update_features_extractor", "sb3/dqn.py")
     assert_has(model.env, "_seeds _options _reset_seeds _reset_options", "sb3/vec_env.py")

@@ -13,7 +13,7 @@ from helpers import BASE_IDS
 from hypothesis import given, strategies as st
 
 import gridnoise_gym as gn
-from gridnoise_gym.catalogue import built_in_files
+from gridnoise_gym.core.catalogue import built_in_files
 from gridnoise_gym.experiments import built_in_experiments, load_experiment
 from gridnoise_gym.experiments.config import read_toml
 from gridnoise_gym.experiments.loading import build_experiment

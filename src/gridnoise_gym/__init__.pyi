@@ -1,20 +1,13 @@
 # The public names. `__init__.py` reads this file, and imports each when it is first used.
 
-from .agents.agent_policies import policy_of as policy_of
-from .agents.population import Population as Population
-from .agents.tabular import (
-    QLearning as QLearning,
-    RandomAgent as RandomAgent,
-    Sarsa as Sarsa,
-    TabularAgent as TabularAgent,
-)
-from .checks import (
+from .core.checks import (
     GridnoiseError as GridnoiseError,
     LayoutError as LayoutError,
     LayoutWarning as LayoutWarning,
     MissingExtraError as MissingExtraError,
     TooLargeError as TooLargeError,
 )
+from .core.version import __version__ as __version__
 from .envs import NoisyEnv as NoisyEnv, NoisyVectorEnv as NoisyVectorEnv
 from .envs.checking import check_task as check_task
 from .envs.foreign import add_noise as add_noise, from_arrays as from_arrays
@@ -30,6 +23,13 @@ from .envs.wrappers import (
     SelectContext as SelectContext,
     VectorSelectContext as VectorSelectContext,
 )
+from .learners.population import Population as Population
+from .learners.tabular_agents import (
+    QLearning as QLearning,
+    RandomAgent as RandomAgent,
+    Sarsa as Sarsa,
+    TabularAgent as TabularAgent,
+)
 from .mdp.distances import (
     distance as distance,
     find_level as find_level,
@@ -40,6 +40,8 @@ from .mdp.model import MDP as MDP
 from .mdp.transfer import transfer_regret as transfer_regret
 from .noise import Noise as Noise
 from .registry import env_ids as env_ids, register_task as register_task
+from .scoring.agent_policies import policy_of as policy_of
+from .scoring.boards import score_on_boards as score_on_boards
 from .suites.benchmark.experiment import benchmark_scores as benchmark_scores
 from .suites.dsf.agents import DSFController as DSFController, anytime_score as anytime_score
 from .suites.dsf.analysis import analyze_dsf as analyze_dsf
@@ -61,5 +63,3 @@ from .suites.two_stage.analysis import (
     two_stage_trial_values as two_stage_trial_values,
 )
 from .tasks.pacman.mazes import maze as maze
-from .training.boards import score_on_boards as score_on_boards
-from .version import __version__ as __version__

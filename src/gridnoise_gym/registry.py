@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 
 TASKS = {
     "pacman": "gridnoise_gym.tasks.pacman:Pacman",

@@ -297,3 +297,12 @@ def test_a_tasks_own_argument_wins_over_one_that_the_envs_gained():
     env.set_context(slip=0.1)
     assert env.context.slip == 0.1
     assert gn.NoisyVectorEnv(2, Icy, workers=-3).task.given == (0, -3)
+
+
+def test_a_task_cannot_take_an_argument_that_every_env_has():
+    class Slippery(Pacman):
+        def __init__(self, slip=0.5):
+            super().__init__()
+
+    with pytest.raises(GridnoiseError, match="Rename it in Slippery"):
+        gym.make(ID, task=Slippery, slip=0.1)

@@ -12,6 +12,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from scipy import stats
 
 from gridnoise_gym import MDP
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments import load_experiment, run_experiment
 from gridnoise_gym.kernels import rows, weights
 from gridnoise_gym.registry import ENVS
@@ -189,3 +190,7 @@ def assert_analyze_keeps_text_as_text(kind, table, frame, folder):
     assert "&lt;b&gt;" in (folder / "out/report.html").read_text()
     again = gridnoise(*command, cwd=folder, check=False)
     assert (again.returncode, len(again.stderr.splitlines())) == (1, 1)
+
+
+def problem_of(env_id, arguments=None):
+    return Problem.named(env_id, arguments or {}, "A test")

@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT
 from scipy import stats
 
-from gridnoise_gym import catalogue
+from gridnoise_gym.core import catalogue
 from gridnoise_gym.experiments import load_results
 from gridnoise_gym.suites.dsf import report as dsf_report
 from gridnoise_gym.suites.two_stage import people_report

@@ -15,7 +15,7 @@ from helpers import ROOT
 from hypothesis import example, given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gridnoise_gym import catalogue
+from gridnoise_gym.core import catalogue
 from gridnoise_gym.experiments import load_experiment, load_results
 from gridnoise_gym.suites.benchmark.aggregates import aggregates
 from gridnoise_gym.suites.benchmark.cells import Cell

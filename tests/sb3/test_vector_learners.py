@@ -6,15 +6,23 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import BASE_IDS, assert_mean_is, assert_same, contents_of, first_games, run_built_in
+from helpers import (
+    BASE_IDS,
+    assert_mean_is,
+    assert_same,
+    contents_of,
+    first_games,
+    problem_of,
+    run_built_in,
+)
 
 import gridnoise_gym as gn
-from gridnoise_gym import progress
-from gridnoise_gym.agents.agent_policies import agent_policy
-from gridnoise_gym.agents.evaluation import Evaluator, envs_of
-from gridnoise_gym.agents.policies import RandomPolicy
+from gridnoise_gym.core import progress
 from gridnoise_gym.experiments import load_experiment, run_experiment
 from gridnoise_gym.sb3 import NoisyVecEnv, RecurrentPPOAgent, VectorPPOAgent
+from gridnoise_gym.scoring.agent_policies import agent_policy
+from gridnoise_gym.scoring.episodes import Evaluator
+from gridnoise_gym.scoring.policies import RandomPolicy
 
 V3, MAZES = "PacmanNoisy-v3", "PacmanNoisy-Mazes-v0"
 BOTH = pytest.mark.parametrize("kind", [VectorPPOAgent, RecurrentPPOAgent])
@@ -86,7 +94,10 @@ def test_the_defaults_take_every_task_and_keep_to_legal_actions(kind, env_id):
 
 @pytest.mark.parametrize("env_id", ["PongNoisy-v0", "EatersNoisy-v0"])
 def test_the_defaults_beat_random_play_whatever_the_size_of_the_rewards(env_id):
-    agent, evaluator = VectorPPOAgent(envs(env_id, 256)), Evaluator(envs_of(env_id, {}), [{}], 500)
+    agent, evaluator = (
+        VectorPPOAgent(envs(env_id, 256)),
+        Evaluator(problem_of(env_id, {}), [{}], 500),
+    )
     ours, random = (
         evaluator.play(policy.actor(0), 0)[0]
         for policy in (agent_policy(agent.learn(200_000)), RandomPolicy())
@@ -207,7 +218,7 @@ def test_in_a_file_they_get_the_centred_view_and_resume_by_job(tmp_path):
         load_experiment("indoor-training", **changes),
         contents_of(tmp_path, "*.csv"),
     )
-    assert experiment._trainer(0).world.entry["obs_type"] == "egocentric"
+    assert experiment._slowest_training(0)[1].problem.obs_type == "egocentric"
     next(tmp_path.glob("jobs/case1*")).unlink()
     run_experiment(experiment, tmp_path)
     assert contents_of(tmp_path, "*.csv") == before

@@ -14,8 +14,8 @@ from helpers import BASE_IDS, CAPSULE_BOARD
 from helpers.study import EAST, QUIZ, SHORT, TEXTS, WEST, Script, edit, open_roster, query, study_of
 from PIL import Image
 
-from gridnoise_gym import GridnoiseError, from_arrays, register_task
-from gridnoise_gym.catalogue import built_in_files
+from gridnoise_gym import GridnoiseError, from_arrays
+from gridnoise_gym.core.catalogue import built_in_files
 from gridnoise_gym.study import design, order, schema, screens, sitting, store
 from gridnoise_gym.study.game import Game
 from gridnoise_gym.tasks import eaters, two_stage
@@ -206,19 +206,6 @@ def test_a_game_that_does_not_replay_is_not_continued(path):
         script.act()
     with open_roster(path, study_of(SHORT)) as script.roster:
         assert script.ask("withdraw")["status"] == "withdrawn"
-
-
-def test_a_users_task_keeps_its_own_argument_called_deadline():
-    class Hurried(two_stage.TwoStage):
-        def __init__(self, deadline=1):
-            super().__init__(trials=deadline)
-
-    register_task("Hurried-v0", None, task=Hurried)
-    try:
-        (entry,) = study_of({"id": "Hurried-v0", "deadline": 5})["envs"]
-    finally:
-        del gym.registry["Hurried-v0"]
-    assert (entry["env"]["deadline"], entry["deadline"]) == (5, None)
 
 
 def test_scripted_players_take_no_place_in_the_counterbalancing(path):

@@ -12,8 +12,9 @@ import pytest
 from helpers import gridnoise
 from helpers.study import served, study_of
 
-from gridnoise_gym import GridnoiseError, MissingExtraError, extras
+from gridnoise_gym import GridnoiseError, MissingExtraError
 from gridnoise_gym.cli import app
+from gridnoise_gym.core import extras
 from gridnoise_gym.study import connections, roster as rosters, server, store
 from gridnoise_gym.study.app import MAX_BODY_BYTES, create_app
 from gridnoise_gym.study.limits import RefusedError

@@ -15,9 +15,9 @@ from helpers import (
 )
 from helpers.reference_pacman import Reference
 
-from gridnoise_gym.agents.policies import random_legal_actions
 from gridnoise_gym.kernels.dice import ROLLS
 from gridnoise_gym.mdp.tables import EnumeratedTask
+from gridnoise_gym.scoring.policies import random_legal_actions
 from gridnoise_gym.tasks.outcomes import reachable_states
 from gridnoise_gym.tasks.pacman import Pacman
 

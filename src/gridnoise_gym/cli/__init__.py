@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from gridnoise_gym import catalogue, checks
 from gridnoise_gym.cli import analyze, envs, experiments, study
-from gridnoise_gym.version import __version__
+from gridnoise_gym.core import catalogue, checks
+from gridnoise_gym.core.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(experiments.app)

@@ -9,7 +9,7 @@ import typer
 
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import named_texts, print_table
-from gridnoise_gym.files import new_folder, write_csv
+from gridnoise_gym.core.files import new_folder, write_csv
 
 app = typer.Typer(no_args_is_help=True, help="Analyse files of people's choices.")
 
@@ -56,7 +56,7 @@ def saved(report: Path, found: Any, without: Collection[str] = ()) -> Iterator[N
     """
     from pandas import DataFrame
 
-    from gridnoise_gym.analysis.reading import describe_rows
+    from gridnoise_gym.people.reading import describe_rows
 
     for name, value in vars(found).items():
         if isinstance(value, DataFrame) and name not in without:
@@ -70,8 +70,8 @@ def saved(report: Path, found: Any, without: Collection[str] = ()) -> Iterator[N
 @app.command()
 def games(files: Files, column: Columns = None, out: Out = None, copies: Copies = "refuse") -> None:
     """The mean return of a game, for each env and noise level of a study's games.csv."""
-    from gridnoise_gym.analysis.games import analyze_games
-    from gridnoise_gym.report.returns import headline, write_returns
+    from gridnoise_gym.people.games import analyze_games
+    from gridnoise_gym.people.returns_report import headline, write_returns
 
     folder = new_folder(out, "games-analysis")
     found = analyze_games(files, named_texts("--column", column), copies=copies)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.progress import Progress, TimeElapsedColumn
 
-from gridnoise_gym import catalogue, checks, registry
+from gridnoise_gym import registry
 from gridnoise_gym.cli.text import given, named_texts, plain_console, print_table
+from gridnoise_gym.core import catalogue, checks
 
 if TYPE_CHECKING:
     from pandas import DataFrame

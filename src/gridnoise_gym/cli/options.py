@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gridnoise_gym import checks
 from gridnoise_gym.cli.text import given, named_texts
+from gridnoise_gym.core import checks
 from gridnoise_gym.noise import FIELDS
 
 Out = Annotated[Path | None, typer.Option(help="A new or empty folder; under results/ by default.")]

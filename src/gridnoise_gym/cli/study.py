@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from gridnoise_gym import catalogue, checks, extras
 from gridnoise_gym.cli import options
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import print_table
-from gridnoise_gym.files import new_folder, replacing, write_csv
+from gridnoise_gym.core import catalogue, checks, extras
+from gridnoise_gym.core.files import new_folder, replacing, write_csv
 
 play_app = typer.Typer()
 app = typer.Typer(no_args_is_help=True, help="Run a study with people, and read its results.")
@@ -129,7 +129,7 @@ def report(
     scripted: Scripted = False,
 ) -> None:
     """Draw people beside agents, against the noise level."""
-    from gridnoise_gym.report.returns import headline
+    from gridnoise_gym.people.returns_report import headline
     from gridnoise_gym.study.records import read_records
     from gridnoise_gym.study.report import write_report
 

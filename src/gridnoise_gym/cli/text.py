@@ -5,7 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 
 
 def plain_console(stderr: bool = False) -> Console:

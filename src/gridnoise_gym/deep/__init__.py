@@ -1,6 +1,6 @@
 """Whole populations of deep learners in torch. This needs the extra `deep`."""
 
-from gridnoise_gym import extras
+from gridnoise_gym.core import extras
 
 extras.require("deep", "batched_dqn", "torch")
 

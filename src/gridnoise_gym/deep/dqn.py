@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gridnoise_gym.agents.deep_settings import BatchedDQNSettings
 from gridnoise_gym.deep.inputs import Inputs
 from gridnoise_gym.deep.networks import CHOICES, SAMPLES, Networks
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.deep_settings import BatchedDQNSettings
 
 MAX_GRADIENT_NORM = 10.0
 _DRAWS_AT_ONCE = 128

@@ -12,18 +12,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from gridnoise_gym import checks, extras
-from gridnoise_gym.agents import storage
-from gridnoise_gym.agents.cohort import (
-    Cohort,
-    PopulationResult,
-    Rounds,
-    rising,
-    selector_and_tests,
-    stop_flag,
-)
-from gridnoise_gym.agents.deep_settings import BatchedDQNSettings
-from gridnoise_gym.agents.evaluation import Actor, Evaluator, Turn, seed_of_test
+from gridnoise_gym.core import checks, extras
 from gridnoise_gym.deep import dqn
 from gridnoise_gym.deep.inputs import Inputs
 from gridnoise_gym.deep.networks import (
@@ -34,14 +23,23 @@ from gridnoise_gym.deep.networks import (
     without_denormals,
 )
 from gridnoise_gym.deep.trained import TrainedDQN
-from gridnoise_gym.envs import NoisyVectorEnv
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.envs.wrappers import VectorSelectContext
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
-from gridnoise_gym.mdp.tables import check_same_states, enumerated
-from gridnoise_gym.mdp.unwrap import unwrap
-from gridnoise_gym.noise import ContextLike, Observed, as_changes, observed_fields
+from gridnoise_gym.learners import storage
+from gridnoise_gym.learners.cohort import (
+    Cohort,
+    PopulationResult,
+    Rounds,
+    rising,
+    selector_and_tests,
+    stop_flag,
+)
+from gridnoise_gym.learners.deep_settings import BatchedDQNSettings
+from gridnoise_gym.noise import ContextLike, Observed, observed_fields
+from gridnoise_gym.scoring.episodes import Actor, Evaluator, Turn, seed_of_test
 from gridnoise_gym.tasks.outcomes import masked, playable
 
 
@@ -73,13 +71,16 @@ class BatchedDQN(Cohort):
         super().__init__(env, agents, seed, own_noise)
         checks.integer("The number of agents", len(self.seeds), 1)
         check_device(self.settings.device)
-        self._env, self._observed = env, observed_fields("observe_context", observe_context)
+        self._space = env.observation_space
+        self._observed = observed_fields("observe_context", observe_context)
         self._inputs = Inputs(env.observation_space, len(self._observed))
         self._snapshots: dict[int, Networks] = {}
 
     def bytes_per_agent(self, rounds: int = 100) -> int:
         """Return the most memory that one agent takes in a training of this many rounds."""
-        return dqn.bytes_per_agent(self.settings, self._inputs, self._source.n_actions, rounds)
+        return dqn.bytes_per_agent(
+            self.settings, self._inputs, self._problem.task.n_actions, rounds
+        )
 
     def train(
         self,
@@ -102,8 +103,8 @@ class BatchedDQN(Cohort):
         selector, changes = selector_and_tests(context, tests)
         if keep_q and self._observed:
             raise checks.GridnoiseError("keep_q needs agents that do not observe the context.")
-        states = range(self._source.count_states("keep_q") if keep_q else 0)
-        evaluator = self._evaluator(test_env or self._env, changes, plan) if changes else None
+        states = range(self._problem.task.count_states("keep_q") if keep_q else 0)
+        evaluator = self._evaluator(test_env, changes, plan) if changes else None
         ends = [plan.train_games * (k + 1) for k in range(plan.rounds)]
         more = rising("keep_after", keep_after) if len(keep_after) else []
         checks.integer("The last of keep_after", max(more, default=0), 0, ends[-1])
@@ -117,7 +118,7 @@ class BatchedDQN(Cohort):
                 steps += evaluator.n_steps
         q = None
         if keep_q:
-            obs, masks = self._env.unwrapped.view_states(states)  # type: ignore[attr-defined]
+            obs, masks = self._problem.view(np.array(states))
             agents = (self.agent(i, ends[-1]) for i in range(len(self.seeds)))
             q = np.stack([masked(agent.q_values(obs), masks) for agent in agents])
         return PopulationResult(returns, self.seeds, steps, q)
@@ -176,7 +177,7 @@ class BatchedDQN(Cohort):
             raise storage.damaged(Path(path)) from None
         dqns = cls(env, len(seeds), **arguments)
         storage.check_fit(spaces, dqns._spaces)
-        sizes = dqn.layer_sizes(dqns.settings, dqns._inputs, dqns._source.n_actions)
+        sizes = dqn.layer_sizes(dqns.settings, dqns._inputs, dqns._problem.task.n_actions)
         shapes = [(len(kept), len(seeds), *shape) for shape in parameter_shapes(sizes)]
         if [each.shape for each in layers] != shapes:
             raise storage.damaged(Path(path))
@@ -188,32 +189,20 @@ class BatchedDQN(Cohort):
     @property
     def _spaces(self) -> dict[str, Any]:
         """What a saved population must find again in an env."""
-        obs_type, space = self._env.get_wrapper_attr("obs_type"), self._env.observation_space
+        obs_type, space = self._problem.obs_type, self._space
         size = list(space.shape or [gym.spaces.flatdim(space)])
-        return {"obs_type": obs_type, "shape": size, "actions": self._source.n_actions}
+        return {"obs_type": obs_type, "shape": size, "actions": self._problem.task.n_actions}
 
-    @staticmethod
-    def _envs(env: Any, size: int, **more: Any) -> NoisyVectorEnv:
-        task, context, time_limit = unwrap(env, "A population")
-        arguments = as_changes(context) | env.unwrapped.view | more
-        envs = NoisyVectorEnv(size, task, max_episode_steps=time_limit, **arguments)
-        envs.workers = 1  # torch has the threads
-        return envs
-
-    def _evaluator(self, env: Any, changes: list[dict[str, Any]], plan: Rounds) -> Evaluator:
+    def _evaluator(
+        self, env: gym.Env[Any, Any] | None, changes: list[dict[str, Any]], plan: Rounds
+    ) -> Evaluator:
         """Return an evaluator that plays one round's tests for all agents."""
-        if (env.observation_space.shape, env.action_space) != (
-            self._env.observation_space.shape,
-            self._env.action_space,
-        ):
-            raise checks.GridnoiseError("test_env must have the same actions and observations.")
-        if env is not self._env and isinstance(env.observation_space, gym.spaces.Discrete):
-            tasks = self._source, unwrap(env, "A population")[0]
-            check_same_states(*(enumerated(task, "A population") for task in tasks))
-        if unwrap(env, "A population")[2] is None:
+        tested = self._problem if env is None else Problem.of(env, self._problem.user)
+        self._problem.check_transfer_to(tested)
+        if tested.time_limit is None:
             raise checks.GridnoiseError("test_env needs max_episode_steps.")
-        make, masks = functools.partial(self._envs, env), self.seeds * self.own_noise
-        return Evaluator(make, changes, plan.test_games, self._observed, masks)
+        masks = self.seeds * self.own_noise
+        return Evaluator(tested, changes, plan.test_games, self._observed, masks)
 
     def _actor(self, networks: Networks) -> Actor:
         """Return an actor for that evaluator. It runs the networks of agents that still play."""
@@ -248,7 +237,7 @@ class BatchedDQN(Cohort):
         """
         self._snapshots = {}
         self._check_memory(len(counts))
-        agents = dqn.DQNs(self.settings, self.seeds, self._inputs, self._source.n_actions)
+        agents = dqn.DQNs(self.settings, self.seeds, self._inputs, self._problem.task.n_actions)
         snapshots = {count: agents.online.of() for count in counts}
         clocks, steps = np.zeros(len(self.seeds), np.int64), 0
         with without_denormals(), contextlib.closing(self._steps(agents, selector)) as playing:
@@ -265,7 +254,7 @@ class BatchedDQN(Cohort):
 
     def _steps(self, agents: dqn.DQNs, selector: Selector) -> Generator[Array]:
         """Step every agent and learn, for ever. Yields `[agent]`: whether its episode has ended."""
-        native = self._envs(self._env, len(self.seeds), autoreset_mode="SameStep")
+        native = self._problem.vector(len(self.seeds), "SameStep")
         envs = VectorSelectContext(native, selector, self._observed)
         envs.mask_noise_seeds(self.seeds * self.own_noise)
         obs, info = envs.reset(seed=self.seeds.tolist())

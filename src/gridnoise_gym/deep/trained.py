@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.agents.asking import has_fixed_answers
 from gridnoise_gym.deep.inputs import Inputs
 from gridnoise_gym.deep.networks import Networks
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.scoring.asking import greedy
 from gridnoise_gym.tasks.outcomes import masked
 
 
@@ -23,7 +23,7 @@ class TrainedDQN:
         is_batch = self._inputs.is_batch(observation)
         return np.asarray((values if is_batch else values[0]) / self._scale)
 
-    @has_fixed_answers
+    @greedy
     def predict(self, observation: Any, action_masks: Any) -> tuple[Array, None]:
         """Return `(action, None)` with the best legal action, or with one for each of a batch."""
         return masked(self.q_values(observation), np.asarray(action_masks)).argmax(axis=-1), None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-from gridnoise_gym.checks import GridnoiseError, shown
+from gridnoise_gym.core.checks import GridnoiseError, shown
 from gridnoise_gym.envs.single import NoisyEnv
 from gridnoise_gym.mdp.tables import enumerated
 from gridnoise_gym.tasks import Task, TaskLike, make_task

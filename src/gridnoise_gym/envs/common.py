@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import error
 from gymnasium.envs.registration import EnvSpec
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.specs import PortableSpec
 from gridnoise_gym.envs.states import EnvState
 from gridnoise_gym.envs.window import Window
@@ -22,7 +22,7 @@ from gridnoise_gym.kernels.stepping import Observations
 from gridnoise_gym.mdp.tables import EnumeratedTask, fastest_form
 from gridnoise_gym.noise import FIELDS, Noise, as_changes
 from gridnoise_gym.tasks import TaskLike, make_task
-from gridnoise_gym.tasks.base import CENTRED, MAX_VIEW_RADIUS, VIEW_RADIUS, claimed_names
+from gridnoise_gym.tasks.base import CENTRED, MAX_VIEW_RADIUS, VIEW_RADIUS
 from gridnoise_gym.tasks.boards import Boards, BoardTask, Choice, with_boards
 from gridnoise_gym.tasks.outcomes import indices_of, states_of
 
@@ -65,7 +65,7 @@ class EnvCore:
             )
         if render_mode is not None:
             checks.choice("render_mode", render_mode, METADATA["render_modes"])
-        ours = ({*FIELDS, "view_radius"} | {"workers"} & set(own_arguments)) - claimed_names(task)
+        ours = {*FIELDS, "view_radius"} | ({"workers"} & set(own_arguments))
         task_arguments = {name: value for name, value in arguments.items() if name not in ours}
         self.task = make_task(task, task_arguments, max_states, (*_ARGUMENTS, *own_arguments))
         self.obs_type = obs_type
@@ -109,12 +109,6 @@ class EnvCore:
                 f"view_radius has no effect unless obs_type={CENTRED!r}, which Pacman offers."
             )
         return None
-
-    @property
-    def view(self) -> dict[str, Any]:
-        """The arguments that give another env of this task the same observations."""
-        radius = {"view_radius": self.view_radius} if self.view_radius else {}
-        return {"obs_type": self.obs_type} | radius
 
     def _move_to_tables(self, size: int) -> None:
         """Run on tables, where that is faster. Observations then come from a table too."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import as_number, checked_field

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.actions import checked_actions
 from gridnoise_gym.envs.common import not_started
 from gridnoise_gym.envs.vector import NoisyVectorEnv

@@ -7,7 +7,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from gridnoise_gym import checks, registry
+from gridnoise_gym import registry
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp import transitions as reading
 from gridnoise_gym.mdp.array_task import ArrayTask

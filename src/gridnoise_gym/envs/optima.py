@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from gridnoise_gym.core.progress import progress_bar
 from gridnoise_gym.envs.problem import OnBoards, Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import as_they_end, count_workers
-from gridnoise_gym.progress import progress_bar
 
 
 def optimal_returns(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gridnoise_gym.checks import TooLargeError
+from gridnoise_gym.core.checks import TooLargeError
 from gridnoise_gym.envs.cuda_vector import CudaVectorEnv
 from gridnoise_gym.envs.frames import CollectFrames
 from gridnoise_gym.envs.vector import NoisyVectorEnv

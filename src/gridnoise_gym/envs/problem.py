@@ -1,33 +1,37 @@
 """The one description of an env that everything which trains, solves or scores takes."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
-from typing import Any, Self, TypeVar, overload
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, overload
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from gridnoise_gym import checks
+from gridnoise_gym import registry
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.common import view_unchecked
-from gridnoise_gym.envs.single import NoisyEnv
 from gridnoise_gym.envs.vector import NoisyVectorEnv
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.mdp.model import MDP, MEMORY_BUDGET
-from gridnoise_gym.mdp.tables import EnumeratedTask, TableTask, enumerated
+from gridnoise_gym.mdp.tables import EnumeratedTask, TableTask, check_same_states, enumerated
 from gridnoise_gym.mdp.unwrap import unwrap, unwrap_vector
-from gridnoise_gym.noise import Noise, as_changes
+from gridnoise_gym.noise import ContextLike, Noise, as_changes
 from gridnoise_gym.tasks import Task
+from gridnoise_gym.tasks.base import CENTRED, VIEW_RADIUS
 from gridnoise_gym.tasks.boards import BoardTask, with_boards
 from gridnoise_gym.tasks.outcomes import states_of
 
 KEPT_BOARDS = 2**16  # The returns of this many boards stay in memory, which takes about 30 MB.
 MOST_BOARDS = 10**6  # One call solves at most this many boards, which takes hours.
+_ENUMERATING = threading.Lock()
 
-Vector = TypeVar("Vector", bound=NoisyVectorEnv)
 # The optimal and the random return, each under its name and whether it keeps to legal actions.
 Bounds = dict[tuple[str, bool], float]
 
@@ -45,12 +49,19 @@ class _Viewer(NoisyVectorEnv):
 
 
 @dataclasses.dataclass
-class _Solved:
-    """The work that has been done for a game, which problems of that game share."""
+class _Enumeration:
+    """A game's tables, once they exist. All problems of that game share them, on any thread."""
 
     tables: TableTask | None = None
-    mdp: MDP | None = None  # the last one that was asked for
-    bounds: dict[tuple[Noise, int | None], Bounds] = dataclasses.field(default_factory=dict)
+    clean: CleanPart | None = None
+
+
+@dataclasses.dataclass
+class _Solved:
+    """A game's MDP under one noise, and its bounds. Problems with another view share them."""
+
+    mdp: MDP | None = None
+    bounds: Bounds = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,6 +75,8 @@ class Problem:
         obs_type: The kind of observation.
         view_radius: The radius of the centred view, or None for any other observation.
         board: For a task with many boards, the only one that is played. None stands for all.
+        own_noise: Whether each agent meets MDPs of its own, as in `of_agent`.
+        env_id: The id that its envs have in their `spec`.
         user: The function that the user called, which error messages name.
     """
 
@@ -73,7 +86,10 @@ class Problem:
     obs_type: str
     view_radius: int | None = None
     board: int | None = None
+    own_noise: bool = False
+    env_id: str = "Env"
     user: str = "This"
+    _enumeration: _Enumeration = dataclasses.field(default_factory=_Enumeration, repr=False)
     _solved: _Solved = dataclasses.field(default_factory=_Solved, repr=False)
 
     @classmethod
@@ -89,18 +105,68 @@ class Problem:
         return cls._inside(env, *unwrap(env, user, keep_observations=False), user)
 
     @classmethod
+    def named(cls, env_id: str, arguments: Mapping[str, Any], user: str) -> Self:
+        """Describe the env that `gym.make` builds from one of our ids and some arguments."""
+        with registry.plain_errors():
+            return cls.of(gym.make(registry.checked_id(env_id), **arguments), user)
+
+    @classmethod
     def _inside(cls, env: Any, task: Task, noise: Noise, limit: int | None, user: str) -> Self:
-        solved = _Solved()
+        enumeration, native = _Enumeration(), env.unwrapped
         if isinstance(task, EnumeratedTask):  # A small env may run on tables, which we can reuse.
-            solved.tables, task = task, task.source
-        native = env.unwrapped
-        return cls(task, noise, limit, native.obs_type, native.view_radius, None, user, solved)
+            enumeration.tables, task = task, task.source
+        env_id, view = (
+            native.spec.id if native.spec else "Env",
+            (native.obs_type, native.view_radius),
+        )
+        return cls(task, noise, limit, *view, env_id=env_id, user=user, _enumeration=enumeration)
+
+    @property
+    def is_enumerable(self) -> bool:
+        """Whether populations and exact answers can use it, which also needs a time limit."""
+        return self.game.is_enumerable and self.time_limit is not None
 
     def replace(self, **changes: Any) -> Self:
         """Return this problem with other values for some of its attributes."""
         if changes.keys() & {"task", "board"}:
+            changes["_enumeration"] = _Enumeration()
+        if changes.keys() & {"task", "board", "noise", "time_limit"}:
             changes["_solved"] = _Solved()
         return dataclasses.replace(self, **changes)
+
+    def with_noise(self, context: ContextLike | None = None, /, **changes: Any) -> Self:
+        """Return this problem with some fields of its noise changed, and an MDP of its own."""
+        return self.replace(noise=self.noise.replace(**(as_changes(context) | changes)))
+
+    def of_agent(self, seed: int) -> Self:
+        """Return the problem that one agent meets. With `own_noise`, its seed draws the noise."""
+        return self.with_noise(noise_seed=self.noise.noise_seed ^ (seed if self.own_noise else 0))
+
+    def seen_as(self, obs_type: str | None) -> Self:
+        """Return this problem with another kind of observation, if the task offers that."""
+        is_offered = obs_type in self.task.obs_types or (
+            obs_type == "index" and self.task.is_enumerable
+        )
+        if not is_offered or obs_type == self.obs_type:
+            return self
+        is_centred = obs_type == CENTRED and self.task.centred_highs
+        return self.replace(obs_type=obs_type, view_radius=VIEW_RADIUS if is_centred else None)
+
+    def check_transfer_to(self, other: "Problem", by_state: bool = False) -> None:
+        """Raise unless what an agent learns here can be tested in another problem.
+
+        With `by_state`, the agent knows states by their index, whatever the observations are.
+        """
+        if other.task is not self.task and (by_state or self.obs_type == "index"):
+            check_same_states(self.tables(), other.tables())
+        ours, theirs = self._viewer, other._viewer
+        if (ours.observation_space.shape, ours.action_space) != (
+            theirs.observation_space.shape,
+            theirs.action_space,
+        ):
+            raise checks.GridnoiseError(
+                "Training and tests must have the same actions and observations."
+            )
 
     def on_board(self, board: int) -> Self:
         """Return this problem with every episode on one board."""
@@ -118,23 +184,39 @@ class Problem:
             )
         return OnBoards(self, np.asarray(numbers, np.int64))
 
-    def env(self, kind: type[NoisyEnv] = NoisyEnv) -> gym.Env[Any, Any]:
-        """Make a single env that plays this problem."""
-        env = kind(self._played_task(), **self._arguments())
-        return env if self.time_limit is None else gym.wrappers.TimeLimit(env, self.time_limit)
+    def env(self) -> gym.Env[Any, Any]:
+        """Make a single env that plays this problem, as `gym.make` would."""
+        fields = registry.spec_fields(self.time_limit, self.arguments)
+        return gym.make(EnvSpec(self.env_id, **fields))
+
+    def table_env(self) -> gym.Env[Any, Any]:
+        """Make an env that runs on this problem's tables, so that its user need not enumerate."""
+        return self.replace(task=self.tables(), obs_type="index", view_radius=None).env()
 
     def vector(
         self,
         size: int,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        kind: type[Vector] = NoisyVectorEnv,  # type: ignore[assignment]
-    ) -> Vector:
+        render_mode: str | None = None,
+        kind: type[NoisyVectorEnv] = NoisyVectorEnv,
+    ) -> NoisyVectorEnv:
         """Make a vector env that plays this problem. It steps on the calling thread alone."""
-        options = {"max_episode_steps": self.time_limit, "autoreset_mode": autoreset_mode}
-        arguments: dict[str, Any] = options | self._arguments()
-        envs = kind(size, self._played_task(), **arguments)
-        envs.workers = 1
-        return envs
+        return kind(
+            size,
+            max_episode_steps=self.time_limit,
+            autoreset_mode=autoreset_mode,
+            render_mode=render_mode,
+            workers=1,
+            **self.arguments,
+        )
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `NoisyEnv` that give this problem, but for its time limit."""
+        task = self.task
+        if self.board is not None and isinstance(task, BoardTask):
+            task = task.choosing(task.checked_choice([self.board]))
+        return {"task": task} | self._view_arguments | as_changes(self.noise)
 
     @functools.cached_property
     def game(self) -> Task:
@@ -143,16 +225,19 @@ class Problem:
             return self.task
         return self.task.fixed(self.board)
 
+    def tables(self) -> TableTask:
+        """Return the game as tables. Jobs on several threads enumerate it only once."""
+        shared = self._enumeration
+        with _ENUMERATING if self.board is None else contextlib.nullcontext():
+            shared.tables = shared.tables or enumerated(self.game, self.user)
+        return shared.tables
+
     def mdp(self) -> MDP:
-        """Return the explicit MDP. It is kept, and problems from `replace` reuse its tables."""
-        solved = self._solved
-        if solved.mdp is None:
-            solved.tables = solved.tables or enumerated(self.game, self.user)
-            solved.mdp = MDP(CleanPart(solved.tables), self.noise, self.time_limit, MEMORY_BUDGET)
-        elif (solved.mdp.context, solved.mdp.horizon) != (self.noise, self.time_limit):
-            solved.mdp = solved.mdp.with_context(self.noise)
-            solved.mdp.horizon = self.time_limit
-        return solved.mdp
+        """Return the explicit MDP, which this problem then keeps. Only one thread may use it."""
+        if self._solved.mdp is None:
+            clean = self._enumeration.clean = self._enumeration.clean or CleanPart(self.tables())
+            self._solved.mdp = MDP(clean, self.noise, self.time_limit, MEMORY_BUDGET)
+        return self._solved.mdp
 
     def optimal_return(self, masked: bool = True) -> float:
         """Return the best expected return. With `masked`, only legal actions are allowed."""
@@ -170,7 +255,7 @@ class Problem:
     def known_bounds(self) -> Bounds:
         """The optimal and random returns that have been found. A process solves a board once."""
         if self.board is None or not isinstance(self.task, BoardTask):
-            return self._solved.bounds.setdefault((self.noise, self.time_limit), {})
+            return self._solved.bounds
         # Without jumps, only `slip` has an effect, so other noise seeds share the answers.
         noise = self.noise if self.noise.mean or self.noise.std else Noise(slip=self.noise.slip)
         key = self.task.game_on(self.board), as_changes(noise), self.time_limit
@@ -185,19 +270,12 @@ class Problem:
 
     @functools.cached_property
     def _viewer(self) -> NoisyVectorEnv:
-        return _Viewer(1, self.task, **self._view_arguments())
+        return _Viewer(1, self.task, **self._view_arguments)
 
-    def _played_task(self) -> Task:
-        if self.board is None or not isinstance(self.task, BoardTask):
-            return self.task
-        return self.task.choosing(self.task.checked_choice([self.board]))
-
+    @property
     def _view_arguments(self) -> dict[str, Any]:
         radius = {"view_radius": self.view_radius} if self.view_radius else {}
         return {"obs_type": self.obs_type} | radius
-
-    def _arguments(self) -> dict[str, Any]:
-        return self._view_arguments() | as_changes(self.noise)
 
 
 class OnBoards(Sequence[Problem]):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.optima import solve_boards
 from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
 from gridnoise_gym.envs.problem import Problem

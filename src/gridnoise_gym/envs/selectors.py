@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs import contexts as records
 from gridnoise_gym.kernels import selection, weights
 from gridnoise_gym.kernels.jit import Array

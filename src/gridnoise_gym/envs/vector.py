@@ -11,7 +11,7 @@ from gymnasium import error, spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs import common, contexts
 from gridnoise_gym.envs.actions import checked_actions
 from gridnoise_gym.envs.binding import Binding, Call

@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers.vector import DictInfoToList
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.common import EnvCore, checked_seed
 from gridnoise_gym.envs.selectors import Selector, selector_from
 from gridnoise_gym.envs.single import NoisyEnv

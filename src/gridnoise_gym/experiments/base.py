@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from gridnoise_gym import checks, own_code
-from gridnoise_gym.agents.seeding import MAX_AGENTS
+from gridnoise_gym.core import checks, own_code
 from gridnoise_gym.experiments import config
 from gridnoise_gym.kernels.cuda.driver import Gpu
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.training.trainer import Group
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.learners.seeding import MAX_AGENTS
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,15 +7,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from gridnoise_gym import checks, own_code, registry
+from gridnoise_gym import registry
+from gridnoise_gym.core import checks, own_code
 from gridnoise_gym.envs.splits import Split, context_split
 from gridnoise_gym.experiments import config
+from gridnoise_gym.experiments.env_entries import make_env
 from gridnoise_gym.layouts import portable_layout
-from gridnoise_gym.levels import CLEAN, Level, completed
-from gridnoise_gym.noise import LEVEL_FIELDS, Noise, checked_field
-from gridnoise_gym.tasks.base import claimed_names
-from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.worlds import make_env
+from gridnoise_gym.learners.entries import LearnerEntry
+from gridnoise_gym.noise import CLEAN, LEVEL_FIELDS, Level, Noise, checked_field, completed
 
 CODE_KEYS = ("id", "task")  # the keys of an env that can name a user's module
 
@@ -42,11 +41,6 @@ def read_env(entry: Any, folder: Path, levels: Sequence[Level] = ()) -> dict[str
     if any(key in arguments or key in registered for key in varied):
         raise checks.GridnoiseError(
             f"levels set {' and '.join(varied)}. Give an id that is not a preset, without those."
-        )
-    task = arguments.get("task", registered.get("task"))
-    for key in claimed_names(task) & set(varied) if task else ():
-        raise checks.GridnoiseError(
-            f"levels cannot vary {key}: the task has its own argument {key}."
         )
     details = ", ".join(
         f"{key}={' '.join(str(value).split())[:40]}" for key, value in arguments.items()

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gridnoise_gym import checks
-from gridnoise_gym.files import decode_text
+from gridnoise_gym.core import checks
+from gridnoise_gym.core.files import decode_text
 
 T = TypeVar("T")
 MAX_BYTES = 2**22

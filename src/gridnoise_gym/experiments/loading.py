@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gridnoise_gym import catalogue, checks
+from gridnoise_gym.core import catalogue, checks
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Experiment
 

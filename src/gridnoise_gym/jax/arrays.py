@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridnoise_gym.checks import TooLargeError
+from gridnoise_gym.core.checks import TooLargeError
 from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.dice import ROLLS
 from gridnoise_gym.kernels.jit import Array

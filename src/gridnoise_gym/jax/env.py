@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.jax import arrays
 from gridnoise_gym.mdp.clean import CleanPart

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from gridnoise_gym import checks, extras, registry
-from gridnoise_gym.agents.agent_policies import CHECKS, AskedPolicy, checked_probabilities
-from gridnoise_gym.agents.evaluation import Actor
-from gridnoise_gym.agents.policies import States, takes_blocked_moves
+from gridnoise_gym import registry
+from gridnoise_gym.core import checks, extras
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.model import MEMORY_BUDGET
 from gridnoise_gym.mdp.transfer import Standing
 from gridnoise_gym.noise import ContextLike, as_changes
+from gridnoise_gym.scoring.agent_policies import CHECKS, AskedPolicy, checked_probabilities
+from gridnoise_gym.scoring.episodes import Actor
+from gridnoise_gym.scoring.policies import States, takes_blocked_moves
 
 if TYPE_CHECKING:
     from gridnoise_gym.jax.env import EnvParams, NoisyJaxEnv

@@ -20,7 +20,7 @@ import numba
 from numba import types
 from numba.core import caching, config, serialize
 
-from gridnoise_gym.files import replacing
+from gridnoise_gym.core.files import replacing
 from gridnoise_gym.kernels.sources import hash_of_sources
 
 _CHECKSUM_BYTES = 32

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels import rows, weights
 from gridnoise_gym.kernels.cuda.driver import Gpu, load_cupy
 from gridnoise_gym.kernels.cuda.rows import rows_on_gpu

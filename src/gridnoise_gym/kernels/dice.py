@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.hashing import GAMMA, STREAM_ROOT, absorb, high_product, mix, to_unit
 from gridnoise_gym.kernels.jit import Array, Record, inline, short_kernel
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numba.extending import overload
 
-from gridnoise_gym.checks import GridnoiseError, shown
+from gridnoise_gym.core.checks import GridnoiseError, shown
 from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.jit import CHECKED_OPTIONS, INLINE_OPTIONS, F
 from gridnoise_gym.kernels.sources import note_implementation

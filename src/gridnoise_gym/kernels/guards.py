@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from numba.core.compiler_lock import global_compiler_lock
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.dispatch import implements
 from gridnoise_gym.kernels.jit import F, inline

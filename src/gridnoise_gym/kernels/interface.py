@@ -11,7 +11,7 @@ chance from `dice.choose`; others may also draw from the stream itself.
 
 from typing import Any
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.dispatch import implements as implements, interface_stub
 from gridnoise_gym.kernels.jit import Array, F, Record
 

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 from numba.extending import register_jitable
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.cache import cache_for, is_built_in
 
 Array: TypeAlias = npt.NDArray[Any]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.dice import below
 from gridnoise_gym.kernels.dispatch import interface_stub
 from gridnoise_gym.kernels.jit import Array, F, Record, inline

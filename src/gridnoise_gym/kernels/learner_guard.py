@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels import learner as stubs
 from gridnoise_gym.kernels.guards import Guard, whole
 from gridnoise_gym.kernels.jit import Array, Record, inline

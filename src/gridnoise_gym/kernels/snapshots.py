@@ -14,7 +14,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.dispatch import implementations
 from gridnoise_gym.kernels.jit import users_helpers

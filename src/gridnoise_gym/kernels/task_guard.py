@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.dice import NO_ROLL
 from gridnoise_gym.kernels.dispatch import implementations

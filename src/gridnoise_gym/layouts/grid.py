@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from gridnoise_gym.checks import LayoutError
+from gridnoise_gym.core.checks import LayoutError
 
 WALL, EMPTY = "%", " "
 

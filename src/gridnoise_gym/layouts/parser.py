@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from gridnoise_gym import checks
-from gridnoise_gym.checks import LayoutError
-from gridnoise_gym.files import decode_text
+from gridnoise_gym.core import checks
+from gridnoise_gym.core.checks import LayoutError
+from gridnoise_gym.core.files import decode_text
 from gridnoise_gym.layouts.grid import EMPTY, Layout
 
 MAX_BYTES = 2**20

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.dice import ROLLS, cumulative
 from gridnoise_gym.kernels.interface import LOST, PLAYING, WON
 from gridnoise_gym.kernels.jit import Array

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gridnoise_gym import checks
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core import checks
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.transitions import (
     Transitions,

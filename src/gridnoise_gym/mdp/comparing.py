@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels import interface as task, weights
 from gridnoise_gym.kernels.dice import below, seeded_streams
 from gridnoise_gym.kernels.enumeration import START

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.mdp.compiled import Reachable, suits

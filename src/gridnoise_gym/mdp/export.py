@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from gridnoise_gym.checks import TooLargeError
+from gridnoise_gym.core.checks import TooLargeError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.dynamics import Dynamics
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from scipy import sparse
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.cuda.driver import DeviceArray, Gpu, on_host
 from gridnoise_gym.kernels.devices import resolve_device

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.compiled import Reachable, suits
 from gridnoise_gym.mdp.dynamics import Dynamics

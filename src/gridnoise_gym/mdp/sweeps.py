@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.progress import progress_bar
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.progress import progress_bar
 
 TOLERANCE = 1e-9  # relative to the largest value, or to `LARGEST_SCALE` if that is less
 LARGEST_SCALE = 1e3  # so that one huge penalty does not loosen the tolerance of all values

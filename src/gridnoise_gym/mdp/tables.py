@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gridnoise_gym.checks import GridnoiseError, TooLargeError
+from gridnoise_gym.core.checks import GridnoiseError, TooLargeError
 from gridnoise_gym.kernels import enumeration
 from gridnoise_gym.kernels.dice import STREAM
 from gridnoise_gym.kernels.interface import PLAYING

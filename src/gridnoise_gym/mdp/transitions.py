@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from gridnoise_gym import checks
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core import checks
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 
 _SUM_TOLERANCE = 1e-6  # float32 probabilities pass, and so does 1 - 0.8 - 0.2, which is below 0

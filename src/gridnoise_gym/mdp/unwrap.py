@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import wrappers
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import Task
 

@@ -15,10 +15,10 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gridnoise_gym.files import replacing
+from gridnoise_gym.core.files import replacing
+from gridnoise_gym.core.version import __version__
 from gridnoise_gym.report.background import Background
 from gridnoise_gym.report.plots import STYLE
-from gridnoise_gym.version import __version__
 
 _CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2330; background: #fff;

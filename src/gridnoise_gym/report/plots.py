@@ -10,9 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gridnoise_gym import levels
-from gridnoise_gym.levels import CLEAN, columns_of, level_name, level_of
-from gridnoise_gym.noise import FIELDS
+from gridnoise_gym import noise
+from gridnoise_gym.noise import CLEAN, FIELDS, columns_of, level_name, level_of
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -205,7 +204,7 @@ def by_level(
     frame: pd.DataFrame, columns: int, size: Size
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     """A figure with a titled panel for each noise level, and the rows of each."""
-    parts = [(level_name(level), rows) for level, rows in some(levels.by_level(frame))]
+    parts = [(level_name(level), rows) for level, rows in some(noise.by_level(frame))]
     return titled_panels(parts, columns, size, sharex=True)
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.levels import completed, is_noisy, level_name
-from gridnoise_gym.noise import FIELDS
+from gridnoise_gym.noise import FIELDS, completed, is_noisy, level_name
+from gridnoise_gym.report import statistics
 
 _EFFECTS = {
     "slip": "slip is the chance that a random action replaces the chosen one.",

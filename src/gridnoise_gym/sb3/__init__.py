@@ -1,6 +1,6 @@
 """Stable-Baselines3: a native `VecEnv`, a network for boards, a callback, and the learners."""
 
-from gridnoise_gym import extras
+from gridnoise_gym.core import extras
 
 extras.require_deep_learning()
 

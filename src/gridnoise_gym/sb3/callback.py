@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.agent_policies import PredictedPolicy
-from gridnoise_gym.agents.evaluation import Evaluator, envs_of
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.levels import CLEAN, completed
-from gridnoise_gym.noise import FIELDS, ContextLike, Observed, as_changes
+from gridnoise_gym.noise import CLEAN, FIELDS, ContextLike, Observed, as_changes, completed
+from gridnoise_gym.scoring.agent_policies import PredictedPolicy
+from gridnoise_gym.scoring.episodes import Evaluator
 
 
 def _name(number: int, context: ContextLike) -> str:
@@ -60,7 +60,8 @@ class ContextEvalCallback(BaseCallback):
         self.eval_freq = checks.integer("eval_freq", eval_freq, 1)
         self._seed = checks.integer("seed", seed, 0)
         episodes = checks.integer("n_eval_episodes", n_eval_episodes, 1)
-        self._evaluator = Evaluator(envs_of(env_id, arguments), contexts, episodes, observe_context)
+        problem = Problem.named(env_id, arguments, "ContextEvalCallback")
+        self._evaluator = Evaluator(problem, contexts, episodes, observe_context)
         self._names = [_name(number, context) for number, context in enumerate(contexts)]
         self.timesteps: list[int] = []
         self.returns: list[Array] = []

@@ -7,8 +7,8 @@ import torch
 from stable_baselines3 import DQN
 from stable_baselines3.dqn.policies import MultiInputPolicy, QNetwork
 
-from gridnoise_gym.agents.policies import random_legal_actions
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.scoring.policies import random_legal_actions
 
 _CLOSED = -1e9  # finite, because the target of an episode's last step multiplies it by 0
 

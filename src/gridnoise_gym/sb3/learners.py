@@ -10,15 +10,15 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.asking import has_fixed_answers
-from gridnoise_gym.agents.deep_settings import DQNSettings, PPOSettings, SingleEnvSettings
-from gridnoise_gym.agents.learned_on import changing_wrapper
+from gridnoise_gym.core import checks
 from gridnoise_gym.deep.networks import check_finite, without_denormals
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.deep_settings import DQNSettings, PPOSettings, SingleEnvSettings
 from gridnoise_gym.sb3.dqn import MaskedDQN
 from gridnoise_gym.sb3.extractor import BoardCNN
 from gridnoise_gym.sb3.generators import OwnGenerators
+from gridnoise_gym.scoring.asking import greedy
+from gridnoise_gym.scoring.learned_on import changing_wrapper
 from gridnoise_gym.tasks.outcomes import playable
 
 # Stable-Baselines3 gives PPO this epsilon only if it gets no other arguments for Adam.
@@ -121,7 +121,7 @@ class DQNAgent(_DeepAgent):
             **shared,
         )
 
-    @has_fixed_answers
+    @greedy
     def predict(self, observation: Any, action_masks: Any) -> tuple[Array, None]:
         """The best legal action for an observation, or for each of a batch; and None."""
         return self.model.policy.predict(_as_dict(observation, action_masks))[0], None
@@ -138,7 +138,7 @@ class PPOAgent(_DeepAgent):
         settings = {name: getattr(self.settings, name) for name in own}
         return kind("MultiInputPolicy", env, **settings, **shared)
 
-    @has_fixed_answers
+    @greedy
     def predict(self, observation: Any, action_masks: Any = None) -> tuple[Array, None]:
         """The likeliest legal action for an observation, or for each of a batch; and None."""
         obs = _as_dict(observation, action_masks)

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.asking import Observations
+from gridnoise_gym.core import checks
 from gridnoise_gym.deep.inputs import Inputs
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.sb3.vec_env import NoisyVecEnv
+from gridnoise_gym.scoring.asking import Observations
 from gridnoise_gym.tasks.outcomes import playable
 
 

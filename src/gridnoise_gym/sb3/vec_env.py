@@ -14,8 +14,8 @@ from gymnasium.wrappers.vector import DictInfoToList
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.evaluation import envs_of
+from gridnoise_gym import registry
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs import NoisyVectorEnv
 from gridnoise_gym.envs.common import METADATA, checked_options, not_started
 from gridnoise_gym.envs.replay import BoardReplay
@@ -251,7 +251,10 @@ def _vector_env(given: Any, n_envs: int | None, arguments: dict[str, Any]) -> An
     """Return the vector env of an id, or check one that a user has made."""
     if not isinstance(given, VectorEnv):
         size = checks.integer("n_envs", 1 if n_envs is None else n_envs, 1)
-        return envs_of(given, arguments, autoreset_mode=AutoresetMode.SAME_STEP)(size)
+        if taken := arguments.keys() & {"autoreset_mode", "device", "copy"}:
+            raise checks.GridnoiseError(f"{min(taken)} cannot be set here.")
+        env_id = registry.checked_id(given)
+        return gym.make_vec(env_id, size, autoreset_mode=AutoresetMode.SAME_STEP, **arguments)
     native = given.unwrapped
     if not isinstance(native, NoisyVectorEnv) or native.device != "cpu" or not native.copy:
         raise checks.GridnoiseError(

@@ -14,21 +14,21 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents import storage
-from gridnoise_gym.agents.asking import Memory, Observations
-from gridnoise_gym.agents.deep_settings import RecurrentPPOSettings, VectorPPOSettings
-from gridnoise_gym.agents.learned_on import changing_wrapper
-from gridnoise_gym.agents.policies import draw_actions
+from gridnoise_gym.core import checks
+from gridnoise_gym.core.progress import progress_bar
 from gridnoise_gym.deep.networks import check_device, check_finite, without_denormals
 from gridnoise_gym.envs.priorities import PRIORITIES
 from gridnoise_gym.envs.replay import BoardReplay
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.progress import progress_bar
+from gridnoise_gym.learners import storage
+from gridnoise_gym.learners.deep_settings import RecurrentPPOSettings, VectorPPOSettings
 from gridnoise_gym.sb3.generators import OwnGenerators
 from gridnoise_gym.sb3.learners import PPO_ADAM
 from gridnoise_gym.sb3.network_inputs import AsInputs, DenseLayers, MaskedInputs, form_of, scales_of
 from gridnoise_gym.sb3.vec_env import NoisyVecEnv
+from gridnoise_gym.scoring.asking import Memory, Observations
+from gridnoise_gym.scoring.learned_on import changing_wrapper
+from gridnoise_gym.scoring.policies import draw_actions
 from gridnoise_gym.tasks.base import CENTRED
 
 _PASSED_ON = ("n_steps", "batch_size", "n_epochs", "gae_lambda", "clip_range", "ent_coef", "device")

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from gridnoise_gym import catalogue, checks
-from gridnoise_gym.experiments import conditions, config
-from gridnoise_gym.levels import completed
+from gridnoise_gym.core import catalogue, checks
+from gridnoise_gym.experiments import conditions, config, env_entries
+from gridnoise_gym.noise import completed
 from gridnoise_gym.study import endings, forms, texts
 from gridnoise_gym.study.game import Game
 from gridnoise_gym.study.screens import BoardScreen, Json, Screen
 from gridnoise_gym.study.texts import words
-from gridnoise_gym.training import worlds
 
 MAX_PACE = 20
 MAX_GAMES = 10**6
@@ -152,7 +151,7 @@ def _read_entry(
     entry: Any, shared: Json, levels: list[Json], folder: Path, announce: bool = True
 ) -> Json:
     arguments = config.table_or_name(entry, "id")
-    keys = arguments.keys() & set(_STUDY_KEYS) - _own_arguments(arguments, folder)
+    keys = arguments.keys() & set(_STUDY_KEYS)
     own = shared | {key: arguments.pop(key) for key in keys}
     if "obs_type" in arguments:
         raise checks.GridnoiseError("obs_type has no use here: people see the task's picture.")
@@ -177,20 +176,6 @@ def _read_entry(
         | described
         | {"env": env, "own_instructions": "instructions" in own, "practice": practice}
     )
-
-
-def _own_arguments(arguments: Json, folder: Path) -> set[str]:
-    """A user's task keeps an argument of its own whose name became a study's key only later."""
-    names = arguments.keys() & {"deadline", "early_turns"}
-    if not names:
-        return set()
-    rest = {key: value for key, value in arguments.items() if key not in _STUDY_KEYS}
-    for name in list(names):
-        try:
-            conditions.read_env(rest | {name: arguments[name]}, folder)
-        except checks.UnknownArgumentError:
-            names.remove(name)
-    return names
 
 
 def _described(
@@ -226,7 +211,7 @@ def _read_practice(entry: Any, arguments: Json, folder: Path) -> Json:
 
 def _tried(env: Json) -> Game:
     """A game that has taken a step: its kernels are compiled before anyone waits for them."""
-    game = Game(env["id"], worlds.env_arguments(env))
+    game = Game(env["id"], env_entries.env_arguments(env))
     game.start(0)
     game.screen.show(game.now)
     game.step(game.screen.action(0))

@@ -4,7 +4,7 @@ import secrets
 from typing import Any
 from urllib.parse import quote
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config
 from gridnoise_gym.study import texts
 from gridnoise_gym.study.screens import Json

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gridnoise_gym import catalogue
-from gridnoise_gym.analysis.players import case_of
-from gridnoise_gym.levels import Level, by_level
+from gridnoise_gym.core import catalogue
+from gridnoise_gym.experiments.env_entries import make_env
+from gridnoise_gym.noise import Level, by_level
+from gridnoise_gym.people.players import case_of
 from gridnoise_gym.study import forms
 from gridnoise_gym.study.records import Records
 from gridnoise_gym.study.screens import Json
-from gridnoise_gym.training.worlds import make_env
 
 _SIGNED = re.compile(r"[-+\N{MINUS SIGN}][0-9]*\.?[0-9]+(e-[0-9]+)?")
 

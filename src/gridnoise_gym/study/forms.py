@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config
 from gridnoise_gym.study import texts
 from gridnoise_gym.study.screens import Json

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from gridnoise_gym.experiments.env_entries import make_env
 from gridnoise_gym.study import endings, texts
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.screens import Json, screen_of
-from gridnoise_gym.training.worlds import make_env
 
 _FRAME = Path(__file__).with_name("page")
 # They make one module, in which each may use the names of those before it.

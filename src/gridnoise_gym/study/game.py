@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gridnoise_gym import registry
-from gridnoise_gym.levels import is_noisy
+from gridnoise_gym.noise import is_noisy
 from gridnoise_gym.study.screens import Json, Moment, screen_of
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.study.screens import Json
 
 MAX_ID_LENGTH = 128

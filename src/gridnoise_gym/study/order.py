@@ -7,10 +7,10 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from gridnoise_gym.agents.seeding import agent_seeds
-from gridnoise_gym.levels import CLEAN
+from gridnoise_gym.experiments.env_entries import env_arguments
+from gridnoise_gym.learners.seeding import agent_seeds
+from gridnoise_gym.noise import CLEAN
 from gridnoise_gym.study.screens import Json
-from gridnoise_gym.training.worlds import env_arguments
 
 PRACTICE, MAIN = "practice", "main"
 

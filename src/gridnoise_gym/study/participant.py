@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.study import course, endings, forms, texts
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import FAILED_QUIZ, FINISHED, PLAYING, SCREENED_OUT, WITHDRAWN

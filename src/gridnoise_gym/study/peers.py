@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from gridnoise_gym.analysis.players import case_of
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.experiments import config
+from gridnoise_gym.experiments.env_entries import make_env
 from gridnoise_gym.experiments.execution.store import read_record
-from gridnoise_gym.levels import CLEAN, columns_of
+from gridnoise_gym.noise import CLEAN, columns_of
+from gridnoise_gym.people.players import case_of
 from gridnoise_gym.study.screens import Json
-from gridnoise_gym.training.worlds import make_env
 
 _NUMBERS = ["value", "ci_low", "ci_high", "n"]
 

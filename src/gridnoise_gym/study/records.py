@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from gridnoise_gym.analysis.reading import SCRIPTED
-from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.levels import completed, level_columns
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.noise import completed, level_columns
+from gridnoise_gym.people.reading import SCRIPTED
 from gridnoise_gym.study import store, submissions
 from gridnoise_gym.study.endings import DELETED, WITHDRAWN
 from gridnoise_gym.study.screens import Json

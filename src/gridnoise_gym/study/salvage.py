@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.files import replacing
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.files import replacing
 from gridnoise_gym.study import checksums, damage, schema, store, wal
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import DELETED

@@ -7,11 +7,11 @@ import secrets
 import sqlite3
 from typing import NamedTuple
 
+from gridnoise_gym.core.version import __version__
 from gridnoise_gym.study import checksums, course
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import PLAYING, fixed_code
 from gridnoise_gym.study.screens import Json
-from gridnoise_gym.version import __version__
 
 FORMAT_VERSION = 3
 FIRST_WITH_CHECKSUMS = 3

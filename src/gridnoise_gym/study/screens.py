@@ -7,7 +7,7 @@ import abc
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.study.scenes import Scene, scene_of_walls
 from gridnoise_gym.tasks import Task

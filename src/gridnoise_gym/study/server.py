@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import uvicorn
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.study import connections
 from gridnoise_gym.study.app import create_app
 from gridnoise_gym.study.roster import Roster

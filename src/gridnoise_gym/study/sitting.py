@@ -4,14 +4,14 @@ import json
 import sqlite3
 import time
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.version import source_hash
 from gridnoise_gym.study import course, texts
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.design import MAX_GAMES
 from gridnoise_gym.study.game import Game, PlayedStep
 from gridnoise_gym.study.order import PRACTICE, child_seed
 from gridnoise_gym.study.screens import Json
-from gridnoise_gym.version import source_hash
 
 LONGEST_PAUSE = 60.0  # seconds. More than this between two steps is a break, and not play.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import filelock
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.study import damage, schema, wal
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.editions import differences

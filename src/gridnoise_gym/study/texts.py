@@ -5,7 +5,7 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config
 
 # Neither passes HTML through. An indented line is no code, and an image would ask another host.

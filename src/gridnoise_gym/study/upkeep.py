@@ -1,6 +1,6 @@
 """What researchers do to single participants: deleting them, and releasing their ids."""
 
-from gridnoise_gym.checks import GridnoiseError, shown
+from gridnoise_gym.core.checks import GridnoiseError, shown
 from gridnoise_gym.study import wal
 from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import DELETED, WITHDRAWN

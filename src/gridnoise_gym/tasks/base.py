@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels import interface
 from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.dispatch import implementations
@@ -21,7 +21,7 @@ from gridnoise_gym.kernels.guards import Guard, explaining
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.slipping import Choices
 from gridnoise_gym.kernels.task_guard import guarded
-from gridnoise_gym.noise import SUPPORTS
+from gridnoise_gym.noise import FIELDS, SUPPORTS
 from gridnoise_gym.registry import TASKS
 from gridnoise_gym.tasks.tiles import Tiles
 
@@ -249,12 +249,6 @@ def _factory(task: TaskLike) -> Any:
     )
 
 
-def claimed_names(task: TaskLike) -> set[str]:
-    """Those of the env's arguments that this task has too, and so takes for itself."""
-    own = () if isinstance(task, Task) else inspect.signature(_factory(task)).parameters
-    return {"slip", "density", "branching", "workers", "view_radius"}.intersection(own)
-
-
 def make_task(
     task: TaskLike,
     arguments: Mapping[str, Any],
@@ -273,8 +267,13 @@ def make_task(
             del vars(built)["_kernel_rules"]
     else:
         factory = _factory(task)
-        known = [*other_arguments, *inspect.signature(factory).parameters]
-        checks.known_arguments(arguments, known)
+        own = inspect.signature(factory).parameters
+        if clashing := sorted(own.keys() & {*FIELDS, "view_radius", "workers"}):
+            raise checks.GridnoiseError(
+                f"Every env takes the argument {clashing[0]}, so a task cannot have one of that "
+                f"name. Rename it in {factory.__name__}."
+            )
+        checks.known_arguments(arguments, [*other_arguments, *own])
         built = factory(**arguments)
     _check_attributes(built)
     if max_states is not None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.dice import cumulative
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.tasks.base import Task

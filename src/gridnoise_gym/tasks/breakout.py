@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gridnoise_gym.checks import LayoutWarning
+from gridnoise_gym.core.checks import LayoutWarning
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.dice import STREAM
 from gridnoise_gym.kernels.interface import LOST, PLAYING, WON, implements

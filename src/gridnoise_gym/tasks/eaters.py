@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.dice import below, uniform
 from gridnoise_gym.kernels.interface import PLAYING, WON, implements

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.dice import choose_unchecked, cumulative
 from gridnoise_gym.kernels.interface import LOST, PLAYING, WON, implements

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels import enumeration
 from gridnoise_gym.kernels.dice import STREAM
 from gridnoise_gym.kernels.interface import PLAYING

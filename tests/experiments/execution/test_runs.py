@@ -19,7 +19,7 @@ import pytest
 from helpers import ROOT, assert_mean_is, contents_of, gridnoise
 
 from gridnoise_gym import MDP, GridnoiseError
-from gridnoise_gym.agents import population
+from gridnoise_gym.core.files import read_arrays
 from gridnoise_gym.experiments import (
     JobsFailedError,
     estimate_run,
@@ -31,7 +31,7 @@ from gridnoise_gym.experiments.execution import store
 from gridnoise_gym.experiments.execution.shards import Shard
 from gridnoise_gym.experiments.execution.store import RunWriter
 from gridnoise_gym.experiments.loading import build_experiment
-from gridnoise_gym.files import read_arrays
+from gridnoise_gym.learners import population
 from gridnoise_gym.report import write_report
 
 LONG = """agents = 600

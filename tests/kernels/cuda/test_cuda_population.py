@@ -7,10 +7,10 @@ from helpers import contents_of
 from helpers.cuda import LISTED_IDS, V3, assert_same_bits, random_table
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents import population
 from gridnoise_gym.experiments import load_experiment, run_experiment
 from gridnoise_gym.kernels.cuda import learning
 from gridnoise_gym.kernels.threads import Stopped, map_on_threads
+from gridnoise_gym.learners import population
 
 TESTS = [{}, {"mean": 0.7, "std": 0, "distribution": "poisson"}, {"std": 1, "support": "all"}]
 PLAN = {"rounds": 6, "train_games": 8, "test_games": 3, "keep_q": True}

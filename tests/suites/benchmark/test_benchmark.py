@@ -14,17 +14,17 @@ from helpers.own_agents import AnyLegal, Northerly
 from scipy import stats
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents.agent_policies import agent_policy
-from gridnoise_gym.analysis import stratified
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments import load_experiment
 from gridnoise_gym.experiments.conditions import read_learner
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.learners.budget import Budget, BudgetSpent, Checkpoints
+from gridnoise_gym.learners.counted_envs import training_env
+from gridnoise_gym.report import stratified
+from gridnoise_gym.scoring.agent_policies import agent_policy
+from gridnoise_gym.scoring.scores import score
 from gridnoise_gym.suites.benchmark import running
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
-from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
-from gridnoise_gym.training.counted_envs import training_env
-from gridnoise_gym.training.scoring import score
-from gridnoise_gym.training.trainer import Group
-from gridnoise_gym.training.worlds import make_env
 
 MAZES, STOP = "PacmanNoisy-Mazes-v0", np.zeros(1, bool)
 BASELINES = ROOT / "src/gridnoise_gym/suites/benchmark/baselines-1.csv"
@@ -42,7 +42,9 @@ def on_a_budget(cell, look, env=None):
     """A cell's budget, and an env that spends it."""
     budget = Budget(Checkpoints(V1.checkpoints(cell), "steps"), look, STOP)
     schedule = gn.ContextSchedule(cell.stages, "steps")
-    return budget, training_env(env or gym.make("PacmanNoisy-v3"), schedule, (), budget)
+    return budget, training_env(
+        Problem.of(env or gym.make("PacmanNoisy-v3"), "A test"), schedule, (), budget
+    )
 
 
 def test_version_1_is_frozen():
@@ -100,12 +102,12 @@ def test_a_subclass_is_scored_by_its_own_predict():
 
 def test_an_object_meets_the_steps_and_the_noise_that_a_population_does():
     cell = FIRST_CELLS[2]._replace(steps=3000, clean_steps=1500)
-    population, world, looks = run_one(cell, "q_learning"), running.world_of(V1, cell, None), []
-    problems = running.problems_of(V1, cell, world)
+    population, world, looks = run_one(cell, "q_learning"), running.env_of(V1, cell), []
+    problems = running.problems_of(V1, cell, None)
     budget, env = on_a_budget(
         cell,
         lambda k, agent: looks.append(score(agent_policy(agent), problems).returns[0]),
-        make_env(world.entry),
+        world.problem.env(),
     )
     agent = budget.agent = gn.QLearning(env, seed=int(population["seeds"][0]))
     with pytest.raises(BudgetSpent):
@@ -216,9 +218,9 @@ def test_the_manual_gives_the_scores_of_the_stored_baselines():
 
 def test_a_borrowed_predict_is_exact_and_a_late_change_of_mind_is_not():
     cell = FIRST_CELLS[0]
-    world = running.world_of(V1, cell, None)
-    problems = running.problems_of(V1, cell, world)
-    agent = gn.QLearning(make_env(world.entry), seed=0).learn(episodes=20)
+    world = running.env_of(V1, cell)
+    problems = running.problems_of(V1, cell, None)
+    agent = gn.QLearning(world.problem.env(), seed=0).learn(episodes=20)
     own, borrowed = agent_policy(agent), agent_policy(SimpleNamespace(predict=agent.predict))
     assert score(borrowed, problems).returns == score(own, problems).returns
     calls = itertools.count()

@@ -14,20 +14,20 @@ from helpers import ROOT, gridnoise, run_built_in
 from helpers.own_agents import Northerly
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents.policies import States
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments import load_experiment, load_results, run_experiment
 from gridnoise_gym.experiments.conditions import read_learner
+from gridnoise_gym.experiments.env_entries import make_env
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.learners.budget import Budget, BudgetSpent, Checkpoints
+from gridnoise_gym.learners.counted_envs import training_env
 from gridnoise_gym.report import write_report
+from gridnoise_gym.scoring.policies import States
 from gridnoise_gym.suites.benchmark import running
 from gridnoise_gym.suites.benchmark.aggregates import aggregates
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
 from gridnoise_gym.suites.benchmark.experiment import Benchmark
 from gridnoise_gym.suites.benchmark.scripted import ScriptedPolicy
-from gridnoise_gym.training.budget import Budget, BudgetSpent, Checkpoints
-from gridnoise_gym.training.counted_envs import training_env
-from gridnoise_gym.training.trainer import Group
-from gridnoise_gym.training.worlds import make_env
 
 V2, STOP = VERSIONS[2], np.zeros(1, bool)
 CELLS = {cell.label: cell for cell in V2.cells}
@@ -37,7 +37,7 @@ TEST_BOARD = V2.test_boards[0]
 def on_a_budget(n_envs=None, steps=100):
     cell = CELLS["boards/few"]
     budget = Budget(Checkpoints([steps], "steps"), lambda k, agent: None, STOP, n_envs)
-    budget.agent, plain = Northerly(), make_env(running.world_of(V2, cell, None).entry)
+    budget.agent, plain = Northerly(), running.env_of(V2, cell).problem
     env = training_env(plain, gn.ContextSchedule(cell.stages, "steps"), (), budget)
     env.reset(seed=0)
     return budget, env
@@ -51,7 +51,7 @@ def test_version_2_is_frozen():
 def test_no_test_board_has_the_walls_of_a_training_board():
     cells = [cell for cell in V2.cells if cell.has_boards]
     assert {(cell.env["size"], cell.env["food"]) for cell in cells} == {((9, 9), 3)}
-    task = running.world_of(V2, cells[0], None).task
+    task = running.env_of(V2, cells[0]).problem.task
 
     def walls(board):
         return np.frombuffer(task.layout(board).encode(), "S1").reshape(9, 10)[:, :9] == b"%"
@@ -75,13 +75,13 @@ def test_random_play_scores_0_and_optimal_play_1(track):
 
 def elsewhere(env):
     """The state of an env of the class's own making, on a test board."""
-    other = make_env(running.world_of(V2, CELLS["boards/few"], None).entry)
+    other = make_env(running.env_of(V2, CELLS["boards/few"]).table)
     other.reset(options={"board": TEST_BOARD})
     return other.unwrapped.get_state()
 
 
 def with_choice(env):
-    other = make_env(running.world_of(V2, CELLS["boards/few"], None).entry)
+    other = make_env(running.env_of(V2, CELLS["boards/few"]).table)
     other.reset(seed=0)
     other.unwrapped.set_boards([TEST_BOARD])
     return other.unwrapped.get_state()
@@ -176,7 +176,12 @@ def test_learn_is_asked_for_the_whole_budget_and_scored_on_the_way():
     budget = Budget(
         Checkpoints([50, 100], "steps", True), lambda *_: looks.append(budget.taken), STOP
     )
-    env = training_env(gym.make("PacmanNoisy-v3"), gn.ContextSchedule({0: {}}, "steps"), (), budget)
+    env = training_env(
+        Problem.named("PacmanNoisy-v3", {}, "A test"),
+        gn.ContextSchedule({0: {}}, "steps"),
+        (),
+        budget,
+    )
     env.reset(seed=0)
     budget.spend(Counting)
     assert (asked, looks) == ([100, 10], [50, 90])

@@ -6,8 +6,8 @@ from helpers import SIGMAS, run_built_in
 
 import gridnoise_gym as gn
 from gridnoise_gym.experiments import load_experiment
+from gridnoise_gym.scoring.boards import unseen_boards
 from gridnoise_gym.tasks.pacman.mazes import Mazes
-from gridnoise_gym.training.boards import unseen_boards
 
 SMALL = {
     "env": {"id": "PacmanNoisy-Mazes-v0", "slip": 0.2, "max_episode_steps": 50},

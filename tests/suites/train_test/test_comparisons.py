@@ -6,11 +6,10 @@ import pytest
 from helpers import SIGMAS, assert_mean_is, run_built_in
 from scipy import stats
 
-from gridnoise_gym.analysis import resampling, statistics
 from gridnoise_gym.experiments import load_experiment
-from gridnoise_gym.report import plots
+from gridnoise_gym.experiments.env_entries import make_env
+from gridnoise_gym.report import plots, resampling, statistics
 from gridnoise_gym.suites.train_test import comparison
-from gridnoise_gym.training.worlds import make_env
 
 
 def test_the_two_statistics_by_their_definitions():

@@ -6,8 +6,8 @@ import pytest
 from helpers import assert_mean_is, mdp_of, run_built_in
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents.settings import TabularSettings
 from gridnoise_gym.experiments import load_experiment
+from gridnoise_gym.learners.tabular_settings import TabularSettings
 from gridnoise_gym.suites.train_test.why import stopped_trying
 
 V3 = "PacmanNoisy-v3"

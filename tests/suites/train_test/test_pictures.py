@@ -9,24 +9,25 @@ from helpers import BASE_IDS, SIGMAS, gridnoise
 from PIL import Image, ImageSequence
 
 import gridnoise_gym as gn
-from gridnoise_gym.agents.policies import RandomPolicy
-from gridnoise_gym.analysis.statistics import axis
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments import run_experiment
 from gridnoise_gym.experiments.loading import build_experiment
-from gridnoise_gym.levels import level_columns
+from gridnoise_gym.noise import level_columns
+from gridnoise_gym.report.statistics import axis
+from gridnoise_gym.scoring.policies import RandomPolicy
 from gridnoise_gym.suites.train_test import pictures
 from gridnoise_gym.suites.train_test.films import gif
 from gridnoise_gym.suites.train_test.watch import watch
-from gridnoise_gym.training.worlds import World
 
 V3, LEVEL = "PacmanNoisy-v3", {"mean": 0.3, "std": 0.0}
 
 
 def record_random(env_id):
-    world, camera = World({"id": env_id}), pictures.Camera(LEVEL, 7, 0, np.zeros(1, bool))
-    camera.record(world, False, 0, RandomPolicy())
+    problem = Problem.named(env_id, {"noise_seed": 7}, "A test")
+    camera = pictures.Camera(problem, LEVEL, 0, np.zeros(1, bool))
+    camera.record(False, RandomPolicy())
     labels = level_columns([LEVEL]), axis("training_games", [0])
-    return world, camera.arrays()["occupancy"][0, 0], pictures.tabulate(camera.arrays(), *labels)
+    return problem, camera.arrays()["occupancy"][0, 0], pictures.tabulate(camera.arrays(), *labels)
 
 
 def test_a_heatmap_is_the_exact_occupancy(monkeypatch):
@@ -52,14 +53,14 @@ def test_the_players_cell_is_where_the_picture_shows_it(env_id):
 
 
 def test_a_gif_replays_the_games_and_marks_their_jumps():
-    world, _, tables = record_random(V3)
+    problem, _, tables = record_random(V3)
     env, jumps = gym.make(V3, noise_seed=7, **LEVEL), []
     for seed, rows in tables["films"].groupby("seed"):
         env.reset(seed=seed)
         steps = [env.step(action) for action in rows["action"]]
         assert [step[2] for step in steps] == [False] * (len(steps) - 1) + [True]
         jumps += [False, *(step[4]["jumped"] for step in steps)]
-    frames = ImageSequence.Iterator(Image.open(io.BytesIO(gif(world, tables["films"]))))
+    frames = ImageSequence.Iterator(Image.open(io.BytesIO(gif(problem, tables["films"]))))
     assert [frame.convert("RGB").getpixel((1, 1))[0] > 200 for frame in frames] == jumps
     assert any(jumps)
 

@@ -155,10 +155,12 @@ def test_the_clean_optimal_bound_and_a_column_for_each_field_that_varies(tmp_pat
     assert "<img" in write_report(experiment, tables, tmp_path).read_text()
 
 
-def test_a_users_protocol_may_still_be_called_clean_optimal(tmp_path):
+def test_only_a_stored_run_may_have_a_protocol_of_its_own_called_clean_optimal():
     protocols = ["generalization", {"name": "clean_optimal", "contexts": [{}]}]
-    values = run(tmp_path, protocols=protocols)[1]["summary"].query("metric == 'final_return'")
-    assert (len(values), values["value"].nunique()) == (2, 1)
+    stored = build_experiment(BASE | {"protocols": protocols})
+    assert all(each.trains for each in stored.design.protocols)
+    with pytest.raises(GridnoiseError, match="'clean_optimal' is taken"):
+        stored.check_agents()
 
 
 @pytest.mark.parametrize("observe", [False, ["slip"]])

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 from unittest import mock
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments.base import Experiment, Job
 from gridnoise_gym.experiments.execution import worker
 from gridnoise_gym.experiments.execution.worker import Failure, Outcome

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gridnoise_gym import checks, extras
+from gridnoise_gym.core import checks, extras
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Experiment, Job, Tables
 from gridnoise_gym.experiments.execution import cluster

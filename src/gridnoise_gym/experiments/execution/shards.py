@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import filelock
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments.base import Job
 
 

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.checks import GridnoiseError
-from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
-from gridnoise_gym.experiments.execution import shards
-from gridnoise_gym.experiments.loading import build_experiment
-from gridnoise_gym.files import (
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.files import (
     PARTIAL,
     free_folder,
     read_arrays,
     replacing,
     write_csv,
 )
-from gridnoise_gym.version import __version__, source_hash
+from gridnoise_gym.core.version import __version__, source_hash
+from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
+from gridnoise_gym.experiments.execution import shards
+from gridnoise_gym.experiments.loading import build_experiment
 
 FORMAT = "gridnoise-results"
 FORMAT_VERSION = 2  # adds `earlier_code`; a run without any is written as version 1

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.version import source_hash
 from gridnoise_gym.experiments.base import Arrays, Experiment, Job
 from gridnoise_gym.experiments.loading import build_experiment
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.version import source_hash
 
 # Set in a worker before torch loads. The last bits of its sums depend on its number of threads.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")

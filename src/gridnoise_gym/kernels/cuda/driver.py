@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gridnoise_gym import extras
-from gridnoise_gym.checks import GridnoiseError, MissingExtraError, TooLargeError
+from gridnoise_gym.core import extras
+from gridnoise_gym.core.checks import GridnoiseError, MissingExtraError, TooLargeError
 from gridnoise_gym.kernels.cuda.arguments import KERNELS
 from gridnoise_gym.kernels.cuda.source import OPTIONS, cuda_source
 from gridnoise_gym.kernels.jit import Array

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis import statistics, stratified
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.report import statistics, stratified
 from gridnoise_gym.suites.benchmark.cells import TRACKS, Cell
 
 OVERALL = "overall"

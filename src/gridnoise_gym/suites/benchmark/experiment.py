@@ -7,18 +7,23 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis import statistics
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config, load_results
 from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Tables
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.report import statistics
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL, aggregates, matrices
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS, Cell
-from gridnoise_gym.suites.benchmark.running import OPTIMAL, SCRIPTED, Entrant, run_cells, world_of
+from gridnoise_gym.suites.benchmark.running import (
+    OPTIMAL,
+    SCRIPTED,
+    Entrant,
+    curriculum_of,
+    run_cells,
+)
 from gridnoise_gym.suites.benchmark.standings import main_table
-from gridnoise_gym.training.trainer import Group, trainer_for
-from gridnoise_gym.training.worlds import make_env
 
 NOT_LEARNING = f"{SCRIPTED} (no learning)"
 _NO_SCORE = "a short run, which only tries a class, and gives no score"
@@ -59,7 +64,7 @@ class Benchmark(Experiment):
             shared = itertools.groupby(played, lambda cell: cell.training)
             self.cases += [(each, list(cells)) for _, cells in shared]
         self.settings["learners"] = [
-            each.learner.entry if each.learner else each.name.split()[0] for each in self.entrants
+            each.entry.table if each.entry else each.name.split()[0] for each in self.entrants
         ]
         for key in ("cells", "short"):  # a run that does not use them records what 0.2.0 did
             if not self.settings[key]:
@@ -74,25 +79,26 @@ class Benchmark(Experiment):
         return [cell for label, cell in cells.items() if label in labels]
 
     def check_case(self, case: int) -> None:
-        (name, learner), (cell, *_) = self.cases[case]
-        if learner:
+        (name, entry), (cell, *_) = self.cases[case]
+        if entry:
             with config.within(f"{name} on the track {cell.track}"):
-                learner.check(make_env(world_of(self.rules, cell, learner).entry))
-                checks.integer("vector_envs", learner.vector_envs or 1, 1, cell.steps)
+                curriculum = curriculum_of(self.rules, cell, entry.learner)
+                entry.learner.check(curriculum, curriculum.problem)
+                checks.integer("vector_envs", entry.learner.vector_envs or 1, 1, cell.steps)
 
     def code_of(self, case: int) -> Code:
-        learner = self.cases[case][0].learner
-        return ((learner.algorithm,), learner.is_tabular) if learner else ((), False)
+        entry = self.cases[case][0].entry
+        return ((entry.algorithm,), not entry.learner.needs_own_process) if entry else ((), False)
 
     def needs_process(self, case: int) -> bool:
-        (_, learner), (cell, *_) = self.cases[case]
-        return cell.has_boards or bool(learner and not learner.is_tabular)
+        (_, entry), (cell, *_) = self.cases[case]
+        return cell.has_boards or bool(entry and entry.learner.needs_own_process)
 
     def agents_per_job(self, case: int) -> int:
-        (_, learner), (cell, *_) = self.cases[case]
-        if learner is None or learner.is_tabular:
-            return 20  # these learn in less time than solving their MDPs takes
-        return trainer_for(learner, world_of(self.rules, cell, learner)).agents_per_job
+        (_, entry), (cell, *_) = self.cases[case]
+        if entry is None or not entry.learner.needs_own_process:
+            return 20  # These learn in less time than it takes to solve their MDPs.
+        return entry.learner.agents_per_job(curriculum_of(self.rules, cell, entry.learner))
 
     def run_group(self, case: int, group: Group) -> Arrays:
         entrant, cells = self.cases[case]

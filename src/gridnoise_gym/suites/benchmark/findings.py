@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from gridnoise_gym.analysis import statistics
+from gridnoise_gym.report import statistics
 from gridnoise_gym.report.wording import listed
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.experiment import NOT_LEARNING

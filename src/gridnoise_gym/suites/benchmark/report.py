@@ -5,16 +5,15 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.report import plots, wording
+from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.boards import gallery
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.cells import Cell
 from gridnoise_gym.suites.benchmark.experiment import NOT_LEARNING, Benchmark
 from gridnoise_gym.suites.benchmark.findings import findings, is_script, main_tracks, where
-from gridnoise_gym.suites.benchmark.running import world_of
+from gridnoise_gym.suites.benchmark.running import env_of
 from gridnoise_gym.suites.benchmark.standings import marked_names, own_learners, standings
 from gridnoise_gym.tasks.boards import with_boards
 
@@ -147,7 +146,7 @@ def _write_boards(page: Page, experiment: Benchmark, tables: Tables) -> None:
     if "boards" not in tables:
         return
     cell = next(cell for cell in experiment.cells if cell.has_boards)  # all share their boards
-    task = with_boards(world_of(experiment.rules, cell, None).task, "The report")
+    task = with_boards(env_of(experiment.rules, cell).problem.task, "The report")
     means = tables["boards"].groupby(["agent", "board"], sort=False)["value"].mean().reset_index()
     means["title"] = means["value"].map("score {:z.2f}".format)
     by_agent = means.groupby("agent", sort=False)

@@ -5,52 +5,61 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.policies import OptimalPolicy, Policy
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSchedule
 from gridnoise_gym.experiments.base import Arrays
+from gridnoise_gym.experiments.env_entries import EnvEntry
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.base import Curriculum, Group, Learner
+from gridnoise_gym.learners.budget import Checkpoints
+from gridnoise_gym.learners.entries import LearnerEntry
+from gridnoise_gym.scoring.policies import OptimalPolicy, Policy
+from gridnoise_gym.scoring.scores import Scores, score
 from gridnoise_gym.suites.benchmark.cells import Cell, Version
 from gridnoise_gym.suites.benchmark.scripted import ScriptedPolicy
-from gridnoise_gym.training.budget import Checkpoints
-from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.scoring import Scores, score
-from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
-from gridnoise_gym.training.worlds import World, make_env
 
 OPTIMAL, SCRIPTED = "optimal", "scripted"
 
 
 class Entrant(NamedTuple):
-    """An entry of `learners`. `OPTIMAL` and `SCRIPTED` learn nothing, and have no `learner`."""
+    """An entry of `learners`. `OPTIMAL` and `SCRIPTED` learn nothing, and have no `entry`."""
 
     name: str
-    learner: LearnerEntry | None = None
+    entry: LearnerEntry | None = None
 
     def plays(self, cell: Cell) -> bool:
         """Return whether it runs in a cell: the script needs Pacman, and replay needs boards."""
-        if self.learner is None:
+        if self.entry is None:
             return self.name == OPTIMAL or cell.env["id"].startswith("Pacman")
-        return cell.has_boards or self.learner.is_own or not self.learner.settings.get("replay")
+        return cell.has_boards or not self.entry.needs_boards
 
 
-def world_of(version: Version, cell: Cell, learner: LearnerEntry | None) -> World:
-    """Return the clean env of a cell, as a learner wants to see it."""
+def env_of(version: Version, cell: Cell) -> EnvEntry:
+    """Return the clean env that a cell trains in."""
     boards = {"boards": version.boards_of(cell)} if cell.has_boards else {}
-    world = World(cell.env | {"noise_seed": version.noise_seed} | boards)
-    if learner is None:
-        return world
-    if learner.algorithm == "batched_dqn" and boards:  # elsewhere it takes the default
-        return world.preferring(version.dqn_sees)
-    return world.preferring(learner.obs_type)
+    return EnvEntry(cell.env | {"noise_seed": version.noise_seed} | boards)
+
+
+def view_of(version: Version, cell: Cell, learner: Learner | None) -> str | None:
+    """Return the observations that a learner prefers in a cell."""
+    if learner and learner.takes_offered_planes and cell.has_boards:
+        return version.dqn_sees
+    return learner.obs_type if learner else None
+
+
+def curriculum_of(version: Version, cell: Cell, learner: Learner) -> Curriculum:
+    """Return what a learner trains in, in a cell."""
+    problem = env_of(version, cell).preferring(view_of(version, cell, learner))
+    return Curriculum(problem, ContextSchedule(cell.stages, "steps"))
 
 
 def problems_of(
-    version: Version, cell: Cell, world: World, boards: Sequence[int] | None = None
+    version: Version, cell: Cell, obs_type: str | None, boards: Sequence[int] | None = None
 ) -> list[Problem]:
     """Return each problem in which a cell's agents are scored, or those of other `boards`."""
-    problem = Problem.of(make_env(world.entry, **cell.context, **cell.tested), "The benchmark")
+    env = env_of(version, cell).changed(cell.tested)
+    problem = env.preferring(obs_type).with_noise(cell.context)
     if cell.has_boards:
         return list(problem.on_boards(version.test_boards if boards is None else boards))
     return [problem]
@@ -59,13 +68,13 @@ def problems_of(
 class _Tally:
     """The scores of some agents in one cell, collected as they pass their checkpoints."""
 
-    def __init__(self, version: Version, cell: Cell, world: World, group: Group) -> None:
-        self._group, self._tests = group, problems_of(version, cell, world)
+    def __init__(self, version: Version, cell: Cell, obs_type: str | None, group: Group) -> None:
+        self._group, self._tests = group, problems_of(version, cell, obs_type)
         self._episodes = version.episodes // len(self._tests)
         self._trained_on = list[Problem]()  # scored only at the last checkpoint
         if cell.has_boards and version.is_detailed:
             boards = version.boards_of(cell)[: len(self._tests)]
-            self._trained_on = problems_of(version, cell, world, boards)
+            self._trained_on = problems_of(version, cell, obs_type, boards)
         self._n_checkpoints = len(version.checkpoints(cell))
         self._found: list[list[Scores]] = [[] for _ in group.agents]  # by agent and checkpoint
         self._training_scores = np.full(len(group.agents), np.nan)
@@ -116,18 +125,18 @@ def run_cells(
     version: Version, cells: Sequence[Cell], entrant: Entrant, group: Group
 ) -> list[Arrays]:
     """Train a group's agents once, and return their results in cells that share that training."""
-    first, learner = cells[0], entrant.learner
-    world = world_of(version, first, learner)
-    tallies = [_Tally(version, cell, world, group) for cell in cells]
+    first, learner = cells[0], entrant.entry.learner if entrant.entry else None
+    obs_type = view_of(version, first, learner)
+    tallies = [_Tally(version, cell, obs_type, group) for cell in cells]
 
     def look(number: int, k: int, policy: Policy) -> None:
         for each in tallies:
             each.look(number, k, policy)
 
     if learner:
-        curriculum = Curriculum(ContextSchedule(first.stages, "steps"))
+        curriculum = curriculum_of(version, first, learner)
         checkpoints = Checkpoints(version.checkpoints(first), "steps", version.is_detailed)
-        trainer_for(learner, world).train(group, curriculum, checkpoints, look)
+        learner.train(group, curriculum, checkpoints, look)
     else:
         for each in tallies:
             each.look_once(OptimalPolicy() if entrant.name == OPTIMAL else ScriptedPolicy())

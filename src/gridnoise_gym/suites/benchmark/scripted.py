@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.agents.evaluation import Actor
-from gridnoise_gym.agents.policies import Policy, States
 from gridnoise_gym.kernels.jit import Array, inline, kernel
+from gridnoise_gym.scoring.episodes import Actor
+from gridnoise_gym.scoring.policies import Policy, States
 from gridnoise_gym.tasks.outcomes import states_of
 from gridnoise_gym.tasks.pacman import numbering
 from gridnoise_gym.tasks.pacman.board import CELL, NO_ITEM, Board

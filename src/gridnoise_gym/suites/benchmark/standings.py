@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
+from gridnoise_gym.report import statistics
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 
 DIGITS = 2  # of a score, wherever it is shown

@@ -8,23 +8,23 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.evaluation import Evaluator
-from gridnoise_gym.agents.policies import Policy
-from gridnoise_gym.analysis import statistics
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSchedule
 from gridnoise_gym.experiments import conditions, config
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.experiments.env_entries import EnvEntry
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.base import Curriculum, Group
+from gridnoise_gym.learners.budget import Checkpoints
+from gridnoise_gym.learners.entries import LearnerEntry
+from gridnoise_gym.report import statistics
+from gridnoise_gym.scoring import boards
+from gridnoise_gym.scoring.episodes import Evaluator
+from gridnoise_gym.scoring.policies import Policy
+from gridnoise_gym.scoring.scores import score
 from gridnoise_gym.tasks.boards import with_boards
-from gridnoise_gym.training import boards
-from gridnoise_gym.training.budget import Checkpoints
-from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.scoring import score
-from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
-from gridnoise_gym.training.worlds import World, make_env
 
 UNIFORM, REGRET = "uniform", "regret"
 STAGES = {"early": 0.1, "late": 1.0}  # shares of the steps
@@ -68,11 +68,12 @@ class Curricula(Experiment):
             entry = conditions.read_env(self.settings["env"], folder)
             if "boards" in entry:
                 raise checks.GridnoiseError("training_boards sets the boards. Leave them out here.")
-            self.task = with_boards(World(entry).task, "A curriculum")
+            self.task = with_boards(EnvEntry(entry).problem.task, "A curriculum")
         with config.within("training_boards"):
-            world = World({"noise_seed": 0} | entry | {"boards": range(self.n_training)})
-        self.world = world.preferring(self.cases[0].obs_type)
-        learner = self.cases[0].entry | {"name": name}
+            self.env = EnvEntry({"noise_seed": 0} | entry | {"boards": range(self.n_training)})
+        self.problem = self.env.preferring(self.cases[0].learner.obs_type)
+        self._curriculum = Curriculum(self.problem, ContextSchedule({0: {}}, "steps"))
+        learner = self.cases[0].table | {"name": name}
         del learner["replay"]
         self.settings.update(env=entry, learner=learner, priorities=priorities)
 
@@ -82,8 +83,8 @@ class Curricula(Experiment):
         return boards.unseen_boards(self.task, range(self.n_training), self.n_test)
 
     def check_case(self, case: int) -> None:
-        learner = self.cases[case]
-        learner.check(make_env(self.world.entry))
+        learner = self.cases[case].learner
+        learner.check(self._curriculum, self.problem)
         self.task.fixed(self.test_boards[0]).count_states("An exact regret")
         checks.integer("vector_envs", learner.vector_envs, 1, self.checkpoints[0])
 
@@ -91,8 +92,7 @@ class Curricula(Experiment):
         return True
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        problem = Problem.of(make_env(self.world.entry), "An exact regret")
-        seeds = group.seeds.tolist()
+        problem, seeds = self.problem, group.seeds.tolist()
         found: dict[str, list[Any]] = {"unseen": [], "ranked": []}
 
         def look(number: int, k: int, policy: Policy) -> None:
@@ -105,8 +105,8 @@ class Curricula(Experiment):
                 exact = score(policy, problem.on_boards(self.test_boards), stop=group.stop)
                 found["unseen"].append([exact.regrets, exact.scores])
 
-        plan = Curriculum(ContextSchedule({0: {}}, "steps")), Checkpoints(self.checkpoints, "steps")
-        trainer_for(self.cases[case], self.world).train(group, *plan, look)
+        checkpoints = Checkpoints(self.checkpoints, "steps")
+        self.cases[case].learner.train(group, self._curriculum, checkpoints, look)
         regrets, scores = np.swapaxes(found["unseen"], 0, 1)
         ranked = np.reshape(found["ranked"], (len(seeds), len(STAGES), 1 + len(RANKERS), -1))
         return {"regrets": regrets, "scores": scores, "ranked": ranked}
@@ -118,7 +118,7 @@ class Curricula(Experiment):
         records = new_records(np.arange(self.n_ranked))
         places = records["board"].repeat(self.episodes)
         returns, wins = np.zeros(len(places)), np.zeros(len(places), bool)
-        evaluator = Evaluator(problem.vector, [{}], len(places))
+        evaluator = Evaluator(problem, [{}], len(places))
         for step in evaluator.steps(policy.actor(seed), seed, options={"board": places}):
             returns[step.playing] += step.rewards
             wins[step.playing] = step.won

@@ -3,9 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.report import plots, wording
+from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.boards import gallery
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.curricula.experiment import UNIFORM, Curricula
@@ -73,7 +72,7 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     ranking, summary = tables["ranking"], tables["summary"]
     for finding in findings(tables):
         page.finding(finding)
-    noise = wording.under(experiment.world.entry)
+    noise = wording.under(experiment.env.table)
     page.heading("The task and the priorities")
     page.paragraph(
         f"A PPO agent learns Pacman on many mazes, called boards, {noise}. "
@@ -82,7 +81,7 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
         "left to learn there. These are the priorities:"
     )
     page.terms(_PRIORITIES)
-    page.paragraph(wording.about_noise([experiment.world.entry]))
+    page.paragraph(wording.about_noise([experiment.env.table]))
     page.paragraph(wording.about_means(experiment.agents, "agent"))
 
     page.heading("Which priority ranks boards by their regret?")

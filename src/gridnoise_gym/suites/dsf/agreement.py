@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.asking import Asker
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.scoring.asking import Asker
 from gridnoise_gym.suites.dsf.agents import AGENTS, DSFController, play
 from gridnoise_gym.suites.dsf.instances import DSFInstanceLearner
 from gridnoise_gym.suites.dsf.rewards import step_rewards

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.reading import Reader, where
+from gridnoise_gym.people.reading import Reader, where
 from gridnoise_gym.suites.dsf.agents import AGENTS, mean_rewards
 from gridnoise_gym.suites.dsf.agreement import EPISODES, all_agents, compare
 from gridnoise_gym.suites.dsf.rewards import step_rewards

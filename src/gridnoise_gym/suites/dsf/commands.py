@@ -19,7 +19,7 @@ from gridnoise_gym.cli.analyze import (
 )
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import named_texts, print_table
-from gridnoise_gym.files import new_folder
+from gridnoise_gym.core.files import new_folder
 
 
 def _delay(texts: list[str] | None) -> Any:
@@ -46,7 +46,7 @@ def dsf(
     copies: Copies = "refuse",
 ) -> None:
     """People's rewards under the three functions, and how like them each agent plays."""
-    from gridnoise_gym.own_code import make_importable
+    from gridnoise_gym.core.own_code import make_importable
     from gridnoise_gym.suites.dsf.analysis import analyze_dsf
     from gridnoise_gym.suites.dsf.report import finding, write_people
 

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym import registry
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.statistics import axis
-from gridnoise_gym.experiments import conditions, config
+from gridnoise_gym.experiments import conditions, config, env_entries
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.report import statistics
+from gridnoise_gym.report.statistics import axis
 from gridnoise_gym.suites.dsf.agents import AGENTS, ENV_ID, anytime_score, mean_rewards
 from gridnoise_gym.tasks.dsf import CONDITIONS, REWARD_FUNCTIONS
-from gridnoise_gym.training import worlds
-from gridnoise_gym.training.trainer import Group
 
 
 class DSFExperiment(Experiment):
@@ -30,7 +29,7 @@ class DSFExperiment(Experiment):
         registry.make(ENV_ID, self.noise)
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        noise = self.noise | {"noise_seed": worlds.noise_seeds(self.noise, group.seeds)}
+        noise = self.noise | {"noise_seed": env_entries.noise_seeds(self.noise, group.seeds)}
         play = functools.partial(mean_rewards, AGENTS[case], group.seeds, **noise)
         rewards = [
             [play(condition=c, reward_function=f) for f in REWARD_FUNCTIONS]

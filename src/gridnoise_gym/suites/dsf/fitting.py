@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.dsf.agents import play
 from gridnoise_gym.suites.dsf.agreement import PEOPLE, median_distance, median_rewards

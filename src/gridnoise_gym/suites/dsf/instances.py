@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import seed_or_random
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.seeding import seed_or_random
 from gridnoise_gym.suites.dsf.agents import read_observation
 
 IGNORE, ESTIMATE, TREND, SEQUENCE = range(4)  # the strategies for forecasting the inflow

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.study.screens import Json, Moment, Screen
 from gridnoise_gym.tasks import dsf
 

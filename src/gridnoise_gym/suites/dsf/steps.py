@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis.cells import plain
-from gridnoise_gym.analysis.order import in_order, refuse_two_spellings
-from gridnoise_gym.analysis.reading import SUBJECT_NAMES, Reader, Schema, quoted, refuse
-from gridnoise_gym.analysis.repeats import copies_in, whole_people
+from gridnoise_gym.core import checks
+from gridnoise_gym.people.cells import plain
+from gridnoise_gym.people.order import in_order, refuse_two_spellings
+from gridnoise_gym.people.reading import SUBJECT_NAMES, Reader, Schema, quoted, refuse
+from gridnoise_gym.people.repeats import copies_in, whole_people
 from gridnoise_gym.tasks.dsf import CONDITIONS, MAX_DELAY
 
 SCHEMA = Schema(

@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.players import case_of
-from gridnoise_gym.analysis.reading import player_word
-from gridnoise_gym.levels import completed, is_noisy
+from gridnoise_gym.experiments.env_entries import make_env
+from gridnoise_gym.noise import completed, is_noisy
+from gridnoise_gym.people.players import case_of
+from gridnoise_gym.people.reading import player_word
 from gridnoise_gym.report import plots
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.study.export import Case, cases, one_subject_a_game
@@ -17,7 +18,6 @@ from gridnoise_gym.suites.dsf.agents import AGENTS
 from gridnoise_gym.suites.dsf.analysis import analyze_dsf
 from gridnoise_gym.suites.dsf.screen import TankScreen
 from gridnoise_gym.tasks import dsf
-from gridnoise_gym.training.worlds import make_env
 
 
 def export(records: Records) -> dict[str, pd.DataFrame]:

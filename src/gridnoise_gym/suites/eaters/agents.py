@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_streams, seed_or_random
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels import interface as task, weights
 from gridnoise_gym.kernels.dice import below
 from gridnoise_gym.kernels.jit import Array, Record, inline, kernel
 from gridnoise_gym.kernels.learning import CHOICES, WORLD
 from gridnoise_gym.kernels.sampler import noisy_step, start_episode
-from gridnoise_gym.mdp.unwrap import unwrap
+from gridnoise_gym.learners.seeding import agent_streams, seed_or_random
 from gridnoise_gym.suites.eaters import retrieval
 from gridnoise_gym.suites.eaters.memory import CUT_OFF, DECAY, EpisodicMemory, checked_decay
 from gridnoise_gym.suites.eaters.retrieval import NOT_FOUND, Memories
@@ -212,7 +212,8 @@ class Eater:
         cut_off: float = CUT_OFF,
         shuffle_weights: bool = False,
     ) -> None:
-        played, _, limit = unwrap(env, "An eater")
+        problem = Problem.of(env, "An eater")
+        played, limit = problem.task, problem.time_limit
         if not isinstance(played, Eaters):
             raise checks.GridnoiseError("An eater plays EatersNoisy-v0, and no other task.")
         self._env, self._task = env, played
@@ -248,7 +249,7 @@ class Eater:
         """Play one game on a new board, under the context that the env has now."""
         if len(self.memory) != self._stored:
             raise checks.GridnoiseError("An eater's memory can hold only its own episodes.")
-        context = weights.pack([unwrap(self._env, "An eater")[1]])
+        context = weights.pack([Problem.of(self._env, "An eater").noise])
         game = EaterGame(*np.zeros((3, self._limit), np.int64))
         self.memory.make_room(self._limit, N_SLOTS)
         state = self._task.blank_state()

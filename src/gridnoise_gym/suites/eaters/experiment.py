@@ -6,17 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.statistics import axis
-from gridnoise_gym.experiments import conditions, config
+from gridnoise_gym.core import checks
+from gridnoise_gym.experiments import conditions, config, env_entries
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.threads import check_stop
-from gridnoise_gym.levels import Level, columns_of, is_noisy, level_columns
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.noise import Level, columns_of, is_noisy, level_columns
+from gridnoise_gym.report import statistics
+from gridnoise_gym.report.statistics import axis
 from gridnoise_gym.suites.eaters.agents import STRATEGIES, Eater
 from gridnoise_gym.suites.eaters.memory import CUT_OFF, DECAY
-from gridnoise_gym.training import worlds
-from gridnoise_gym.training.trainer import Group
 
 _EATER_KEYS = ("decay", "cut_off", "shuffle_weights")
 _ACTIONS_PER_POINT = 10  # of the curve of accuracy
@@ -56,14 +55,14 @@ class EpisodicMemoryExperiment(Experiment):
         settings.update(env=self.env, levels=self.levels, strategies=self.cases)
 
     def _eater(self, strategy: str, level: Level, seed: int, noise_seed: int) -> Eater:
-        env = worlds.make_env(
+        env = env_entries.make_env(
             self.env, max_episode_steps=self.actions, noise_seed=noise_seed, **level
         )
         return Eater(env, strategy, seed=seed, **{key: self.settings[key] for key in _EATER_KEYS})
 
     def run_group(self, case: int, group: Group) -> Arrays:
         seeds = group.seeds
-        noise_seeds = worlds.noise_seeds(self.env, seeds)
+        noise_seeds = env_entries.noise_seeds(self.env, seeds)
         shape = len(seeds), self.iterations, len(self.levels)
         score = np.empty(shape)
         evaluations, correct = np.zeros((2, *shape, self.actions), np.int8)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import seed_or_random
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.dice import seeded_streams
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.seeding import seed_or_random
 from gridnoise_gym.suites.eaters import retrieval
 from gridnoise_gym.suites.eaters.retrieval import EPISODES, NOT_FOUND, POOL_PER_ENTRY, RUN, Memories
 

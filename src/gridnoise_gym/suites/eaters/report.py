@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.levels import by_level, is_noisy, level_name
-from gridnoise_gym.report import plots, wording
+from gridnoise_gym.noise import by_level, is_noisy, level_name
+from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.eaters.experiment import EpisodicMemoryExperiment
 

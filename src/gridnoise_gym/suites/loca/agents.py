@@ -3,20 +3,18 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import agent_streams
-from gridnoise_gym.agents.settings import TabularSettings
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels import interface as task, learning, weights
 from gridnoise_gym.kernels.jit import Array, inline, kernel
 from gridnoise_gym.kernels.learning import Tuning
 from gridnoise_gym.kernels.sampler import noisy_step, start_episode
 from gridnoise_gym.kernels.table import Table
 from gridnoise_gym.kernels.threads import check_stop
-from gridnoise_gym.mdp.tables import enumerated
-from gridnoise_gym.mdp.unwrap import unwrap
+from gridnoise_gym.learners.seeding import agent_streams
+from gridnoise_gym.learners.tabular_settings import TabularSettings
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.suites.loca.regret import ENV_ID, TEST_ARGUMENTS, LoCASchedule
 from gridnoise_gym.tasks.loca import CELLS
@@ -208,7 +206,7 @@ class LoCALearner:
 
 
 def _table(noise: Noise, **arguments: Any) -> tuple[Table, int]:
-    source, _, limit = unwrap(gym.make(ENV_ID, **arguments), "LoCA")
-    tables = enumerated(source, "LoCA")
+    problem = Problem.named(ENV_ID, arguments, "LoCA")
+    tables = problem.tables()
     tables.prepare(noise.support)
-    return tables.rules, limit or 0
+    return tables.rules, problem.time_limit or 0

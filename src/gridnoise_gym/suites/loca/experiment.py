@@ -7,15 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.experiments import conditions, config
+from gridnoise_gym.core import checks
+from gridnoise_gym.experiments import conditions, config, env_entries
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.learners.base import Group
 from gridnoise_gym.noise import Noise
+from gridnoise_gym.report import statistics
 from gridnoise_gym.suites.loca.agents import LEARNERS, LoCALearner
 from gridnoise_gym.suites.loca.regret import LoCASchedule
-from gridnoise_gym.training import worlds
-from gridnoise_gym.training.trainer import Group
 
 _SCHEDULE = dataclasses.asdict(LoCASchedule())
 _PHASES = {"loca": (1, 2, 3), "default": (3,)}
@@ -39,7 +38,7 @@ class LoCAExperiment(Experiment):
         ]
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        learner, noise_seeds = self.cases[case][1], worlds.noise_seeds(self.noise, group.seeds)
+        learner, noise_seeds = self.cases[case][1], env_entries.noise_seeds(self.noise, group.seeds)
         shares = np.empty((len(group.agents), len(_PHASES), self.schedule.n_tests))
         for agent, seed in enumerate(group.seeds.tolist()):
             noise = Noise(**self.noise | {"noise_seed": noise_seeds[agent]})

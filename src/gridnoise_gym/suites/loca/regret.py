@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.asking import Asker
-from gridnoise_gym.agents.evaluation import Actor, Evaluator, Turn, envs_of
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.actions import checked_actions
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.scoring.asking import Asker
+from gridnoise_gym.scoring.episodes import Actor, Evaluator, Turn
 from gridnoise_gym.tasks.loca import T2_REWARD
 
 ENV_ID = "LoCANoisy-v0"
@@ -80,7 +81,7 @@ def loca_regret(
         raise checks.GridnoiseError(f"schedule must be a LoCASchedule, not {checks.shown(plan)}.")
     if fixed := arguments.keys() & TEST_ARGUMENTS.keys():
         raise checks.GridnoiseError(f"The protocol sets {min(fixed)} itself.")
-    test = Evaluator(envs_of(ENV_ID, arguments | TEST_ARGUMENTS), [{}], 1)
+    test = Evaluator(Problem.named(ENV_ID, arguments | TEST_ARGUMENTS, "loca_regret"), [{}], 1)
 
     def shares(phases: tuple[int, ...]) -> Array:
         envs = {phase: gym.make(ENV_ID, phase=phase, **arguments) for phase in phases}

@@ -4,10 +4,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.levels import is_noisy
-from gridnoise_gym.report import plots, wording
+from gridnoise_gym.noise import is_noisy
+from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.loca.experiment import ADAPTED, LoCAExperiment
 from gridnoise_gym.suites.loca.regret import TEST_ARGUMENTS

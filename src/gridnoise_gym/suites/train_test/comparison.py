@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.resampling import (
+from gridnoise_gym.experiments.base import Arrays, Tables
+from gridnoise_gym.noise import Level, columns_of, is_noisy, level_columns, level_name, level_of
+from gridnoise_gym.report import statistics
+from gridnoise_gym.report.resampling import (
     bootstrap,
     interquartile_mean,
     probability_of_improvement,
 )
-from gridnoise_gym.analysis.statistics import axis, summarise_all
-from gridnoise_gym.experiments.base import Arrays, Tables
-from gridnoise_gym.levels import Level, columns_of, is_noisy, level_columns, level_name, level_of
+from gridnoise_gym.report.statistics import axis, summarise_all
 from gridnoise_gym.suites.train_test import pictures
 from gridnoise_gym.suites.train_test.design import Design
 from gridnoise_gym.suites.train_test.protocols import PAIR

@@ -4,28 +4,27 @@ import functools
 import itertools
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gridnoise_gym.agents.cohort import Rounds
-from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments.base import Arrays
+from gridnoise_gym.experiments.env_entries import EnvEntry
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
-from gridnoise_gym.levels import CLEAN, Level, is_noisy
+from gridnoise_gym.learners.base import Curriculum, Group, Learner, Testing, Trained
+from gridnoise_gym.learners.cohort import Rounds
+from gridnoise_gym.learners.tabular import TabularLearner
 from gridnoise_gym.mdp.transfer import regret_of, transfer_regret
+from gridnoise_gym.noise import CLEAN, Level, is_noisy
+from gridnoise_gym.scoring.scores import score
 from gridnoise_gym.suites.train_test.pictures import Camera, Pictures
 from gridnoise_gym.suites.train_test.protocols import PAIR, Protocol
-from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.scoring import score
-from gridnoise_gym.training.trainer import Curriculum, Group, Testing, Trained, Trainer, trainer_for
-from gridnoise_gym.training.worlds import World, make_env, noise_seeds
 
 _TIMING_SECONDS = 1.0
 _GPU_STREAMS = 8
-_RANDOM = LearnerEntry("random", "random", {})
+_RANDOM = TabularLearner("random", {})
 
 
 class Design(NamedTuple):
@@ -59,14 +58,10 @@ class _Trainings:
     """A group's training runs and their pictures. Runs that levels can share happen once."""
 
     def __init__(
-        self, design: Design, world: World, learner: LearnerEntry, group: Group, keep: int
+        self, design: Design, env: EnvEntry, learner: Learner, group: Group, keep: int
     ) -> None:
-        self._design, self._group, self._keep = design, group, keep
-        trainer = functools.cache(lambda who, observe: trainer_for(who, world, observe))
-        self.trainers: dict[str, Trainer] = {
-            each.name: trainer(learner if each.trains else _RANDOM, each.observe)
-            for each in design.protocols
-        }
+        self._design, self._env, self._learner = design, env, learner
+        self._group, self._keep = group, keep
         self._pictures = design.pictures if group.agents.start == 0 and design.learning else None
         self._cameras: dict[str, Camera] = {}
         self._playing = [protocol for protocol in design.protocols if not protocol.is_solved]
@@ -113,19 +108,22 @@ class _Trainings:
         name = PAIR[0] if protocol.name == PAIR[1] and not is_noisy(level) else protocol.name
         return name if any(shared.name == name for shared in self._shared) else None
 
-    def _train(self, protocol: Protocol, tests: list[Level]) -> Trained:
-        group, pictures, trainer = self._group, self._pictures, self.trainers[protocol.name]
-        # A tabular agent that observes its context has no table over the task's states alone.
-        keep = 0 if trainer.learner.is_tabular and protocol.observe else self._keep
-        testing = Testing(tests, self._design.plan, keep)
-        if pictures and protocol.trains and pictures.level in tests:
-            seed, noise_seed = group.seeds[0], noise_seeds(trainer.world.entry, group.seeds)[0]
-            camera = Camera(pictures.level, int(noise_seed), int(seed), group.stop)
-            look = functools.partial(camera.record, trainer.world, protocol.observe, int(seed))
+    def learner_under(self, protocol: Protocol) -> Learner:
+        """Return who plays under a protocol: the case's learner, or else the random agent."""
+        return self._learner if protocol.trains else _RANDOM
+
+    def _train(self, protocol: Protocol, levels: list[Level]) -> Trained:
+        group, pictures, learner = self._group, self._pictures, self.learner_under(protocol)
+        problem = self._env.preferring(learner.obs_type)
+        testing = Testing(problem, levels, self._design.plan, self._keep)
+        if pictures and protocol.trains and pictures.level in levels:
+            seed = int(group.seeds[0])
+            camera = Camera(problem.of_agent(seed), pictures.level, seed, group.stop)
+            look = functools.partial(camera.record, protocol.observe)
             self._cameras[protocol.name] = camera
             testing = testing._replace(stages=pictures.stages, look=look)
-        curriculum = Curriculum(protocol.selector(tests[0]), protocol.observe, protocol.env)
-        return trainer.train_and_test(group, curriculum, testing)
+        curriculum = protocol.curriculum(self._env, learner.obs_type, levels[0])
+        return learner.train_and_test(group, curriculum, testing)
 
 
 def _explored_by_one(trained: dict[str, Trained]) -> Array | float:
@@ -138,30 +136,23 @@ def _explored_by_one(trained: dict[str, Trained]) -> Array | float:
     return share
 
 
-def run_agents(design: Design, world: World, learner: LearnerEntry, group: Group) -> Arrays:
+def run_agents(design: Design, env: EnvEntry, learner: Learner, group: Group) -> Arrays:
     """Take some agents through every protocol and level."""
     names, levels, agents, seeds = design.names, design.levels, group.agents, group.seeds
-    n_exact = max(0, min(agents.stop, design.exact_agents) - agents.start) * world.is_enumerable
+    n_exact = max(0, min(agents.stop, design.exact_agents) - agents.start)
+    if not env.problem.is_enumerable:
+        n_exact = 0
     shape = len(agents), len(levels), len(names)
     returns, exact = np.full((*shape, design.plan.rounds), np.nan), np.full(shape, np.nan)
     optimal, explored = np.full((2, *shape[:2]), np.nan)
-    trainings = _Trainings(design, world, learner, group, n_exact)
+    trainings = _Trainings(design, env, learner, group, n_exact)
     regrets = np.full(shape, np.nan)
-    solved = Problem.of(world.on_tables(), "An exact figure") if n_exact else None
-
-    @functools.cache
-    def view_under(protocol: str) -> dict[str, Any]:
-        seen = Problem.of(make_env(trainings.trainers[protocol].world.entry), "An exact figure")
-        return {"obs_type": seen.obs_type, "view_radius": seen.view_radius}
-
     for i, trained in enumerate(trainings.by_level()):
         explored[:, i] = _explored_by_one(trained)
         for name, training in trained.items():
             returns[:, i, names.index(name)] = training.returns[:, 0]
         for agent in range(n_exact):
-            assert solved
-            noise_seed = noise_seeds(world.entry, seeds)[agent]
-            problem = solved.replace(noise=solved.noise.replace(**levels[i], noise_seed=noise_seed))
+            problem = env.problem.of_agent(seeds[agent]).with_noise(levels[i])
             mdp = problem.mdp()
             mdp.stop = group.stop
             best = optimal[agent, i] = problem.optimal_return()
@@ -172,7 +163,8 @@ def run_agents(design: Design, world: World, learner: LearnerEntry, group: Group
                     exact[agent, i, k] = returns[agent, i, k] = value
                     regrets[agent, i, k] = regret_of(best, value)
                 elif policies := trained[protocol.name].policies:
-                    seen = [problem.replace(**view_under(protocol.name))]
+                    view = env.preferring(trainings.learner_under(protocol).obs_type)
+                    seen = [problem.seen_as(view.obs_type)]
                     found = score(policies[agent], seen, observe=protocol.observe, stop=group.stop)
                     exact[agent, i, k], regrets[agent, i, k] = found.returns[0], found.regrets[0]
     return {
@@ -185,17 +177,17 @@ def run_agents(design: Design, world: World, learner: LearnerEntry, group: Group
     }
 
 
-def seconds_per_agent(design: Design, world: World, learner: LearnerEntry, size: int) -> float:
+def seconds_per_agent(design: Design, env: EnvEntry, learner: Learner, size: int) -> float:
     """Roughly the time of one agent in a group of this `size`, from the group's first episodes."""
-    if "learning_starts" in learner.settings and not learner.is_own:
-        learner = LearnerEntry("", learner.algorithm, learner.settings | {"learning_starts": 0})
+    learner, problem = learner.without_warm_up(), env.preferring(learner.obs_type)
     observe = max(protocol.observe for protocol in design.protocols)
-    trainer, curriculum = trainer_for(learner, world, observe), Curriculum(ContextSet(), observe)
+    curriculum = Curriculum(problem, ContextSet(), observe)
     group, test_games = Group(range(size), 0, np.zeros(1, bool)), min(design.plan.test_games, 100)
 
     def seconds(episodes: int, tests: list[Level]) -> float:
         start = time.perf_counter()
-        trainer.train_and_test(group, curriculum, Testing(tests, Rounds(1, episodes, test_games)))
+        testing = Testing(problem, tests, Rounds(1, episodes, test_games))
+        learner.train_and_test(group, curriculum, testing)
         return time.perf_counter() - start
 
     seconds(1, design.levels[:1])  # this loads the kernels and the libraries

@@ -7,19 +7,19 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.cohort import Rounds
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Job, Tables
 from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner, read_levels
+from gridnoise_gym.experiments.env_entries import EnvEntry
+from gridnoise_gym.learners.base import Curriculum, Group, Learner
+from gridnoise_gym.learners.cohort import Rounds
+from gridnoise_gym.learners.entries import LearnerEntry
 from gridnoise_gym.suites.train_test import comparison
 from gridnoise_gym.suites.train_test.design import Design, run_agents, seconds_per_agent
 from gridnoise_gym.suites.train_test.pictures import read_pictures
 from gridnoise_gym.suites.train_test.protocols import PAIR, Protocol
-from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.trainer import Group, Trainer, trainer_for
-from gridnoise_gym.training.worlds import World, make_env
 
 MANY_CASES = 6  # with more, a run ends in one table of verdicts, and draws no case by itself
 _BYTES_PER_GPU_JOB = 6 * 10**9
@@ -31,7 +31,7 @@ class TrainTest(Experiment):
     An agent has the same seed and the same noisy MDPs under all protocols, so they are paired.
     """
 
-    cases: list[tuple[World, LearnerEntry]]
+    cases: list[tuple[EnvEntry, LearnerEntry]]
     kind = "train-test"
     defaults: ClassVar[dict[str, Any]] = {
         "rounds": 100,
@@ -56,15 +56,16 @@ class TrainTest(Experiment):
         protocols = config.each("protocols", settings["protocols"], lambda e: Protocol(e, folder))
         levels = read_levels(settings["levels"])
         learners = config.each("learners", settings["learners"], lambda e: read_learner(e, folder))
-        worlds = config.each("envs", settings["envs"], lambda e: World(read_env(e, folder, levels)))
+        envs = config.each(
+            "envs", settings["envs"], lambda e: EnvEntry(read_env(e, folder, levels))
+        )
         has_bound = any(protocol.is_solved for protocol in protocols)
         config.distinct("protocols", [protocol.name for protocol in protocols])
-        config.distinct("envs", [world.entry["name"] for world in worlds])
+        config.distinct("envs", [env.name for env in envs])
         config.distinct("learners", [learner.name for learner in learners])
         if taken := {"env", "level"} & {learner.name for learner in learners}:
             raise checks.GridnoiseError(f"learners: the name {min(taken)!r} is taken.")
-        self.cases = list(itertools.product(worlds, learners))
-        self._trainers: dict[int, Trainer] = {}
+        self.cases = list(itertools.product(envs, learners))
 
         for key, default in (
             ("final_rounds", min(10, plan.rounds)),
@@ -87,91 +88,96 @@ class TrainTest(Experiment):
             min(self.whole("exact_agents", int(has_bound)), self.agents),
             pictures,
         )
-        config.each("envs", worlds, self._check_world)
-        if any(not learner.is_own and learner.is_tabular for learner in learners):
-            config.each("protocols", protocols, Protocol.check_tabular)
+        config.each("envs", envs, self._check_env)
         if any(protocol.env for protocol in protocols):
             settings["protocols"] = [protocol.entry for protocol in protocols]
         settings.update(
             levels=levels,
-            envs=[world.entry for world in worlds],
-            learners=[learner.entry for learner in learners],
+            envs=[env.table for env in envs],
+            learners=[learner.table for learner in learners],
             pictures=pictures._asdict() if pictures else False,
         )
 
-    def _check_world(self, world: World) -> None:
-        """Raise now whatever error training and testing would raise about its contexts."""
-        world.check([ContextSet(self.design.levels)])
+    def _check_env(self, env: EnvEntry) -> None:
+        """Raise now whatever error training and testing would raise about an env's contexts."""
+        env.check_contexts([ContextSet(self.design.levels)])
         for protocol in self.design.protocols:
-            world.changed(protocol.env).check(list(map(protocol.selector, self.design.levels)))
+            env.changed(protocol.env).check_contexts(map(protocol.selector, self.design.levels))
         # `exact_agents` applies to the envs that can be enumerated, and there must be one.
-        none_enumerable = not any(other.is_enumerable for other, _ in self.cases)
+        none_enumerable = not any(other.problem.is_enumerable for other, _ in self.cases)
         has_bound = any(protocol.is_solved for protocol in self.design.protocols)
         if has_bound or (self.design.exact_agents and none_enumerable):
-            world.task.count_states("An exact figure (the protocol 'optimal', or exact_agents)")
-        world.check_episodes_end()
+            purpose = "An exact figure (the protocol 'optimal', or exact_agents)"
+            env.problem.task.count_states(purpose)
+        env.check_episodes_end()
 
     def check_case(self, case: int) -> None:
-        world, learner = self.cases[case]
-        with config.within(f"{learner.name} in {world.entry['name']}"):
-            if not (learner.is_tabular or world.is_portable):
+        env, entry = self.cases[case]
+        config.each("protocols", self.design.protocols, Protocol.check_name)
+        with config.within(f"{entry.name} in {env.name}"):
+            learner = entry.learner
+            if learner.needs_own_process and not env.is_portable:
                 raise checks.GridnoiseError(
                     "this learner runs in a process of its own, which would not know the id. "
                     'Register it in a module, and write it as "module:Id".'
                 )
-            if learner.is_tabular:
-                config.each("protocols", self.design.protocols, Protocol.check_tabular)
             if 0 < self.design.plan.train_games < (size := learner.vector_envs or 0):
                 raise checks.GridnoiseError(
                     f"it plays {size} episodes at once, so a round of fewer would give it several "
                     "times the play of a learner on one env. Raise train_games to at least "
                     f"{size}, or lower vector_envs."
                 )
-            seen = world.preferring(learner.obs_type)
-            for observe in {protocol.observe for protocol in self.design.protocols}:
-                learner.check(make_env(seen.entry), observe)
-            for protocol in filter(lambda each: each.env, self.design.protocols):
-                with config.within(protocol.name):
-                    seen.check_transfer(protocol.env, learner.is_tabular and world.is_enumerable)
+            # The plain training comes first, so that a learner's own faults name no protocol.
+            tested_in = env.preferring(learner.obs_type)
+            learner.check(Curriculum(tested_in, ContextSet()), tested_in)
+            for protocol in self.design.protocols:
+                if protocol.env or protocol.observe:
+                    curriculum = protocol.curriculum(env, learner.obs_type, self.design.levels[0])
+                    with config.within(protocol.name):
+                        learner.check(curriculum, tested_in)
 
     def code_of(self, case: int) -> Code:
-        world, learner = self.cases[case]
-        return (learner.algorithm, *map(world.entry.get, CODE_KEYS)), not self.needs_process(case)
+        env, entry = self.cases[case]
+        return (entry.algorithm, *map(env.table.get, CODE_KEYS)), not self.needs_process(case)
 
     @property
     def has_many_cases(self) -> bool:
         """Whether there are too many cases to show each."""
         return self.n_cases > MANY_CASES
 
-    def _trainer(self, case: int) -> Trainer:
-        """Return the slowest trainer that a case needs, which decides how its jobs run."""
-        if case not in self._trainers:
-            (world, learner), protocols = self.cases[case], self.design.protocols
-            self._trainers[case] = trainer_for(learner, world, max(p.observe for p in protocols))
-        return self._trainers[case]
+    def _slowest_training(self, case: int) -> tuple[Learner, Curriculum]:
+        """Return a case's learner, and the kind of training that decides how its jobs run."""
+        env, learner = self.cases[case][0], self.cases[case][1].learner
+        observe = max(protocol.observe for protocol in self.design.protocols)
+        return learner, Curriculum(env.preferring(learner.obs_type), ContextSet(), observe)
 
     def needs_process(self, case: int) -> bool:
-        return not self._trainer(case).is_compiled and self.cases[case][0].is_portable
+        learner, curriculum = self._slowest_training(case)
+        return not learner.runs_in_kernel(curriculum) and self.cases[case][0].is_portable
 
     def runs_on_gpu(self, case: int) -> bool:
-        return self._trainer(case).runs_on_gpu
+        learner, curriculum = self._slowest_training(case)
+        return learner.runs_on_gpu(curriculum)
 
     def agents_per_job(self, case: int) -> int:
+        learner, curriculum = self._slowest_training(case)
         if not self.gpu:
-            return self._trainer(case).agents_per_job
+            return learner.agents_per_job(curriculum)
         # The host holds what each training tried, and the returns.
-        task, design = self.cases[case][0].task, self.design
+        task, design = curriculum.problem.task, self.design
         pairs = task.count_states("") * task.n_actions
         each = len(design.levels) * len(design.protocols) * (pairs + 16 * design.plan.rounds)
         return min(max(_BYTES_PER_GPU_JOB // each, 1), math.ceil(self.agents / self.n_shards))
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        return run_agents(self.design, *self.cases[case], group)
+        env, entry = self.cases[case]
+        return run_agents(self.design, env, entry.learner, group)
 
     def estimate(self, case: int) -> float:
-        if not self._trainer(case).is_compiled:
+        learner, curriculum = self._slowest_training(case)
+        if not learner.runs_in_kernel(curriculum):
             size = min(self.agents, self.agents_per_job(case))
-            return self.agents * seconds_per_agent(self.design, *self.cases[case], size)
+            return self.agents * seconds_per_agent(self.design, self.cases[case][0], learner, size)
         # Only the first agents have exact figures, and only the very first has pictures.
         exact = self.design.exact_agents
         few = range(exact + 1, exact + 1 + min(self.agents_per_job(case), 10))
@@ -180,10 +186,8 @@ class TrainTest(Experiment):
         return plain * (self.agents - exact) + solved * exact
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
-        world, learner = self.cases[case]
-        return comparison.tabulate(
-            self.design, {"env": world.entry["name"], "agent": learner.name}, results
-        )
+        env, learner = self.cases[case]
+        return comparison.tabulate(self.design, {"env": env.name, "agent": learner.name}, results)
 
     def across_cases(self, tables: Tables) -> Tables:
         return comparison.with_corrected_verdicts(tables)

@@ -11,34 +11,34 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.levels import level_name, level_of
+from gridnoise_gym.noise import level_name, level_of
 from gridnoise_gym.report import plots
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.train_test import pictures
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.drawing import BACKGROUND, WHITE, YELLOW
-from gridnoise_gym.training.worlds import World, make_env
 
 _WIDTH, _PANEL, _BAND, _GAP = 960, 320, 46, 8  # pixels: a GIF, one episode in it, its caption
 _JUMP = (255, 70, 200)
 _STEP_MS, _JUMP_MS, _END_MS = 220, 700, 2000
 
 
-def write(page: Page, world: World, tables: Tables, prefix: str = "") -> None:
+def write(page: Page, problem: Problem, tables: Tables, prefix: str = "") -> None:
     """Add one env's heatmaps, and a GIF for each protocol."""
     films = tables["films"]
     level = level_name(level_of(films))
     if "occupancy" in tables and len(tables["occupancy"]):
         page.figure(
             f"{prefix}occupancy",
-            heatmaps(world, tables["occupancy"]),
+            heatmaps(problem, tables["occupancy"]),
             f"Where one agent's steps end, over {pictures.EPISODES} greedy episodes ({level}).",
         )
     for number, (protocol, rows) in enumerate(films.groupby("protocol", sort=False)):
         page.image(
             f"{prefix}policy{number}.gif",
-            functools.partial(gif, world, rows),
+            functools.partial(gif, problem, rows),
             f"{protocol}: the first {pictures.FILM_EPISODES} episodes of one agent ({level}), "
             f"for at most {pictures.FILM_STEPS} steps each. A pink frame marks a jump.",
         )
@@ -48,10 +48,10 @@ def _stage_name(episodes: int) -> str:
     return "" if episodes == pictures.NO_STAGE else f"after {episodes:,} episodes"
 
 
-def heatmaps(world: World, occupancy: pd.DataFrame) -> Figure:
+def heatmaps(problem: Problem, occupancy: pd.DataFrame) -> Figure:
     """A panel for each protocol and stage, on one scale."""
-    height, width = shape = world.task.board_shape or (1, 1)
-    walls = getattr(world.task, "walls", np.zeros(shape))
+    height, width = shape = problem.task.board_shape or (1, 1)
+    walls = getattr(problem.task, "walls", np.zeros(shape))
     parts = occupancy.groupby(["protocol", "training_games"], sort=False)
     stages = occupancy["training_games"].nunique()
     side = min(7.5 / stages, 2.2 * max(1, width / height))
@@ -79,12 +79,12 @@ class _Panel(NamedTuple):
     jumped: bool
 
 
-def gif(world: World, films: pd.DataFrame) -> bytes:
+def gif(problem: Problem, films: pd.DataFrame) -> bytes:
     """Episodes in turn, replayed from their seeds and actions, with the stages side by side."""
     scenes, durations = [], []
     for _, of_seed in films.groupby("seed", sort=False):
         stages = of_seed.groupby("training_games", sort=False)
-        episodes = [list(_replay(world, rows)) for _, rows in stages]
+        episodes = [list(_replay(problem, rows)) for _, rows in stages]
         for step in range(max(map(len, episodes))):
             scenes.append([episode[min(step, len(episode) - 1)] for episode in episodes])
             jumps = any(episode[step].jumped for episode in episodes if step < len(episode))
@@ -92,7 +92,7 @@ def gif(world: World, films: pd.DataFrame) -> bytes:
         durations[-1] = _END_MS
 
     def draw(scene: list[_Panel]) -> Image.Image:
-        return _side_by_side([_draw(world.task, panel) for panel in scene])
+        return _side_by_side([_draw(problem.task, panel) for panel in scene])
 
     # With one palette for all frames, the file holds only the pixels that change.
     some = [[panel._replace(jumped=True) for panel in scenes[0]], *scenes[:: len(scenes) // 8 + 1]]
@@ -115,15 +115,19 @@ def _side_by_side(panels: list[Image.Image]) -> Image.Image:
     return whole
 
 
-def _replay(world: World, film: pd.DataFrame) -> Iterator[_Panel]:
+def _replay(problem: Problem, film: pd.DataFrame) -> Iterator[_Panel]:
     first = next(film.itertuples())
-    env: Any = make_env(world.entry, noise_seed=first.noise_seed, **level_of(film))
+    # With any observation but an index, an env keeps the task's own states, which can be drawn.
+    problem = problem.seen_as(next(iter(problem.task.obs_types), None))
+    env: Any = problem.with_noise(level_of(film), noise_seed=first.noise_seed).env()
     state, title = env.unwrapped.state_records[0], _stage_name(first.training_games)
     env.reset(seed=int(first.seed))
     yield _Panel(state.tobytes(), title, "start", False)
     total = 0.0
     for step, action in zip(itertools.count(1), film["action"]):
-        _, reward, ended, cut_off, info = env.step(int(action) if world.task.n_actions else action)
+        _, reward, ended, cut_off, info = env.step(
+            int(action) if problem.task.n_actions else action
+        )
         total, jumped = total + reward, info["jumped"]
         end = "  won" if info["is_success"] else "  over" if ended or cut_off else ""
         line = f"step {step}, return {total:z.4g}{end}"

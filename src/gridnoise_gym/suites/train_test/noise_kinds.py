@@ -7,20 +7,19 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.statistics import axis
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Tables
-from gridnoise_gym.levels import Level, completed
+from gridnoise_gym.experiments.env_entries import EnvEntry, noise_seeds
+from gridnoise_gym.learners.base import Group
 from gridnoise_gym.mdp.distances import distance, find_level
 from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.mdp.transfer import transfer_regret
-from gridnoise_gym.noise import LEVEL_FIELDS, Noise, checked_field
+from gridnoise_gym.noise import LEVEL_FIELDS, Level, Noise, checked_field, completed
+from gridnoise_gym.report import statistics
+from gridnoise_gym.report.statistics import axis
 from gridnoise_gym.suites.train_test.paired import NO_NOISE, PairedTraining
 from gridnoise_gym.suites.train_test.protocols import PAIR
-from gridnoise_gym.training.trainer import Group
-from gridnoise_gym.training.worlds import World, has_own_noise, noise_seeds
 
 _EXACT = ("total_variation", "optimal", "clean_optimal", "random", "transfer_regret", "share_lost")
 
@@ -28,7 +27,7 @@ _EXACT = ("total_variation", "optimal", "clean_optimal", "random", "transfer_reg
 class NoiseKinds(PairedTraining):
     """Each kind of noise in each env. A kind is one field that varies, beside some that stay."""
 
-    cases: list[tuple[World, dict[str, Any]]]
+    cases: list[tuple[EnvEntry, dict[str, Any]]]
     kind, job_size = "noise-kinds", 100
     defaults: ClassVar[dict[str, Any]] = {
         "envs": None,
@@ -46,30 +45,30 @@ class NoiseKinds(PairedTraining):
         self.matched = checks.number("total_variation", self.settings["total_variation"], 0, 1)
         self.exact_agents = min(self.whole("exact_agents", 1), self.agents)
         self.test_games = self.whole("test_games", 1, 10**9)
-        worlds = self.read_shared(folder, [completed({}, LEVEL_FIELDS)])
-        self.cases = list(itertools.product(worlds, kinds))
+        envs = self.read_shared(folder, [completed({}, LEVEL_FIELDS)])
+        self.cases = list(itertools.product(envs, kinds))
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        world, kind = self.cases[case]
-        mdp, vary, seeds = self.mdp(world, group.stop), kind["vary"], group.seeds
+        env, kind = self.cases[case]
+        mdp, vary, seeds = self.mdp(env, group.stop), kind["vary"], group.seeds
         fixed = {name: kind[name] for name in LEVEL_FIELDS if name in kind}
-        with config.within(f"{kind['name']} in {world.entry['name']}"):
-            values = [self._match(mdp, vary, fixed, has_own_noise(world.entry)), *kind["values"]]
+        with config.within(f"{kind['name']} in {env.name}"):
+            values = [self._match(mdp, vary, fixed, env.problem.own_noise), *kind["values"]]
         levels: list[Level] = [fixed | {vary: value} for value in values]
 
         exact = np.full((len(seeds), len(levels), len(_EXACT)), np.nan)
-        for agent, seed in enumerate(noise_seeds(world.entry, seeds)):
+        for agent, seed in enumerate(noise_seeds(env.table, seeds)):
             for k, level in enumerate(levels):
                 noisy = mdp.with_context(level, noise_seed=seed)
                 # One figure does for all agents where they meet the same MDP.
-                own = _is_drawn(noisy.context) and has_own_noise(world.entry)
+                own = _is_drawn(noisy.context) and env.problem.own_noise
                 if group.agents[agent] < (self.exact_agents if own else 1):
                     exact[agent, k] = _solve(noisy)
 
         returns = np.empty((len(seeds), len(self.learners), len(self.budgets), 2))
-        plan = {"tests": levels[:1], "test_games": self.test_games}
         for k, learner in enumerate(self.learners):
-            for place, result in self.train(world, learner, group, levels[0], **plan).items():
+            trained = self.train(env, learner, group, levels[0], self.test_games)
+            for place, result in trained.items():
                 returns[:, k, *place] = result.returns[:, 0, 0]
         return {"levels": np.tile(values, (len(seeds), 1)), "exact": exact, "returns": returns}
 
@@ -84,8 +83,8 @@ class NoiseKinds(PairedTraining):
         return float(getattr(found, vary))
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
-        world, kind = self.cases[case]
-        names = [{"env": world.entry["name"], "kind": kind["name"], "field": kind["vary"]}]
+        env, kind = self.cases[case]
+        names = [{"env": env.name, "kind": kind["name"], "field": kind["vary"]}]
         levels = [{"level": x, "matched": k == 0} for k, x in enumerate(results["levels"][0])]
         exact = dict(zip(_EXACT, np.moveaxis(results["exact"], -1, 0), strict=True))
         seeds, returns = results["seeds"], results["returns"]

@@ -3,41 +3,42 @@
 from pathlib import Path
 from typing import Any
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.cohort import PopulationResult
-from gridnoise_gym.agents.settings import ALGORITHMS, TabularSettings
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Code, Experiment
 from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner
+from gridnoise_gym.experiments.env_entries import EnvEntry
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.levels import CLEAN, Level
+from gridnoise_gym.learners.base import Curriculum, Group, Testing, Trained
+from gridnoise_gym.learners.cohort import Rounds
+from gridnoise_gym.learners.entries import LEARNERS, LearnerEntry
+from gridnoise_gym.learners.population import SEES_ALL
+from gridnoise_gym.learners.tabular import TabularLearner
+from gridnoise_gym.learners.tabular_settings import ALGORITHMS, TabularSettings
 from gridnoise_gym.mdp.model import MDP
-from gridnoise_gym.training.entries import LearnerEntry
-from gridnoise_gym.training.tabular import TabularTrainer
-from gridnoise_gym.training.trainer import Group
-from gridnoise_gym.training.worlds import World
+from gridnoise_gym.noise import CLEAN, Level
 
 NO_NOISE = CLEAN | {"slip": 0.0}
+_THAT_LEARN = [name for name in ALGORITHMS if name != "random"]
 
 
 class PairedTraining(Experiment):
-    """Tabular learners in enumerable envs, at some budgets. A case begins with its `World`."""
+    """Tabular learners in enumerable envs, at some budgets. A case begins with its `EnvEntry`."""
 
-    def read_shared(self, folder: Path, levels: list[Level]) -> list[World]:
+    def read_shared(self, folder: Path, levels: list[Level]) -> list[EnvEntry]:
         """Read `learners`, `budgets` and `envs`, which must leave the fields of `levels` alone."""
         settings = self.settings
 
         def learner(entry: Any) -> LearnerEntry:
             found = read_learner(entry, folder)
-            if not found.is_own:
-                checks.choice(
-                    "algorithm", found.algorithm, [a for a in ALGORITHMS if a != "random"]
-                )
+            if found.algorithm in LEARNERS:
+                checks.choice("algorithm", found.algorithm, _THAT_LEARN)
             return found
 
-        def world(entry: Any) -> World:
-            found = World(read_env(entry, folder, levels))
-            found.task.count_states("This experiment")
+        def env(entry: Any) -> EnvEntry:
+            found = EnvEntry(read_env(entry, folder, levels))
+            found.problem.task.count_states("This experiment")
             found.check_episodes_end()
             return found
 
@@ -46,43 +47,56 @@ class PairedTraining(Experiment):
         )
         self.budgets = sorted(set(budgets))
         self.learners = config.each("learners", settings["learners"], learner)
-        worlds = config.each("envs", settings["envs"], world)
+        envs = config.each("envs", settings["envs"], env)
         config.distinct("learners", [each.name for each in self.learners])
-        config.distinct("envs", [each.entry["name"] for each in worlds])
+        config.distinct("envs", [each.name for each in envs])
         settings.update(
             budgets=self.budgets,
-            learners=[each.entry for each in self.learners],
-            envs=[each.entry for each in worlds],
+            learners=[each.table for each in self.learners],
+            envs=[each.table for each in envs],
         )
-        return worlds
+        return envs
 
     def check_agents(self) -> None:
-        for learner in self.learners:
-            with config.within(learner.name):
-                self.check_learner(learner.tabular_settings)
+        for entry in self.learners:
+            with config.within(entry.name):
+                self.check_learner(rule_of(entry))
+        if any(env.problem.view_radius for env, *_ in self.cases):
+            raise checks.GridnoiseError(SEES_ALL)
         super().check_agents()
 
     def check_learner(self, settings: TabularSettings) -> None:
         """Raise if the experiment cannot take this learner."""
 
     def code_of(self, case: int) -> Code:
-        of_env = map(self.cases[case][0].entry.get, CODE_KEYS)
+        of_env = map(self.cases[case][0].table.get, CODE_KEYS)
         return (*of_env, *(each.algorithm for each in self.learners)), True
 
-    def mdp(self, world: World, stop: Array) -> MDP:
-        """Return the MDP of a world."""
-        mdp = MDP.from_env(world.on_tables())
+    def mdp(self, env: EnvEntry, stop: Array) -> MDP:
+        """Return an env's MDP for one job, whose work ends when `stop` is set."""
+        mdp = env.problem.with_noise().mdp()
         mdp.stop = stop
         return mdp
 
     def train(
-        self, world: World, learner: LearnerEntry, group: Group, level: Level, **plan: Any
-    ) -> dict[tuple[int, int], PopulationResult]:
-        """Return the results by the budget's position, and 0 for clean or 1 for noisy training."""
-        population = TabularTrainer(learner, world).population(group, world)
-        plan |= {"rounds": 1, "stop": group.stop}
-        return {
-            (b, noisy): population.train(context, train_games=budget, **plan)
-            for b, budget in enumerate(self.budgets)
-            for noisy, context in enumerate([NO_NOISE, level])
-        }
+        self, env: EnvEntry, entry: LearnerEntry, group: Group, level: Level, test_games: int = 0
+    ) -> dict[tuple[int, int], Trained]:
+        """Train clean and at a level, for each budget. Then test there, or else keep the policies.
+
+        The results are by the budget's position, and by 0 for clean or 1 for noisy training.
+        """
+        found = {}
+        tests, keep = ([level], 0) if test_games else ([], len(group.agents))
+        for place, budget in enumerate(self.budgets):
+            testing = Testing(env.problem, tests, Rounds(1, budget, test_games or 1), keep)
+            for is_noisy, context in enumerate([NO_NOISE, level]):
+                curriculum = Curriculum(env.problem, ContextSet([context]))
+                found[place, is_noisy] = entry.learner.train_and_test(group, curriculum, testing)
+        return found
+
+
+def rule_of(entry: LearnerEntry) -> TabularSettings:
+    """Return the settings of a tabular learner, or raise if the entry names another kind."""
+    if not isinstance(entry.learner, TabularLearner):
+        raise checks.GridnoiseError("this experiment takes only compiled tabular learners.")
+    return entry.learner.rule

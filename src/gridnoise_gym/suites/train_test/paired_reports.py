@@ -3,9 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gridnoise_gym.analysis import statistics
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.report import plots, wording
+from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.train_test.noise_kinds import NoiseKinds
 from gridnoise_gym.suites.train_test.protocols import PAIR
@@ -94,7 +93,7 @@ def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
         f"learning error, and training in the noise {noisy['learning_error']} in learning "
         "error, on average over the envs and learners."
     )
-    page.paragraph(wording.about_noise(world.entry for (world,) in experiment.cases))
+    page.paragraph(wording.about_noise(env.table for (env,) in experiment.cases))
     page.paragraph(f"Agents: {experiment.agents}. {_PROTOCOLS}")
     page.heading("Transfer regret and learning error")
     page.paragraph(

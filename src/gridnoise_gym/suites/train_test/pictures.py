@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.policies import Policy
-from gridnoise_gym.analysis import statistics
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Tables
 from gridnoise_gym.experiments.conditions import read_levels
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.levels import Level, completed, is_noisy
-from gridnoise_gym.noise import Observed
-from gridnoise_gym.training.worlds import World
+from gridnoise_gym.noise import Level, Observed, completed, is_noisy
+from gridnoise_gym.report import statistics
+from gridnoise_gym.scoring.episodes import Evaluator
+from gridnoise_gym.scoring.policies import Policy
 
 EPISODES = 100  # behind a heatmap
 # A GIF shows the first episodes, none of them picked for its looks.
@@ -53,22 +53,21 @@ def read_pictures(entry: Any, levels: list[Level], episodes: int) -> Pictures:
 class Camera:
     """Records policies at one level of one MDP. All of them play from the same seeds."""
 
-    def __init__(self, level: Level, noise_seed: int, seed: int, stop: Array) -> None:
-        self._level, self._stop = level, stop
-        self._noise_seed, self._seed = noise_seed, (seed + 2**45) % 2**62
+    def __init__(self, problem: Problem, level: Level, seed: int, stop: Array) -> None:
+        self._problem, self._level, self._stop = problem, level, stop
+        self._seed_of_ties, self._seed = seed, (seed + 2**45) % 2**62
         self._films: list[Array] = []
         self._occupancies: list[Array] = []
 
-    def record(self, world: World, observe: Observed, seed: int, policy: Policy) -> None:
+    def record(self, observe: Observed, policy: Policy, seed: int | None = None) -> None:
         """Keep the first episodes' actions, and the share of all steps that end on each cell.
 
-        `seed` breaks the policy's ties.
+        `seed` breaks the policy's ties. By default it is the camera's.
         """
-        world, actor = world.by_index() if policy.needs_indices else world, policy.actor(seed)
+        problem = self._problem.seen_as("index") if policy.needs_indices else self._problem
+        actor = policy.actor(self._seed_of_ties if seed is None else seed)
         # With a render mode the states stay the task's own, and do not become indices of a table.
-        evaluator = world.evaluator(
-            [self._level], EPISODES, observe, self._noise_seed, render_mode="rgb_array"
-        )
+        evaluator = Evaluator(problem, [self._level], EPISODES, observe, render_mode="rgb_array")
         task, states = evaluator.native.task, evaluator.native.state_records
         film = np.full((FILM_EPISODES, FILM_STEPS), np.nan)
         counts = np.zeros(task.board_shape or (0, 0))
@@ -84,7 +83,7 @@ class Camera:
     def arrays(self) -> Arrays:
         """What it has recorded, in order, as the one row of a job's first agent."""
         return {
-            "film_seeds": np.array([[self._seed, self._noise_seed]]),
+            "film_seeds": np.array([[self._seed, self._problem.noise.noise_seed]]),
             "film_actions": np.array([self._films]),
             "occupancy": np.array([self._occupancies]),
         }

@@ -3,16 +3,27 @@
 from pathlib import Path
 from typing import Any
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.selectors import ContextRanges, ContextSchedule, ContextSet, Selector
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.conditions import read_levels
+from gridnoise_gym.experiments.env_entries import EnvEntry
 from gridnoise_gym.layouts import portable_layout
-from gridnoise_gym.levels import CLEAN, COLUMNS, Level, completed
-from gridnoise_gym.noise import FIELDS, LEVEL_FIELDS, observed_fields
+from gridnoise_gym.learners.base import Curriculum
+from gridnoise_gym.noise import (
+    CLEAN,
+    COLUMNS,
+    FIELDS,
+    LEVEL_FIELDS,
+    Level,
+    completed,
+    observed_fields,
+)
 
 PAIR = ("generalization", "learnability")
-BUILT_IN = (*PAIR, "random", "optimal", "clean_optimal")
+BOUNDS = ("optimal", "clean_optimal")
+BASELINES = ("random", *BOUNDS)
+BUILT_IN = (*PAIR, *BASELINES)
 # Each way to vary the context, with its own options.
 _WAYS = {"contexts": ("order",), "ranges": (), "schedule": ("unit",), "ramp": ("unit",)}
 _AT_THE_TEST = "level"
@@ -37,7 +48,7 @@ class Protocol:
         self.entry = entry
         self.observe: tuple[str, ...] = ()
         self.env: dict[str, Any] = {}
-        self.trains, self.is_solved = entry not in BUILT_IN[2:], entry in BUILT_IN[3:]
+        self.trains, self.is_solved = entry not in BASELINES, entry in BOUNDS
         if isinstance(entry, str):
             self.name = checks.choice("a protocol", entry, BUILT_IN)
             return
@@ -54,18 +65,20 @@ class Protocol:
         self._way = ways[0]
         config.table(entry, (*common, self._way, *_WAYS[self._way]))
         self.name = config.text("name", entry.get("name"))
-        if self.name in (*BUILT_IN[:4], *_COLUMNS):  # released files may use "clean_optimal"
+        if self.name in (*PAIR, "random", "optimal", *_COLUMNS):  # Stored runs may use the rest.
             raise checks.GridnoiseError(f"the name {self.name!r} is taken. Choose another.")
         self.observe = observed_fields("observe_context", entry.get("observe_context", False))
         self.selector(CLEAN)
 
-    def check_tabular(self) -> None:
-        """Raise if a tabular agent could not learn under it."""
-        if self.observe and self._way == "ranges":
-            raise checks.GridnoiseError(
-                "a tabular agent that observes levels from ranges never meets one twice, and so "
-                "learns nothing. Use contexts, or leave out observe_context."
-            )
+    def check_name(self) -> None:
+        """Raise if a new run would give a protocol of the user's own the name of a bound."""
+        if not isinstance(self.entry, str) and self.name in BOUNDS:
+            raise checks.GridnoiseError(f"the name {self.name!r} is taken. Choose another.")
+
+    def curriculum(self, env: EnvEntry, obs_type: str | None, level: Level) -> Curriculum:
+        """Return what a learner that prefers `obs_type` trains in, before a test at `level`."""
+        problem = env.changed(self.env).preferring(obs_type)
+        return Curriculum(problem, self.selector(level), self.observe)
 
     @property
     def depends_on_level(self) -> bool:

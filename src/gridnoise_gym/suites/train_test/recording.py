@@ -1,36 +1,33 @@
 """Recording one agent outside an experiment, as it trains or as it is."""
 
-import functools
 from pathlib import Path
 
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.agent_policies import agent_policy
-from gridnoise_gym.agents.policies import OptimalPolicy, Policy, RandomPolicy
-from gridnoise_gym.agents.tabular import TabularAgent
-from gridnoise_gym.analysis.statistics import axis
+from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.experiments.conditions import read_learner
-from gridnoise_gym.levels import Level, completed, level_columns
+from gridnoise_gym.experiments.env_entries import EnvEntry
+from gridnoise_gym.learners.base import Curriculum, Group
+from gridnoise_gym.learners.budget import Checkpoints
+from gridnoise_gym.learners.tabular_agents import TabularAgent
+from gridnoise_gym.noise import Level, completed, level_columns
+from gridnoise_gym.report.statistics import axis
+from gridnoise_gym.scoring.agent_policies import agent_policy
+from gridnoise_gym.scoring.policies import OptimalPolicy, Policy, RandomPolicy
 from gridnoise_gym.suites.train_test import pictures
-from gridnoise_gym.training.budget import Checkpoints
-from gridnoise_gym.training.trainer import Curriculum, Group, trainer_for
-from gridnoise_gym.training.worlds import World, make_env
 
 STAGES = (10, 100, 1000)
 
 
 def record_agent(
-    agent: str, world: World, level: Level, stages: list[int] | None, train_clean: bool, seed: int
+    agent: str, env: EnvEntry, level: Level, stages: list[int] | None, train_clean: bool, seed: int
 ) -> Tables:
-    """The tables behind its pictures. `world` names its `noise_seed`."""
+    """The tables behind its pictures. `env` names its `noise_seed`."""
     stop = np.zeros(1, bool)
-    camera = pictures.Camera(
-        level, world.entry["noise_seed"], checks.integer("seed", seed, 0), stop
-    )
+    seed = checks.integer("seed", seed, 0)
 
     if agent in ("random", "optimal") or Path(agent).is_file() or agent.endswith(".npz"):
         if stages or train_clean:
@@ -38,14 +35,23 @@ def record_agent(
                 f"{agent} does not train: leave out --stage and --train-clean."
             )
         stages = [pictures.NO_STAGE]
-        camera.record(world, False, seed, _ready_policy(agent, world))
+        camera = pictures.Camera(env.problem, level, seed, stop)
+        camera.record(False, _ready_policy(agent, env.problem))
     else:
-        stages, learner = pictures.read_stages(stages or list(STAGES), 10**9), read_learner(agent)
-        curriculum = Curriculum(ContextSet([completed({}, level) if train_clean else level]))
-        learner.check(make_env(world.preferring(learner.obs_type).entry))
-        trainer, group = trainer_for(learner, world), Group(range(1), seed, stop)
-        record = functools.partial(camera.record, trainer.world, False, int(group.seeds[0]))
-        trainer.train(group, curriculum, Checkpoints(stages), lambda _, k, policy: record(policy))
+        stages = pictures.read_stages(stages or list(STAGES), 10**9)
+        learner, group = read_learner(agent).learner, Group(range(1), seed, stop)
+        problem = env.preferring(learner.obs_type)
+        contexts = ContextSet([completed({}, level) if train_clean else level])
+        curriculum, camera = (
+            Curriculum(problem, contexts),
+            pictures.Camera(problem, level, seed, stop),
+        )
+
+        def record(number: int, k: int, policy: Policy) -> None:
+            camera.record(False, policy, int(group.seeds[0]))
+
+        learner.check(curriculum, problem)
+        learner.train(group, curriculum, Checkpoints(stages), record)
 
     who = axis("protocol", [f"{agent}, trained clean" if train_clean else agent])
     return pictures.tabulate(
@@ -53,10 +59,10 @@ def record_agent(
     )
 
 
-def _ready_policy(agent: str, world: World) -> Policy:
+def _ready_policy(agent: str, problem: Problem) -> Policy:
     """Return the policy of an agent that needs no training."""
     if agent == "random":
         return RandomPolicy()
     if agent == "optimal":
-        return OptimalPolicy(Problem.of(make_env(world.entry), "The optimal agent"))
-    return agent_policy(TabularAgent.load(agent, make_env(world.entry)))
+        return OptimalPolicy(problem)
+    return agent_policy(TabularAgent.load(agent, problem.env()))

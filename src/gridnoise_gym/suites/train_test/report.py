@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.levels import by_level, columns_of, level_name, level_of
 from gridnoise_gym.mdp.distances import nominal_jump_probability
+from gridnoise_gym.noise import by_level, columns_of, level_name, level_of
 from gridnoise_gym.report import plots, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.train_test import comparison, films
@@ -30,12 +30,12 @@ _TESTED = (
 def _finding(experiment: TrainTest, tables: Tables) -> str:
     if len(tables.get("verdicts", ())):
         return wording.verdicts(tables["verdicts"])
-    world, learner = experiment.cases[0]
+    env, learner = experiment.cases[0]
     rows = tables["summary"].query("metric == 'final_return'")
-    rows = rows[(rows["env"] == world.entry["name"]) & (rows["agent"] == learner.name)]
+    rows = rows[(rows["env"] == env.name) & (rows["agent"] == learner.name)]
     level, rows = by_level(rows)[int(len(experiment.design.levels) > 1)]
     return (
-        f"For {learner.name} in {world.entry['name']} ({level_name(level)}), the final returns are "
+        f"For {learner.name} in {env.name} ({level_name(level)}), the final returns are "
         f"{wording.ranking(rows, 'protocol')}."
     )
 
@@ -83,18 +83,18 @@ def write(page: Page, experiment: TrainTest, tables: Tables) -> None:
             )
             * (not regrets.all())
         )
-    for case, (world, learner) in enumerate(experiment.cases):
+    for case, (env, learner) in enumerate(experiment.cases):
         if experiment.has_many_cases and not design.pictures:
             break
-        page.heading(f"{world.entry['name']}, {learner.name}")
+        page.heading(f"{env.name}, {learner.name}")
         of_case = {
-            name: frame[(frame["env"] == world.entry["name"]) & (frame["agent"] == learner.name)]
+            name: frame[(frame["env"] == env.name) & (frame["agent"] == learner.name)]
             for name, frame in tables.items()
         }
         prefix = f"case{case}-" if experiment.n_cases > 1 else ""
         _write_case(page, of_case, prefix)
         if "films" in of_case:
-            films.write(page, world, of_case, prefix)
+            films.write(page, env.problem, of_case, prefix)
     if experiment.has_many_cases and len(tables.get("verdicts", ())):
         _write_verdicts(page, tables)
     page.heading("Final return")

@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.settings import TabularSettings
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.statistics import axis
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments.base import Arrays, Tables
+from gridnoise_gym.experiments.env_entries import EnvEntry, noise_seeds
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.learners.tabular_settings import TabularSettings
 from gridnoise_gym.mdp.evaluating import greedy_policy
 from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.mdp.solving import best_actions
 from gridnoise_gym.mdp.transfer import transfer_regret
-from gridnoise_gym.suites.train_test.paired import NO_NOISE, PairedTraining
+from gridnoise_gym.report import statistics
+from gridnoise_gym.report.statistics import axis
+from gridnoise_gym.scoring.policies import GreedyPolicy
+from gridnoise_gym.suites.train_test.paired import NO_NOISE, PairedTraining, rule_of
 from gridnoise_gym.suites.train_test.protocols import PAIR
-from gridnoise_gym.training.trainer import Group
-from gridnoise_gym.training.worlds import World, noise_seeds
 
 CAUSES = ("burnt", "outbid", "untried")
 _METRICS = (
@@ -33,7 +34,7 @@ _METRICS = (
 class WhyCleanWins(PairedTraining):
     """Every learner in every noisy env, trained clean and in that noise. All returns are exact."""
 
-    cases: list[tuple[World]]
+    cases: list[tuple[EnvEntry]]
     kind, job_size = "regret-split", 8
     defaults: ClassVar[dict[str, Any]] = {
         "envs": None,
@@ -44,7 +45,7 @@ class WhyCleanWins(PairedTraining):
     }
 
     def read(self, folder: Path) -> None:
-        self.cases = [(world,) for world in self.read_shared(folder, [])]
+        self.cases = [(env,) for env in self.read_shared(folder, [])]
         self.stopped_below = checks.number("stopped_below", self.settings["stopped_below"], 0, 1)
         self.burnt_below = checks.number("burnt_below", self.settings["burnt_below"], -1e9, 1e9)
 
@@ -56,22 +57,23 @@ class WhyCleanWins(PairedTraining):
         return self.cases[case][0].is_portable  # many small sweeps hold the GIL
 
     def run_group(self, case: int, group: Group) -> Arrays:
-        (world,), seeds = self.cases[case], group.seeds
-        mdp, plan = self.mdp(world, group.stop), {"tests": [], "keep_q": True}
-        trained = [self.train(world, each, group, {}, **plan) for each in self.learners]
-        settings = [each.tabular_settings for each in self.learners]
+        (env,), seeds = self.cases[case], group.seeds
+        mdp = self.mdp(env, group.stop)
+        trained = [self.train(env, each, group, {}) for each in self.learners]
+        settings = [rule_of(each) for each in self.learners]
         discounts, clean = {each.discount for each in settings}, mdp.with_context(NO_NOISE)
         best_clean = {discount: _best(clean, discount) for discount in discounts}
         values = np.empty((len(seeds), len(trained), len(self.budgets), 2, len(_METRICS)))
-        for agent, seed in enumerate(noise_seeds(world.entry, seeds)):
+        for agent, seed in enumerate(noise_seeds(env.table, seeds)):
             noisy = mdp.with_context(noise_seed=seed)
             transfer = transfer_regret(clean, noisy)
             best = best_clean, {discount: _best(noisy, discount) for discount in discounts}
             for k, learner in enumerate(settings):
                 for (budget, is_noisy), result in trained[k].items():
-                    assert result.q is not None
+                    greedy = result.policies[agent]
+                    assert isinstance(greedy, GreedyPolicy)
                     assert result.tried is not None
-                    q, optimal = result.q[agent], best[is_noisy][learner.discount]
+                    q, optimal = greedy.q, best[is_noisy][learner.discount]
                     stopped = stopped_trying(
                         learner,
                         q,
@@ -92,7 +94,7 @@ class WhyCleanWins(PairedTraining):
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
         axes = (
-            axis("env", [self.cases[case][0].entry["name"]]),
+            axis("env", [self.cases[case][0].name]),
             axis("agent", [learner.name for learner in self.learners]),
             axis("training_games", self.budgets),
         )

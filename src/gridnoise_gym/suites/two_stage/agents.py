@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from gridnoise_gym import checks
-from gridnoise_gym.agents.seeding import MAX_AGENTS, agent_seeds
-from gridnoise_gym.agents.settings import TabularSettings
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.dice import seeded_streams, uniform
 from gridnoise_gym.kernels.hashing import absorb
 from gridnoise_gym.kernels.jit import Array, Record, inline, kernel
 from gridnoise_gym.kernels.learning import Tuning, explore, next_value, update
 from gridnoise_gym.kernels.sampler import noisy_step, start_episode
-from gridnoise_gym.mdp.unwrap import unwrap
+from gridnoise_gym.learners.seeding import MAX_AGENTS, agent_seeds
+from gridnoise_gym.learners.tabular_settings import TabularSettings
 from gridnoise_gym.tasks.two_stage import FIRST_STAGE, MEANS, PHASE, STAGE, Trials, TwoStageTask
 
 MODELS = ("true", "learned")
@@ -360,7 +360,8 @@ def run_trials(
     env: gym.Env[Any, Any], learner: TwoStageLearner, seeds: Array, own_noise: bool = True
 ) -> Array:
     """`TRIAL` records by `[agent, trial]`. Each agent's seed is that of its env's reset."""
-    task, context, limit = unwrap(env, "A two-stage learner")
+    problem = Problem.of(env, "A two-stage learner")
+    task, context, limit = problem.task, problem.noise, problem.time_limit
     if not isinstance(task, TwoStageTask) or limit is not None:
         raise checks.GridnoiseError(
             "A two-stage learner needs a two-stage env, with no time limit."

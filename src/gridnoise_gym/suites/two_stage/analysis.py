@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks, extras
-from gridnoise_gym.analysis.reading import OTHER, Reader, other_columns
-from gridnoise_gym.analysis.statistics import mean_with_interval, share
-from gridnoise_gym.analysis.traits import traits_of, with_traits
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core import checks, extras
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.people.reading import OTHER, Reader, other_columns
+from gridnoise_gym.people.traits import traits_of, with_traits
+from gridnoise_gym.report.statistics import mean_with_interval, share
 from gridnoise_gym.suites.two_stage import regression as regressions
 from gridnoise_gym.suites.two_stage.agents import SoftmaxLearner, parameters_of
 from gridnoise_gym.suites.two_stage.codes import CODED

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym.analysis.cells import number_of, plain
-from gridnoise_gym.analysis.reading import Reader, Table, quoted, recoding, refuse
+from gridnoise_gym.people.cells import number_of, plain
+from gridnoise_gym.people.reading import Reader, Table, quoted, recoding, refuse
 
 CODED = ("choice1", "state", "choice2")
 _WORDS = {

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.cli.analyze import (
     Columns,
     Copies,
@@ -20,7 +19,8 @@ from gridnoise_gym.cli.analyze import (
 )
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import named_texts, print_table
-from gridnoise_gym.files import new_folder
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.files import new_folder
 
 Texts = list[str] | None
 

@@ -7,16 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.experiments import conditions, config
+from gridnoise_gym.core import checks
+from gridnoise_gym.experiments import conditions, config, env_entries
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.report import statistics
 from gridnoise_gym.suites.two_stage.agents import LEARNERS, NO_CHOICE, run_trials
 from gridnoise_gym.suites.two_stage.stays import CELLS, count_stays
 from gridnoise_gym.suites.two_stage.visits import first_and_last
-from gridnoise_gym.training import worlds
-from gridnoise_gym.training.trainer import Group
 
 Entry = dict[str, Any]
 _TRIALS_PER_JOB = 500_000
@@ -35,7 +34,7 @@ def play(env: Entry, learner: Entry, seeds: Array) -> Array:
     """The `TRIAL` records of some agents."""
     _, algorithm, settings = config.learner_entry(learner)
     made = LEARNERS[algorithm](**settings)
-    return run_trials(worlds.make_env(env), made, seeds, worlds.has_own_noise(env))
+    return run_trials(env_entries.make_env(env), made, seeds, env_entries.has_own_noise(env))
 
 
 def chose_better(trials: Array) -> Array:
@@ -96,7 +95,7 @@ class StayProbability(TwoStageExperiment):
     def read(self, folder: Path) -> None:
         super().read(folder)
         checks.integer("env: trials", len(self.phases), 2)
-        if not worlds.make_env(self.env).get_wrapper_attr("task").rules.drifts:
+        if not env_entries.make_env(self.env).get_wrapper_attr("task").rules.drifts:
             raise checks.GridnoiseError(
                 "env: stay probabilities need the rewards of TwoStageNoisy-v0."
             )

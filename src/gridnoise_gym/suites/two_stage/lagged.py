@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.reading import Reader, Table, recoding, refuse
+from gridnoise_gym.people.reading import Reader, Table, recoding, refuse
 from gridnoise_gym.suites.two_stage.codes import known_words, refuse_lone_value
 
 _BEFORE = ("previous", "prev", "last", "prior", "lag", "lagged")

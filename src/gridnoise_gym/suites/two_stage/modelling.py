@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis.reading import some_names
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core import checks
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.progress import progress_bar
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import count_workers
-from gridnoise_gym.progress import progress_bar
+from gridnoise_gym.people.reading import some_names
 from gridnoise_gym.suites.two_stage import fitting
 from gridnoise_gym.suites.two_stage.codes import CODED
 from gridnoise_gym.suites.two_stage.fitting import METHODS, Choices, Fit, Plan

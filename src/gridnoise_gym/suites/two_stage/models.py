@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from gridnoise_gym import checks
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core import checks
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.suites.two_stage.agents import (
     HYBRID_RANGES,

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.reading import players_word
-from gridnoise_gym.report import plots, wording
+from gridnoise_gym.people.page_parts import add_cautions, add_reading, add_table
+from gridnoise_gym.people.reading import players_word
+from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
-from gridnoise_gym.report.people import add_cautions, add_reading, add_table
 from gridnoise_gym.suites.two_stage.analysis import TwoStageAnalysis
 from gridnoise_gym.suites.two_stage.modelling import identified
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, WEIGHTS

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 
 # Rewarded and common are +1, and the others -1, in the order of `CELLS`.

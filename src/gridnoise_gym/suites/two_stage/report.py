@@ -5,14 +5,13 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.players import PlayersAnalysis, case_of
-from gridnoise_gym.analysis.reading import describe_rows
 from gridnoise_gym.experiments.base import Experiment, Tables
-from gridnoise_gym.levels import by_level, columns_of, level_name, level_of
-from gridnoise_gym.report import plots, wording
+from gridnoise_gym.noise import by_level, columns_of, level_name, level_of
+from gridnoise_gym.people.page_parts import add_cautions
+from gridnoise_gym.people.players import PlayersAnalysis, case_of
+from gridnoise_gym.people.reading import describe_rows
+from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
-from gridnoise_gym.report.people import add_cautions
 from gridnoise_gym.suites.two_stage.sweeps import FACTORS
 from gridnoise_gym.suites.two_stage.visits import ends_of_phases
 

@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.agents.seeding import agent_seeds
-from gridnoise_gym.analysis.statistics import share
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.seeding import agent_seeds
+from gridnoise_gym.report.statistics import share
 from gridnoise_gym.suites.two_stage.agents import run_trials
 from gridnoise_gym.suites.two_stage.fitting import Choices, Fit, Plan, Tick, comparison, fit_models
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.cells import plain
-from gridnoise_gym.analysis.order import ROW, in_order
-from gridnoise_gym.analysis.reading import (
+from gridnoise_gym.people.cells import plain
+from gridnoise_gym.people.order import ROW, in_order
+from gridnoise_gym.people.reading import (
     LINE,
     PLACE,
     SKIPPED,

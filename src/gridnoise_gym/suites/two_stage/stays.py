@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.statistics import share
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.report.statistics import share
 
 # What the trial before was, in the order of the classic plot.
 CELLS = [

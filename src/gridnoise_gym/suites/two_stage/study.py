@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from gridnoise_gym.analysis import statistics
-from gridnoise_gym.analysis.players import case_of, joined
-from gridnoise_gym.levels import level_columns
+from gridnoise_gym.experiments.env_entries import has_own_noise, make_env
+from gridnoise_gym.noise import level_columns
+from gridnoise_gym.people.players import case_of, joined
+from gridnoise_gym.report import statistics
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.study.export import Case, cases, one_subject_a_game
 from gridnoise_gym.study.records import Records
@@ -13,7 +14,6 @@ from gridnoise_gym.suites.two_stage.experiment import chose_better, visit_axis
 from gridnoise_gym.suites.two_stage.report import add_players_visits
 from gridnoise_gym.suites.two_stage.visits import analyze_two_stage_loca
 from gridnoise_gym.tasks.two_stage import FIRST_STAGE, TwoStage, TwoStageLoCA
-from gridnoise_gym.training.worlds import has_own_noise, make_env
 
 _SIMULATED = {"model-free": ModelFree, "model-based": ModelBased}
 _RUNS = 1000

@@ -7,15 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym import checks
-from gridnoise_gym.analysis import statistics
+from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config
 from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.levels import CLEAN, COLUMNS, level_columns
-from gridnoise_gym.noise import FIELDS, LEVEL_FIELDS
+from gridnoise_gym.learners.base import Group
+from gridnoise_gym.noise import CLEAN, COLUMNS, FIELDS, LEVEL_FIELDS, level_columns
+from gridnoise_gym.report import statistics
 from gridnoise_gym.suites.two_stage.experiment import Entry, chose_better, play
-from gridnoise_gym.training.trainer import Group
 
 AGENTS = ("model_free", "model_based")
 _OF_ENV = {"p_common": 0.7} | CLEAN

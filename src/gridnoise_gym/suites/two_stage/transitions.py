@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gridnoise_gym.analysis.reading import OTHER, Reader, refuse
-from gridnoise_gym.checks import GridnoiseError
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.people.reading import OTHER, Reader, refuse
 from gridnoise_gym.suites.two_stage.codes import is_clear_minority, swapping
 
 P_COMMON = 0.7  # unless the user gives another

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.analysis.cells import meaning, plain
-from gridnoise_gym.analysis.order import in_order
-from gridnoise_gym.analysis.reading import (
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.people.cells import meaning, plain
+from gridnoise_gym.people.order import in_order
+from gridnoise_gym.people.reading import (
     OTHER,
     SKIPPED,
     SUBJECT_NAMES,
@@ -20,7 +21,7 @@ from gridnoise_gym.analysis.reading import (
     refuse,
     some_names,
 )
-from gridnoise_gym.analysis.repeats import (
+from gridnoise_gym.people.repeats import (
     LONG_RUN,
     copies_in,
     doubled_rows,
@@ -28,7 +29,6 @@ from gridnoise_gym.analysis.repeats import (
     stretches,
     whole_people,
 )
-from gridnoise_gym.checks import GridnoiseError
 from gridnoise_gym.suites.two_stage.codes import CODED, decoded
 from gridnoise_gym.suites.two_stage.lagged import LAGGED, decoded_pairs
 from gridnoise_gym.suites.two_stage.stages import joined_stages

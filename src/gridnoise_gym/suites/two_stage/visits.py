@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from gridnoise_gym.analysis.order import in_order
-from gridnoise_gym.analysis.players import ROLES, PlayersAnalysis, case_of, over_players, read_cases
-from gridnoise_gym.analysis.reading import Reader, Schema, refuse
-from gridnoise_gym.analysis.repeats import copies_in, whole_people
+from gridnoise_gym.people.order import in_order
+from gridnoise_gym.people.players import ROLES, PlayersAnalysis, case_of, over_players, read_cases
+from gridnoise_gym.people.reading import Reader, Schema, refuse
+from gridnoise_gym.people.repeats import copies_in, whole_people
 
 _OWN_ROLES = ("trial", "phase", "choice1", "better", "reward")
 SCHEMA = Schema(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnoise_gym.checks import LayoutWarning
+from gridnoise_gym.core.checks import LayoutWarning
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.layouts import WALL, Layout
 from gridnoise_gym.tasks import bits

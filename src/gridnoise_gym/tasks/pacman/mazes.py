@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gridnoise_gym import checks
+from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.layouts import EMPTY, WALL, LayoutSource
 from gridnoise_gym.tasks import bits

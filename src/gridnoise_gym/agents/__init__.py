@@ -1,1 +1,0 @@
-"""Learners for any task, and one way to evaluate them."""

@@ -1,0 +1,1 @@
+"""What every other folder needs: errors and checks, files, progress bars and optional extras."""

@@ -1,0 +1,25 @@
+"""Optional dependencies. Using one that is missing gives the command that installs it."""
+
+import importlib.util
+
+from gridnoise_gym.core.checks import MissingExtraError
+
+
+def require(extra: str, purpose: str, *modules: str) -> None:
+    """Raise unless all the top-level `modules` of `extra` are installed. None is imported."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtraError(
+                f"{purpose} needs {module}, which is not installed. "
+                f'In a clone of gridnoise-gym, run: pip install ".[{extra}]"'
+            )
+
+
+def require_torch() -> None:
+    """Raise unless the extra `deep` is installed."""
+    require("deep", "batched_dqn", "torch", "psutil")
+
+
+def require_deep_learning() -> None:
+    """Raise unless the extra `sb3` is installed."""
+    require("sb3", "Deep learning", "torch", "stable_baselines3", "sb3_contrib")

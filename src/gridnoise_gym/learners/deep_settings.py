@@ -1,0 +1,177 @@
+"""The settings of the deep learners. Checking them needs no torch."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs import NoisyEnv
+from gridnoise_gym.envs.priorities import PRIORITIES
+
+MAX_ENVS = 2**16  # of one agent
+
+# Other whole numbers are from 1 to 10**9, and other numbers from 0 to 1.
+_RANGES = {
+    "reward_scale": (1e-9, 1e9),
+    "batch_size": (2, 2**16),
+    "buffer_size": (1, 10**8),
+    "learning_starts": (0, 10**9),
+    "n_steps": (2, 10**6),
+    "hidden_size": (1, 2**16),
+    "hidden_layers": (0, 100),
+    "memory_size": (1, 2**16),
+    "vector_envs": (1, MAX_ENVS),
+    "halving_steps": (1, 10**15),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeepSettings:
+    """What all deep learners take.
+
+    Attributes:
+        learning_rate: Of Adam.
+        discount: The weight of the next state's value.
+        batch_size: The steps in one update.
+    """
+
+    learning_rate: float = 2e-4
+    discount: float = 0.95
+    batch_size: int = 32
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if field.name == "device":
+                checks.choice("device", getattr(self, field.name), ("cpu", "cuda"))
+                continue
+            if field.name == "replay":
+                if (priority := getattr(self, field.name)) is not None:
+                    checks.choice("replay", priority, PRIORITIES)
+                continue
+            check: Any = checks.integer if field.type is int else checks.number
+            bounds = _RANGES.get(field.name, (1, 10**9) if field.type is int else (0, 1))
+            value = check(field.name, getattr(self, field.name), *bounds)
+            object.__setattr__(self, field.name, value)
+
+    @classmethod
+    def check_env(cls, env: Any) -> None:
+        """Raise if the learner cannot learn in this env."""
+        if env.unwrapped.obs_type == "rgb":
+            raise checks.GridnoiseError('This network is too wide for pixels. Use obs_type="grid".')
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleEnvSettings(DeepSettings):
+    """`reward_scale` multiplies the rewards of training. Tests report the rewards as they are."""
+
+    reward_scale: float = 0.01
+
+    @classmethod
+    def check_env(cls, env: Any) -> None:
+        if not isinstance(getattr(env, "unwrapped", None), NoisyEnv):
+            raise checks.GridnoiseError(
+                f"env must be a single env of this package, not {checks.shown(env)}."
+            )
+        super().check_env(env)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(SingleEnvSettings):
+    """The defaults are the thesis's, but for the last two and `reward_scale`, which it leaves open.
+
+    Attributes:
+        buffer_size: The steps that the replay buffer holds.
+        learning_starts: The steps before the first update.
+        final_epsilon: Epsilon falls from 1 to this.
+        epsilon_updates: Over this many updates.
+        train_freq: The steps between updates.
+        target_update_interval: The steps between copies to the target network.
+    """
+
+    buffer_size: int = 100_000
+    learning_starts: int = 5_000
+    final_epsilon: float = 0.1
+    epsilon_updates: int = 10_000
+    train_freq: int = 4
+    target_update_interval: int = 400
+
+    @classmethod
+    def check_env(cls, env: Any) -> None:
+        super().check_env(env)
+        if not env.unwrapped.task.n_actions:
+            raise checks.GridnoiseError("dqn needs discrete actions. Use ppo.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchedDQNSettings(DQNSettings):
+    """Those of the thesis's DQN, on a dense network.
+
+    Attributes:
+        hidden_size: The units of each hidden layer.
+        hidden_layers: The number of those layers.
+        device: Where the networks learn: `"cpu"` or `"cuda"`.
+    """
+
+    hidden_size: int = 64
+    hidden_layers: int = 2
+    device: str = "cpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(SingleEnvSettings):
+    """The fields that this adds have their names and meanings in Stable-Baselines3."""
+
+    learning_rate: float = 3e-4
+    batch_size: int = 64
+    n_steps: int = 256
+    n_epochs: int = 4
+    gae_lambda: float = 0.95
+    clip_range: float = 0.2
+    ent_coef: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n_steps % self.batch_size:
+            raise checks.GridnoiseError("n_steps must be a multiple of batch_size.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorPPOSettings(DeepSettings):
+    """Fields that are not listed mean what they do in `PPOSettings` and `BatchedDQNSettings`.
+
+    Attributes:
+        vector_envs: The envs that an agent learns in at once. A rollout has `n_steps` in each.
+        batch_size: The most steps in one update. A rollout is cut into batches of equal size.
+        halving_steps: The learning rate is divided by `1 + steps / halving_steps`. That needs no
+            total of steps, so training can be cut into parts, or go on.
+        replay: A priority of `BoardReplay`, which then chooses the boards of training.
+    """
+
+    learning_rate: float = 3e-3
+    discount: float = 0.98
+    batch_size: int = 512
+    vector_envs: int = 256
+    halving_steps: int = 1_000_000
+    n_steps: int = 16
+    n_epochs: int = 1
+    gae_lambda: float = 0.7
+    clip_range: float = 0.2
+    ent_coef: float = 0.02
+    hidden_size: int = 128
+    hidden_layers: int = 2
+    device: str = "cpu"
+    replay: str | None = None
+
+    @classmethod
+    def check_env(cls, env: Any) -> None:
+        super().check_env(env)
+        if not env.unwrapped.task.n_actions:
+            raise checks.GridnoiseError("This learner needs discrete actions. Use ppo.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecurrentPPOSettings(VectorPPOSettings):
+    """`memory_size` is the number of units in the LSTM of the policy, and in that of the value."""
+
+    ent_coef: float = 0.08  # it finds wins later, and with less would settle on fleeing for ever
+    hidden_layers: int = 1
+    memory_size: int = 64

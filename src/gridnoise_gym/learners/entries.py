@@ -1,0 +1,79 @@
+"""The learners that an experiment can name: ours, or a user's own class."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from gridnoise_gym.core import checks, own_code
+from gridnoise_gym.learners import deep_settings
+from gridnoise_gym.learners.base import Learner
+from gridnoise_gym.learners.deep import BatchedDQNLearner, SB3Learner
+from gridnoise_gym.learners.objects import OwnClass
+from gridnoise_gym.learners.tabular import TabularLearner
+from gridnoise_gym.learners.tabular_settings import ALGORITHMS, is_learner
+from gridnoise_gym.tasks.base import CENTRED
+
+# For each name, what makes the learner from the settings that a file gives.
+LEARNERS: dict[str, Callable[[dict[str, Any]], Learner]] = {
+    **{name: partial(TabularLearner, name) for name in ALGORITHMS},
+    "dqn": partial(SB3Learner, "DQNAgent", deep_settings.DQNSettings, "grid"),
+    "ppo": partial(SB3Learner, "PPOAgent", deep_settings.PPOSettings, "grid"),
+    "vector_ppo": partial(SB3Learner, "VectorPPOAgent", deep_settings.VectorPPOSettings, CENTRED),
+    "recurrent_ppo": partial(
+        SB3Learner, "RecurrentPPOAgent", deep_settings.RecurrentPPOSettings, CENTRED
+    ),
+    "batched_dqn": BatchedDQNLearner,
+}
+
+
+class LearnerEntry:
+    """One entry of a file's `learners`.
+
+    Making it imports neither torch nor a user's module, so stored results open without them.
+
+    Args:
+        name: Its name in the results.
+        algorithm: A name in `LEARNERS`, or `"module:Class"`.
+        given: The settings that the entry names.
+        folder: Where a user's module may lie.
+
+    Attributes:
+        settings: The settings as a run records them. For our learners, defaults are filled in.
+        needs_boards: Whether it can train only where there are boards to choose from.
+    """
+
+    def __init__(
+        self, name: str, algorithm: str, given: dict[str, Any], folder: Path = Path()
+    ) -> None:
+        self.name, self.algorithm, self._folder = name, algorithm, folder
+        self.settings, self.needs_boards = given, False
+        if ":" not in algorithm:
+            checks.choice("algorithm", algorithm, [*LEARNERS, "module:Class"])
+            self.settings = self.learner.settings
+            self.needs_boards = bool(self.settings.get("replay"))
+        elif not own_code.is_portable(algorithm):
+            raise checks.GridnoiseError(
+                "an agent runs in a process of its own. Put its class in a module, and write "
+                '"module:Class".'
+            )
+        elif given.keys() & {"env", "seed"}:
+            raise checks.GridnoiseError("the experiment gives each agent its env and its seed.")
+
+    @property
+    def table(self) -> dict[str, Any]:
+        """The entry in full, as a file would have it."""
+        return {"name": self.name, "algorithm": self.algorithm, **self.settings}
+
+    @cached_property
+    def learner(self) -> Learner:
+        """The learner itself. For a user's class, reading this imports its module."""
+        if self.algorithm in LEARNERS:
+            return LEARNERS[self.algorithm](self.settings)
+        own_code.make_importable(self.algorithm, self._folder)
+        found = checks.imported("algorithm", self.algorithm)
+        if not callable(found):
+            raise checks.GridnoiseError(f"algorithm: {self.algorithm!r} is not a class.")
+        if is_learner(found):
+            return TabularLearner(self.algorithm, self.settings)
+        return OwnClass(self.algorithm, found, self.settings)

@@ -1,0 +1,116 @@
+"""Learners whose agents are objects with `learn` and `predict`, trained one at a time."""
+
+import abc
+import functools
+import inspect
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.problem import Problem
+from gridnoise_gym.envs.wrappers import SelectContext, VectorSelectContext
+from gridnoise_gym.learners.base import Curriculum, Group, Learner, Look
+from gridnoise_gym.learners.budget import Budget, Checkpoints
+from gridnoise_gym.learners.counted_envs import training_env
+from gridnoise_gym.learners.deep_settings import MAX_ENVS
+from gridnoise_gym.scoring.agent_policies import agent_policy
+from gridnoise_gym.tasks.base import CENTRED
+from gridnoise_gym.tasks.grid import GridTask
+
+AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
+_OBS_TYPES = *GridTask.obs_types, CENTRED, "index"  # A class may prefer one that a task lacks.
+
+
+class ObjectLearner(Learner):
+    """A learner that makes one agent at a time, and lets it learn on a budget."""
+
+    @abc.abstractmethod
+    def make(self, env: AnyEnv, seed: int) -> Any:
+        """Return a new agent that learns in this env."""
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        """How the vector env of an agent with `vector_envs` restarts its episodes."""
+        return AutoresetMode.SAME_STEP
+
+    def train(
+        self, group: Group, curriculum: Curriculum, checkpoints: Checkpoints, look: Look
+    ) -> None:
+        def look_at(number: int, k: int, agent: Any) -> None:
+            look(number, k, agent_policy(agent))
+
+        problem, selector, observe = curriculum
+        for number, seed in enumerate(group.seeds.tolist()):
+            seeing = functools.partial(look_at, number)
+            budget = Budget(checkpoints, seeing, group.stop, self.vector_envs)
+            own = problem.of_agent(seed)
+            env = training_env(own, selector, observe, budget, self.autoreset_mode)
+            env.reset(seed=seed)  # Results then repeat even if the agent never seeds its env.
+            budget.spend(functools.partial(self.make, env, seed))
+
+    def trial_env(self, curriculum: Curriculum) -> AnyEnv:
+        """Make an env like that of training, but without a budget, for `check` to try."""
+        problem, selector, observe = curriculum
+        if self.vector_envs:
+            envs = problem.vector(self.vector_envs, self.autoreset_mode)
+            return VectorSelectContext(envs, selector, observe)
+        return SelectContext(problem.env(), selector, observe)
+
+
+class OwnClass(ObjectLearner):
+    """A user's class. The manual's page on your own agent has the contract.
+
+    Args:
+        path: Its `"module:Class"`, for error messages.
+        agent_class: The class itself.
+        settings: The other arguments of its constructor.
+    """
+
+    def __init__(self, path: str, agent_class: Any, settings: dict[str, Any]) -> None:
+        self._path, self._class, self.settings = path, agent_class, settings
+
+    @property
+    def obs_type(self) -> str | None:
+        return getattr(self._class, "obs_type", None)
+
+    @property
+    def vector_envs(self) -> int | None:
+        if (declared := getattr(self._class, "vector_envs", None)) is None:
+            return None
+        size = self.settings.get("vector_envs", declared)
+        return checks.integer("vector_envs", size, 1, MAX_ENVS)
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        mode = getattr(self._class, "autoreset_mode", "SameStep")
+        name = mode.value if isinstance(mode, AutoresetMode) else mode
+        return AutoresetMode(checks.choice("autoreset_mode", name, ["SameStep", "NextStep"]))
+
+    def make(self, env: AnyEnv, seed: int) -> Any:
+        return self._class(env, seed=seed % 2**32, **self.settings)  # NumPy's seed has 32 bits.
+
+    def check(self, curriculum: Curriculum, tested_in: Problem) -> None:
+        curriculum.problem.check_transfer_to(tested_in)
+        if self.obs_type is not None:
+            offered = curriculum.problem.task.obs_types
+            checks.choice("obs_type", self.obs_type, dict.fromkeys([*_OBS_TYPES, *offered]))
+        parameters = inspect.signature(self._class).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            checks.known_keys("agent setting", self.settings, list(parameters)[1:])
+        env = self.trial_env(curriculum)
+        try:
+            agent = self.make(env, 2**48 - 1)
+        except checks.GridnoiseError:
+            raise
+        except Exception as error:
+            raise checks.GridnoiseError(
+                f"{self._path}(env, seed=...) raised {type(error).__name__}: {error}"
+            ) from error
+        learns, predicts, has_probabilities = (
+            callable(getattr(agent, name, None))
+            for name in ("learn", "predict", "action_probabilities")
+        )
+        if not (learns and (predicts or has_probabilities)):
+            raise checks.GridnoiseError(f"{self._path} needs the methods learn and predict.")

@@ -1,0 +1,1 @@
+"""The update rule of each reference tabular learner, one to a file."""

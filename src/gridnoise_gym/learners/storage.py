@@ -1,0 +1,67 @@
+"""The files of saved agents: NumPy `.npz` archives with a JSON header, and no pickle."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.core.files import read_arrays, replacing
+from gridnoise_gym.core.version import __version__
+from gridnoise_gym.kernels.jit import Array
+
+
+class Format(NamedTuple):
+    """A kind of file: its `name`, its newest `version`, and the class that loads it."""
+
+    name: str
+    version: int
+    loader: str
+
+
+TABULAR = Format("gridnoise-agent", 2, "TabularAgent")
+DQNS = Format("gridnoise-dqns", 1, "BatchedDQN")
+VECTOR_PPO = Format("gridnoise-vector-ppo", 1, "VectorPPOAgent")
+RECURRENT_PPO = Format("gridnoise-recurrent-ppo", 1, "RecurrentPPOAgent")
+_FORMATS = {each.name: each for each in (TABULAR, DQNS, VECTOR_PPO, RECURRENT_PPO)}
+
+
+def write_agent(path: Path, kind: Format, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Write an agent's file. An old one stays whole until the new one is."""
+    stamp = {"format": kind.name, "format_version": kind.version, "package_version": __version__}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        np.savez_compressed(file, header=np.array(json.dumps(stamp | header)), **arrays)
+
+
+def read_agent(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header and the arrays of an agent's file."""
+    try:
+        arrays = read_arrays(path.read_bytes()) or {}
+        header = json.loads(arrays.pop("header").item())
+        found = _FORMATS[header["format"]]
+        is_newer = header["format_version"] > found.version
+    except OSError as error:
+        raise GridnoiseError(f"{path}: cannot read the agent: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise damaged(path) from None
+    if found != kind:
+        raise GridnoiseError(f"{path} holds a {found.loader}. Use {found.loader}.load().")
+    if is_newer:
+        raise GridnoiseError(f"{path} was saved by a newer gridnoise-gym. Upgrade to load it.")
+    return header, arrays
+
+
+def check_fit(saved: Any, found: dict[str, Any]) -> None:
+    """Raise unless an env has the spaces that saved networks learned with."""
+    if saved != found:
+        raise GridnoiseError(
+            f"The saved networks do not fit this env: they learned with {saved}, and it has "
+            f"{found}. Check layout, obs_type and view_radius."
+        )
+
+
+def damaged(path: Path) -> GridnoiseError:
+    """Return the error for a file that holds no usable agent."""
+    return GridnoiseError(f"{path} is not a saved agent, or it is damaged.")

@@ -1,0 +1,1 @@
+"""Turning an agent into a policy, and finding that policy's return and score."""

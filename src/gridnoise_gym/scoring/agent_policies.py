@@ -1,0 +1,255 @@
+"""The policy of an agent object, from its `predict` or its `action_probabilities`."""
+
+import abc
+import inspect
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gridnoise_gym.core import checks
+from gridnoise_gym.envs.actions import checked_actions
+from gridnoise_gym.envs.problem import Problem
+from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.mdp.evaluating import are_probabilities
+from gridnoise_gym.scoring.asking import Asker, Memory, Observations, rows_of
+from gridnoise_gym.scoring.episodes import Actor, Turn
+from gridnoise_gym.scoring.learned_on import preparation
+from gridnoise_gym.scoring.policies import NoTableError, Policy, States, draw_actions, greedy_table
+
+BATCH = 1024  # the most observations that an agent gets at once, which bounds a network's memory
+CHECKS = 500  # the small batches that check a table. They miss a coin of 1% in one check of 150.
+_CHECK_SIZES = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89
+_ROUNDING = 1e-4  # how far a network's float32 probabilities may move with the size of the batch
+_HAS_MEMORY = (
+    "The agent has a memory, since its predict returns a state. No table can be its policy, so "
+    "play episodes to find its return."
+)
+
+
+class AskedPolicy(Policy):
+    """A policy that we know only by asking the user's code about batches of observations."""
+
+    @abc.abstractmethod
+    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
+        """Ask about some states in one batch, as the first step of episodes or as a later one.
+
+        Return actions `[row]` or probabilities `[row, action]`, or raise `NoTableError`.
+        """
+
+    def table(self, states: States) -> Array:
+        parts = [self.answers(states, indices, True) for indices in _batches(states.indices)]
+        answers = np.concatenate(parts)
+        # The states that were not asked about get action 0, or equal probabilities.
+        others = 0 if answers.ndim == 1 else 1 / states.task.n_actions
+        table = np.full((states.task.count_states(""), *answers.shape[1:]), others)
+        table[states.indices] = answers
+        return table
+
+    def check_table(self, states: States, table: Array, n_batches: int) -> None:
+        generator = np.random.default_rng(len(states.indices))
+        sizes = list(itertools.islice(itertools.cycle(_CHECK_SIZES), n_batches))
+        shuffled = np.resize(generator.permutation(states.indices), sum(sizes))
+        for indices in np.split(shuffled, np.cumsum(sizes)[:-1]):
+            again = self.answers(states, indices, False)
+            if not np.abs(again - table[indices]).max() <= _ROUNDING:
+                raise NoTableError(
+                    "The agent gave two answers for one observation, so one table cannot be its "
+                    "policy. It acts by chance, or its answer depends on the rest of the batch, as "
+                    "with batch norm in training mode. Let it return its probabilities, and put "
+                    "its network in eval mode."
+                )
+
+
+class PredictedPolicy(AskedPolicy):
+    """Asks an agent's `predict`, as the agent is at that time. `Asker` describes the arguments."""
+
+    def __init__(
+        self, agent: Any, space: spaces.Space[Any] | None = None, normalise: bool = False
+    ) -> None:
+        self._agent, self.asker = agent, Asker(agent, space, normalise)
+        self._is_greedy = hasattr(agent.predict, "is_greedy")
+
+    def has_memory(self, turn: Turn) -> bool:
+        """Return whether `predict` returns a memory at this turn."""
+        return self.asker.may_remember and self._ask(turn, turn.playing[:1], None)[1] is not None
+
+    def actor(self, seed: int) -> Actor:
+        if callable(seed_ties := getattr(self._agent, "seed_ties", None)):
+            seed_ties(seed)
+        # A memory cannot be cut into rows, so envs that share one are asked together from then on,
+        # even those whose episodes have ended.
+        groups: list[tuple[Array, Memory]] = []
+
+        def act(turn: Turn) -> Array:
+            actions = np.zeros(len(turn.starts), np.int64 if turn.task.n_actions else np.float64)
+            is_waiting = np.zeros(len(actions), bool)
+            is_waiting[turn.playing] = True
+            asked = [(rows, memory) for rows, memory in groups if is_waiting[rows].any()]
+            for rows, _ in asked:
+                is_waiting[rows] = False
+            groups.clear()
+            asked += [(rows, None) for rows in _batches(is_waiting.nonzero()[0])]
+            for rows, memory in asked:
+                actions[rows], after = self._ask(turn, rows, memory)
+                if after is not None:
+                    groups.append((rows, after))
+            return np.asarray(actions[turn.playing])
+
+        return act
+
+    def table(self, states: States) -> Array:
+        owner = getattr(self._agent.predict, "__self__", None)
+        if self._is_greedy and (values := getattr(owner, "legal_values", None)):
+            return greedy_table(states, values)  # The table shares out its ties.
+        return super().table(states)
+
+    def check_table(self, states: States, table: Array, n_batches: int) -> None:
+        if not self._is_greedy:
+            super().check_table(states, table, n_batches)
+
+    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
+        turn = _turn_in(states, indices, at_start)
+        actions, memory = self._ask(turn, turn.playing, None)
+        if memory is not None:
+            raise NoTableError(_HAS_MEMORY)
+        return actions
+
+    def _ask(self, turn: Turn, rows: Array, memory: Memory) -> tuple[Array, Memory]:
+        """Ask about some rows of a turn. `predict` gets copies, which it may overwrite."""
+        masks = {} if turn.masks is None else {"action_masks": turn.masks[rows]}
+        actions, memory = self.asker(
+            rows_of(turn.obs, rows), memory, turn.starts[rows], deterministic=True, **masks
+        )
+        return np.array(checked_actions(turn.task, actions, len(rows))), memory
+
+
+class DrawnPolicy(AskedPolicy):
+    """Draws each action from `agent.action_probabilities(observations, action_masks)`.
+
+    That method takes no state, so an agent whose `predict` shows a memory plays by `predict`.
+    """
+
+    def __init__(self, agent: Any, space: spaces.Space[Any] | None = None) -> None:
+        self._prepare = preparation(agent.action_probabilities, agent, space)
+        self._predicted = PredictedPolicy(agent, space) if hasattr(agent, "predict") else None
+        needs_masks = self._predicted is not None and "action_masks" in self._predicted.asker.names
+        self._probabilities = _with_masks(agent.action_probabilities, needs_masks)
+
+    def actor(self, seed: int) -> Actor:
+        generator, chosen = np.random.default_rng(seed), list[Actor]()
+
+        def act(turn: Turn) -> Array:
+            if not chosen:
+                other = self._predicted
+                is_needed = other and (turn.masks is None or other.has_memory(turn))
+                chosen.append(other.actor(seed) if other and is_needed else draw)
+            return chosen[0](turn)
+
+        def draw(turn: Turn) -> Array:
+            if turn.masks is None:
+                raise checks.GridnoiseError("action_probabilities needs discrete actions.")
+            parts = [self._ask(rows_of(turn.obs, k), turn.masks[k]) for k in _batches(turn.playing)]
+            return draw_actions(generator, np.concatenate(parts))
+
+        return act
+
+    def table(self, states: States) -> Array:
+        first = _turn_in(states, states.indices[:1], True)
+        if self._predicted and self._predicted.has_memory(first):
+            raise NoTableError(_HAS_MEMORY)
+        return super().table(states)
+
+    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
+        return self._ask(*states.view(indices))
+
+    def _ask(self, obs: Observations, masks: Array) -> Array:
+        """Return the checked probabilities `[row, action]`."""
+        found = self._probabilities(self._prepare(obs), masks)
+        if isinstance(found, tuple) and np.ndim(found[0]) == 2:
+            raise checks.GridnoiseError(
+                "action_probabilities must return the probabilities alone. An agent with a memory "
+                "acts through predict, which gets it back as 'state'."
+            )
+        return checked_probabilities("action_probabilities", np.asarray(found), masks.shape)
+
+
+def checked_probabilities(name: str, found: Array, shape: tuple[int, ...]) -> Array:
+    """Return the `[row, action]` that the function `name` gave, or raise if they are not valid."""
+    if found.shape != shape or not np.can_cast(found.dtype, float):
+        raise checks.GridnoiseError(
+            f"{name} must return numbers of shape {shape}, "
+            f"not {found.dtype} of shape {found.shape}."
+        )
+    found = found.astype(float)
+    if not (is_valid := are_probabilities(found)).all():
+        raise checks.GridnoiseError(
+            f"{name} must return rows that are not negative or NaN, and sum to 1; "
+            f"not {checks.shown(found[is_valid.argmin()].round(6).tolist())}."
+        )
+    return np.asarray(found / found.sum(axis=1, keepdims=True))
+
+
+def agent_policy(agent: Any, space: spaces.Space[Any] | None = None) -> AskedPolicy:
+    """Return an agent's policy: by its `action_probabilities` if it has them, or else `predict`.
+
+    `space` is that of the observations which it will be shown.
+    """
+    if not callable(getattr(agent, "action_probabilities", None)):
+        return PredictedPolicy(agent, space)
+    # A subclass that replaces only `predict` means to act otherwise than its base.
+    base = next((cls for cls in type(agent).__mro__ if "action_probabilities" in vars(cls)), None)
+    if base and hasattr(base, "predict") and base.predict != type(agent).predict:
+        return PredictedPolicy(agent, space)
+    return DrawnPolicy(agent, space)
+
+
+def _with_masks(
+    method: Callable[..., Any], needs_masks: bool
+) -> Callable[[Observations, Array], Any]:
+    """Return a function of observations and masks that gives `method` the masks if it takes any."""
+    others = list(inspect.signature(method).parameters.values())
+    if others and others[0].kind is others[0].VAR_POSITIONAL:
+        return method
+    for place, each in enumerate(others[1:]):
+        is_positional = each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)
+        if place == 0 and is_positional and (each.default is each.empty or "mask" in each.name):
+            return method
+        if each.kind is each.VAR_KEYWORD or "mask" in each.name:
+            name = "action_masks" if each.kind is each.VAR_KEYWORD else each.name
+            return lambda obs, masks: method(obs, **{name: masks})
+    if needs_masks:
+        raise checks.GridnoiseError(
+            "The agent's predict takes action_masks and its action_probabilities does not, so the "
+            "two are different policies. Give action_probabilities that second parameter, or "
+            "another name if it is only a helper of predict."
+        )
+    return lambda obs, masks: method(obs)
+
+
+def policy_of(agent: Any, env: gym.Env[Any, Any]) -> Array:
+    """Return an agent's policy in each state of `env`, for `MDP.evaluate`.
+
+    That is its `action_probabilities` by `[state, action]`, if it has that method. Otherwise it is
+    the action of `predict`, or for a tabular agent probabilities that share out its ties. An agent
+    is refused if it has a memory, or if it gives two answers for one observation. A model of
+    Stable-Baselines3 gets its `VecNormalize` applied.
+    """
+    problem, policy = Problem.of(env, "policy_of"), agent_policy(agent, env.observation_space)
+    states = States(problem, np.arange(problem.task.count_states(problem.user)))
+    table = policy.table(states)
+    policy.check_table(states, table, CHECKS)
+    return table
+
+
+def _turn_in(states: States, indices: Array, at_start: bool) -> Turn:
+    """Return a turn in which one episode stands in each of some states."""
+    rows = np.arange(len(indices))
+    return Turn(states.task, *states.view(indices), rows, np.full(len(rows), at_start))
+
+
+def _batches(rows: Array) -> Iterator[Array]:
+    return (rows[first : first + BATCH] for first in range(0, len(rows), BATCH))
