@@ -40,7 +40,7 @@ def test_the_manual_leads_from_an_own_class_to_its_score(tmp_path):
     lines = re.findall(r"^gridnoise (.*results/mine.*)", page, re.MULTILINE)
     run, report = (shlex.split(line, comments=True) for line in lines)
     gridnoise(*run, "--agents", 1, "--set", 'tracks=["robustness"]', cwd=tmp_path)
-    assert re.search(r"Mine +1 +-?\d\.\d\d", gridnoise(*report, cwd=tmp_path).stdout)
+    assert re.search(r"Mine \(this run\) +1 +-?\d\.\d\d", gridnoise(*report, cwd=tmp_path).stdout)
 
 
 def test_the_public_names_are_the_documented_ones():

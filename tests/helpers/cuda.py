@@ -34,6 +34,7 @@ def random_table(**arguments):
         rng.normal(size=(states, actions, states)),
         start=np.append(rng.dirichlet(np.ones(states - 2)), [0, 0]),
         terminal=[states - 2, states - 1],
+        jump_rewards=np.linspace(-1, 2, states),
         goals=[states - 1],
         action_masks=rng.random((states, actions)) < 0.6,
         max_episode_steps=12,

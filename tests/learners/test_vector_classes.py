@@ -11,9 +11,11 @@ from helpers.own_agents import Batched, Northerly, Taped
 
 import gridnoise_gym as gn
 from gridnoise_gym.experiments import load_experiment
+from gridnoise_gym.learners.base import Curriculum, Group
 from gridnoise_gym.learners.budget import Budget, BudgetSpent, Checkpoints
 from gridnoise_gym.learners.counted_envs import training_env
 from gridnoise_gym.learners.entries import LearnerEntry
+from gridnoise_gym.learners.objects import OwnClass
 from gridnoise_gym.scoring.agent_policies import agent_policy
 from gridnoise_gym.scoring.episodes import Evaluator
 
@@ -135,12 +137,14 @@ def test_with_next_step_autoreset_a_protocol_numbers_the_episodes_alike():
 def test_an_env_that_the_budget_would_not_count_is_refused(make):
     class Own(Batched):
         def learn(self, total_timesteps):
-            super().learn(8)
+            super().learn(16)
             gym.make(self.env.spec)
             make()
 
+    group, curriculum = Group(range(1), 0, np.zeros(1, bool)), Curriculum(problem_of(V3), CLEAN)
+    training = group, curriculum, Checkpoints([8, 80], "steps")
     with pytest.raises(gn.GridnoiseError, match=r"could not count .* gym.make\(env.spec\)"):
-        trained(Own, Checkpoints([8, 80], "steps"), seen=lambda agent: make())
+        OwnClass("mine:Own", Own, {}).train(*training, lambda *_: make())
     make()
 
 

@@ -40,6 +40,7 @@ def two_stage_finding(margin, best_for, observed):
         ),
         predictive=pd.DataFrame({"model": "hybrid", "observed": observed, "low": 0.4, "high": 0.6}),
         parameter_effects=None,
+        regression=None,
     )
     return people_report.finding(found)
 

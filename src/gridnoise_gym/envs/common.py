@@ -1,6 +1,7 @@
 """What the Env and the VectorEnv share: their arguments, their envs and their pictures."""
 
 import math
+import mmap
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -92,8 +93,9 @@ class EnvCore:
         """Raise if the memory cannot hold this many envs, with their spaces and two steps."""
         each = _BYTES_PER_ENV + 8 * self.task.state_size + 4 * self._obs_size * self._item_bytes
         try:
-            np.empty(size * each, np.uint8)  # This asks the system for the memory, and uses none.
-        except MemoryError:
+            # This asks the system for the memory, and uses none of it.
+            mmap.mmap(-1, size * each, access=mmap.ACCESS_COPY).close()
+        except OSError:
             raise checks.TooLargeError(
                 f"{size:,} envs need about {size * each / 1e9:,.1f} GB, which is more than there "
                 "is. Use fewer envs or episodes at once, or a smaller obs_type."

@@ -24,6 +24,12 @@ Tables = dict[str, "DataFrame"]
 Code = tuple[tuple[object, ...], bool]  # the arguments of `own_code.hash_of`
 
 
+def newer_array(results: Arrays, name: str) -> Array | None:
+    """Return an array that the jobs of earlier releases lack, or None unless all agents have it."""
+    found = results.get(name)
+    return found if found is not None and len(found) == len(results["seeds"]) else None
+
+
 class Job(NamedTuple):
     """A part of a run that depends on no other: some agents in one case of the experiment."""
 

@@ -4,11 +4,10 @@ import contextlib
 import inspect
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from gridnoise_gym.core import checks
-from gridnoise_gym.envs.common import BUDGET_RUNS
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
 
@@ -31,17 +30,6 @@ class Checkpoints(NamedTuple):
 
 class BudgetSpent(BaseException):
     """Ends a call of `learn` that asks for one step too many. Like Ctrl-C, it is not an error."""
-
-
-@contextlib.contextmanager
-def _only_counted_envs(is_on: bool) -> Iterator[None]:
-    """Turn the refusal of new envs that no budget counts on or off, for a while."""
-    before = os.environ.get(BUDGET_RUNS, "")
-    os.environ[BUDGET_RUNS] = "1" if is_on else ""
-    try:
-        yield
-    finally:
-        os.environ[BUDGET_RUNS] = before
 
 
 class Budget:
@@ -69,7 +57,7 @@ class Budget:
 
     def spend(self, make: Callable[[], Any]) -> None:
         """Let a new agent learn through all checkpoints. One that stops early is judged so."""
-        with contextlib.suppress(BudgetSpent), _only_counted_envs(self.unit == "steps"):
+        with contextlib.suppress(BudgetSpent):
             self.agent = make()
             while (k := self._passed) < len(self._counts):
                 if self.is_enforced:
@@ -133,8 +121,7 @@ class Budget:
             )
         self._passed, self._is_looking = self._passed + 1, True
         try:
-            with _only_counted_envs(False):
-                self._look(self._passed - 1, self.agent)
+            self._look(self._passed - 1, self.agent)
         finally:
             self._is_looking = False
 

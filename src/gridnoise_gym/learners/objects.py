@@ -1,14 +1,18 @@
 """Learners whose agents are objects with `learn` and `predict`, trained one at a time."""
 
 import abc
+import contextlib
 import functools
 import inspect
+import os
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from gridnoise_gym.core import checks
+from gridnoise_gym.envs.common import BUDGET_RUNS
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.wrappers import SelectContext, VectorSelectContext
 from gridnoise_gym.learners.base import Curriculum, Group, Learner, Look
@@ -16,6 +20,7 @@ from gridnoise_gym.learners.budget import Budget, Checkpoints
 from gridnoise_gym.learners.counted_envs import training_env
 from gridnoise_gym.learners.deep_settings import MAX_ENVS
 from gridnoise_gym.scoring.agent_policies import agent_policy
+from gridnoise_gym.scoring.policies import Policy
 from gridnoise_gym.tasks.base import CENTRED
 from gridnoise_gym.tasks.grid import GridTask
 
@@ -59,6 +64,17 @@ class ObjectLearner(Learner):
         return SelectContext(problem.env(), selector, observe)
 
 
+@contextlib.contextmanager
+def _only_counted_envs(is_on: bool) -> Iterator[None]:
+    """Turn the refusal of new envs that no budget counts on or off, for a while."""
+    before = os.environ.get(BUDGET_RUNS, "")
+    os.environ[BUDGET_RUNS] = "1" if is_on else ""
+    try:
+        yield
+    finally:
+        os.environ[BUDGET_RUNS] = before
+
+
 class OwnClass(ObjectLearner):
     """A user's class. The manual's page on your own agent has the contract.
 
@@ -90,6 +106,18 @@ class OwnClass(ObjectLearner):
 
     def make(self, env: AnyEnv, seed: int) -> Any:
         return self._class(env, seed=seed % 2**32, **self.settings)  # NumPy's seed has 32 bits.
+
+    def train(
+        self, group: Group, curriculum: Curriculum, checkpoints: Checkpoints, look: Look
+    ) -> None:
+        """Train each agent. On a budget of steps, refuse any env that it makes for itself."""
+
+        def look_freely(number: int, k: int, policy: Policy) -> None:
+            with _only_counted_envs(False):
+                look(number, k, policy)
+
+        with _only_counted_envs(checkpoints.unit == "steps"):
+            super().train(group, curriculum, checkpoints, look_freely)
 
     def check(self, curriculum: Curriculum, tested_in: Problem) -> None:
         curriculum.problem.check_transfer_to(tested_in)

@@ -112,8 +112,12 @@ def score(
         find_bounds(place, problem, has_blocked)
         returns[place] = mean_return if table is None else _exact_return(table, problem)
 
+    def cancel() -> None:
+        if stop is None:  # The caller's flag is not ours to set.
+            flag.fill(True)
+
     def solve_all(answers: Iterator[_Answer]) -> None:
-        ended = as_they_end(solve, answers, workers, lambda: flag.fill(True))
+        ended = as_they_end(solve, answers, workers, cancel)
         with contextlib.closing(ended):
             for answer, _ in ended:
                 advance(answer.place not in had_blocked)

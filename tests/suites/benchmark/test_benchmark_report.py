@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym import GridnoiseError
 from gridnoise_gym.experiments import load_experiment, load_results, run_experiment
+from gridnoise_gym.experiments.base import newer_array
 from gridnoise_gym.experiments.execution.store import RunFolder
 from gridnoise_gym.report import write_report
 from gridnoise_gym.report.page import Page
@@ -131,7 +132,7 @@ def test_an_array_that_only_some_jobs_of_a_case_hold_is_left_out(ours, tmp_path)
     whole.unlink()
     np.savez(folder / "jobs/case0-agents0-1.npz", run=stamp, seeds=seeds[:2])
     np.savez(folder / "jobs/case0-agents2-2.npz", run=stamp, seeds=seeds[2:], blocked_moves=[True])
-    np.testing.assert_equal(RunFolder(folder).load(0, 3), {"seeds": seeds})
+    assert newer_array(RunFolder(folder).load(0, 3), "blocked_moves") is None
 
 
 @pytest.mark.parametrize(

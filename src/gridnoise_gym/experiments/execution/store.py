@@ -82,9 +82,7 @@ class RunFolder:
         for job, skipped in chosen:
             for name, values in read[job].items():
                 rows.setdefault(name, []).append(values[skipped:])
-        # An array that the jobs of an earlier release lack would not line up with the agents.
-        whole = {name: parts for name, parts in rows.items() if len(parts) == len(chosen)}
-        return {name: np.concatenate(parts) for name, parts in whole.items()}
+        return {name: np.concatenate(parts) for name, parts in rows.items()}
 
     def how_to_resume(self) -> str:
         """Advice that works with the code that is installed now."""

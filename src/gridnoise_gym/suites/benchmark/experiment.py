@@ -9,7 +9,7 @@ import pandas as pd
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config, load_results
-from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Tables
+from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Tables, newer_array
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.base import Group
@@ -125,7 +125,7 @@ class Benchmark(Experiment):
             "optimal_return": bounds[:, 1],
             "exact": exact,
         }
-        if (blocked_moves := results.get(_key("blocked_moves", place))) is not None:
+        if (blocked_moves := newer_array(results, _key("blocked_moves", place))) is not None:
             metrics["blocked_moves"] = blocked_moves
         steps = statistics.axis("steps", self.rules.checkpoints(cell))
         tables = {"curves": statistics.summarise(scores, "score", who, steps)}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gridnoise_gym.experiments.base import Arrays, Tables
+from gridnoise_gym.experiments.base import Arrays, Tables, newer_array
 from gridnoise_gym.noise import Level, columns_of, is_noisy, level_columns, level_name, level_of
 from gridnoise_gym.report import statistics
 from gridnoise_gym.report.resampling import (
@@ -30,9 +30,10 @@ def tabulate(design: Design, case: dict[str, str], results: Arrays) -> Tables:
     metrics = {"final_return": final}
     if design.exact_agents:
         metrics["exact_return"] = results["exact_return"]
-        # Jobs from before 0.3.0 hold only the optimum of legal actions.
-        by_legal_optimum = results["optimal_return"][..., None] - results["exact_return"]
-        metrics["final_regret"] = results.get("regret", by_legal_optimum)
+        regrets = newer_array(results, "regret")
+        if regrets is None:  # Jobs from before 0.3.0 hold only the optimum of legal actions.
+            regrets = results["optimal_return"][..., None] - results["exact_return"]
+        metrics["final_regret"] = regrets
     middle = bootstrap(interquartile_mean, [final], "final_return_iqm", *axes)
     tables = {
         "summary": pd.concat([summarise_all(metrics, *axes), middle], ignore_index=True),

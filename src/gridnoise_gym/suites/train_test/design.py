@@ -147,6 +147,7 @@ def run_agents(design: Design, env: EnvEntry, learner: Learner, group: Group) ->
     optimal, explored = np.full((2, *shape[:2]), np.nan)
     trainings = _Trainings(design, env, learner, group, n_exact)
     regrets = np.full(shape, np.nan)
+    clean = env.problem.with_noise(CLEAN)
     for i, trained in enumerate(trainings.by_level()):
         explored[:, i] = _explored_by_one(trained)
         for name, training in trained.items():
@@ -159,7 +160,7 @@ def run_agents(design: Design, env: EnvEntry, learner: Learner, group: Group) ->
             for k, protocol in enumerate(design.protocols):
                 if protocol.is_solved:
                     is_best = protocol.name == "optimal"
-                    value = best if is_best else transfer_regret(CLEAN, mdp).value
+                    value = best if is_best else transfer_regret(clean.mdp(), mdp).value
                     exact[agent, i, k] = returns[agent, i, k] = value
                     regrets[agent, i, k] = regret_of(best, value)
                 elif policies := trained[protocol.name].policies:
