@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gridnoise_gym.core import checks
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Kernels know a distribution or a support by its position here.
 DISTRIBUTIONS = ("gaussian", "poisson")
@@ -13,7 +16,7 @@ SUPPORTS = ("legal", "all", "states")
 MAX_LEVEL = 100.0
 
 
-class Field(NamedTuple):
+class ContextField(NamedTuple):
     """One field of the context. Records, selectors, levels, columns and options follow from it.
 
     Attributes:
@@ -32,7 +35,7 @@ class Field(NamedTuple):
 
 
 def _field(*arguments: Any, **named: Any) -> Any:
-    declared = Field(*arguments, **named)
+    declared = ContextField(*arguments, **named)
     return field(default=declared.default, metadata={"declared": declared})
 
 
@@ -69,50 +72,59 @@ class Noise:
             )
 
     def replace(self, **changes: Any) -> "Noise":
-        """This context with some fields changed."""
+        """Return a copy of this context with some fields changed."""
         return Noise(**(as_changes(self) | as_changes(changes)))
 
 
-FIELDS: dict[str, Field] = {each.name: each.metadata["declared"] for each in fields(Noise)}
+FIELDS: dict[str, ContextField] = {each.name: each.metadata["declared"] for each in fields(Noise)}
 LEVEL_FIELDS = tuple(name for name in FIELDS if FIELDS[name].is_level)
 
 ContextLike = Noise | Mapping[str, Any]
 Observed = bool | Sequence[str]  # see `observed_fields`
 
 
-def checked_field(name: str, value: Any) -> Any:
-    """One field of a context, in its plain Python type."""
+def checked_field(name: str, value: object) -> Any:
+    """Check a value for the context field `name`, and return it as a plain Python value."""
     declared = FIELDS[name]
     if value is None and declared.default is None:
         return None
     if declared.kind is str:
         return checks.choice(name, value, declared.values)
-    return (checks.integer if declared.kind is int else checks.number)(
-        name, value, *declared.values
-    )
+    if declared.kind is int:
+        return checks.integer(name, value, *declared.values)
+    return checks.number(name, value, *declared.values)
 
 
 def as_number(name: str, value: Any) -> Any:
-    """A checked field as kernels read it. None is 0."""
+    """Convert the checked value of a context field to the number that kernels read.
+
+    A choice becomes its position among the choices, and None becomes 0.
+    """
     return FIELDS[name].values.index(value) if FIELDS[name].kind is str else value or 0
 
 
 def from_number(name: str, number: Any) -> Any:
-    """The inverse of `as_number`."""
+    """Convert the number that kernels store for a context field back to the field's value."""
     if FIELDS[name].default is None and not number:
         return None
     return FIELDS[name].values[number] if FIELDS[name].kind is str else FIELDS[name].kind(number)
 
 
-def observed_fields(name: str, value: Any) -> tuple[str, ...]:
-    """The fields that an agent observes: none for False, mean and std for True, or those named."""
+def observed_fields(name: str, value: object) -> tuple[str, ...]:
+    """Check an argument that says which context fields an agent observes, and return their names.
+
+    False gives none, True gives `mean` and `std`, and a list gives those that it names.
+    """
     if not isinstance(value, list | tuple):
-        return ("mean", "std") * checks.flag(name, value)
+        return ("mean", "std") if checks.flag(name, value) else ()
     return tuple(dict.fromkeys(checks.choice(name, each, LEVEL_FIELDS) for each in value))
 
 
 def as_changes(context: ContextLike | None) -> dict[str, Any]:
-    """The fields that `context` sets: all of them for a `Noise`, those named for a mapping."""
+    """Return the fields that `context` sets, as a dict.
+
+    A `Noise` sets all of them, a mapping those that it names, and None sets none.
+    """
     if context is None:
         return {}
     if isinstance(context, Noise):
@@ -134,42 +146,48 @@ COLUMNS = {name: f"noise_{name}" for name in LEVEL_FIELDS}
 
 
 def completed(level: Mapping[str, Any], names: Iterable[str] = ()) -> Level:
-    """A level in the order of the fields, with defaults for `CLEAN`'s and these `names`."""
+    """Return a level with its fields in the standard order, and defaults for missing ones.
+
+    The result always has `mean`, `std` and the fields in `names`.
+    """
     wanted = {*CLEAN, *level, *names}
     return {name: level.get(name, FIELDS[name].default) for name in LEVEL_FIELDS if name in wanted}
 
 
 def is_noisy(level: Mapping[str, Any]) -> bool:
-    """Whether it differs from the clean task."""
+    """Return whether a level of noise causes any jumps or slips."""
     jumps = (level.get("mean") or level.get("std")) and level.get("density", 1)
     return bool(jumps or level.get("slip"))
 
 
 def level_name(level: Mapping[str, Any]) -> str:
-    """A level in words."""
+    """Describe a level of noise in words, such as "mean 0.3, slip 0.1" or "clean"."""
     parts = [f"{name} {value:g}" for name, value in level.items() if value != FIELDS[name].default]
     return ", ".join(parts) or "clean"
 
 
 def level_columns(levels: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Levels as the cells of a table. A `branching` of None is infinity, which sorts and groups."""
+    """Convert each level to a table row whose keys are column names such as `noise_mean`.
+
+    A `branching` of None becomes infinity, so that it can be sorted and grouped.
+    """
     return [
         {COLUMNS[name]: math.inf if value is None else value for name, value in level.items()}
         for level in levels
     ]
 
 
-def columns_of(table: Any) -> list[str]:
-    """Those columns of a data frame that hold its levels."""
+def columns_of(table: "pd.DataFrame") -> list[str]:
+    """Return the names of a data frame's columns that hold the level of noise."""
     return [column for column in COLUMNS.values() if column in table]
 
 
-def level_of(table: Any) -> Level:
-    """The level of a data frame's first row."""
+def level_of(table: "pd.DataFrame") -> Level:
+    """Return the level of noise in a data frame's first row."""
     cells = {name: table[each].iloc[0] for name, each in COLUMNS.items() if each in table}
     return {name: None if math.isinf(x) else FIELDS[name].kind(x) for name, x in cells.items()}
 
 
-def by_level(table: Any, sort: bool = False) -> list[tuple[Level, Any]]:
-    """Each level of a data frame, with its rows."""
+def by_level(table: "pd.DataFrame", sort: bool = False) -> list[tuple[Level, "pd.DataFrame"]]:
+    """Group a data frame by its level of noise, and return each level with its rows."""
     return [(level_of(rows), rows) for _, rows in table.groupby(columns_of(table), sort=sort)]

@@ -21,7 +21,7 @@ TASKS = {
     "dsf": "gridnoise_gym.tasks.dsf:DSF",
 }
 
-# id, time limit, arguments
+# Each entry holds an id, its time limit and the env's arguments.
 ENVS: tuple[tuple[str, int | None, dict[str, Any]], ...] = (
     ("PacmanNoisy-v3", 500, {"task": "pacman", "layout": "v3"}),
     ("PacmanNoisy-v2", 500, {"task": "pacman", "layout": "v2"}),
@@ -48,7 +48,8 @@ VECTOR_ENTRY_POINT = "gridnoise_gym.envs.placement:make_vector_env"
 
 
 def register_task(env_id: str, max_episode_steps: int | None, **arguments: Any) -> None:
-    """Register `env_id` and, if it holds the word "Noisy", its presets.
+    """Register a Gymnasium id for a task. If the id holds the word "Noisy", also register its
+    "NoisyLow" and "NoisyHigh" presets.
 
     `arguments` go to the env. Among them is `task`: a built-in name, a class or `"module:Class"`.
     """
@@ -60,7 +61,7 @@ def register_task(env_id: str, max_episode_steps: int | None, **arguments: Any) 
 
 
 def spec_fields(max_episode_steps: int | None, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The fields of the `EnvSpec` of one of our envs."""
+    """Return the fields of a Gymnasium `EnvSpec` for our env with this time limit and arguments."""
     return {
         "entry_point": ENTRY_POINT,
         "vector_entry_point": VECTOR_ENTRY_POINT,
@@ -73,12 +74,15 @@ def spec_fields(max_episode_steps: int | None, arguments: dict[str, Any]) -> dic
 
 
 def env_ids() -> list[str]:
-    """Every registered id that this package serves."""
+    """Return every registered Gymnasium id that this package serves."""
     return [spec.id for spec in gym.registry.values() if spec.entry_point == ENTRY_POINT]
 
 
-def checked_id(env_id: Any) -> str:
-    """One of `env_ids`. It may start with `module:`, to import the module that registers it."""
+def checked_id(env_id: object) -> str:
+    """Return `env_id`, or raise unless it is a registered id of this package.
+
+    If it starts with `module:`, that module is imported first, so that it can register the id.
+    """
     module, _, name = env_id.rpartition(":") if isinstance(env_id, str) else ("", "", env_id)
     if module:
         checks.imported("id", module)
@@ -86,8 +90,11 @@ def checked_id(env_id: Any) -> str:
     return str(env_id)
 
 
-def make(env_id: Any, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
-    """`gym.make` for arguments from a file or a command line, where all mistakes are our errors."""
+def make(env_id: object, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
+    """Make an env from an id and arguments that came from a file or a command line.
+
+    Unlike `gym.make`, it reports mistakes in them as a `GridnoiseError`.
+    """
     if "id" in arguments:
         raise checks.GridnoiseError("id is not an argument of an env.")
     if "max_episode_steps" in arguments:
@@ -100,7 +107,10 @@ def make(env_id: Any, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
 
 @contextlib.contextmanager
 def plain_errors() -> Iterator[None]:
-    """`gym.make` adds a dump of all arguments to a TypeError. Give ours as it was raised."""
+    """Restore the original error for an unknown argument that is raised inside a `with` block.
+
+    `gym.make` would otherwise add a dump of all arguments to its message.
+    """
     try:
         yield
     except checks.UnknownArgumentError as error:
@@ -108,7 +118,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def register_built_in() -> None:
-    """Register the ids of `ENVS`."""
+    """Register all built-in envs with Gymnasium."""
     for env_id, time_limit, arguments in ENVS:
         register_task(env_id, time_limit, **arguments)
     # Gymnasium takes v2 for an old v3, but here both name layouts.

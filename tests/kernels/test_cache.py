@@ -96,7 +96,7 @@ def test_an_edit_recompiles_the_kernels_that_it_reaches_and_no_others(tmp_path):
 def test_a_step_of_pacman_depends_on_its_rules_and_on_no_other_task():
     reached = sources.reachable_from([stepping.__name__, Board.__module__])
     names = {name.removeprefix(f"{PACKAGE}.") for name in reached}
-    assert {"tasks.pacman.rules", "kernels.sampler", "noise", "layouts.grid"} <= names
+    assert {"tasks.pacman.rules", "kernels.sampler", "noise", "layouts.parser"} <= names
     assert not {"cli", "tasks.pong", "tasks.planes", "envs.common", "kernels.training"} & names
     assert sources.hash_of_sources(reached)
 

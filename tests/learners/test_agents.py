@@ -9,7 +9,7 @@ from helpers import assert_counts_follow, assert_mean_is
 from scipy.special import softmax
 
 from gridnoise_gym import GridnoiseError, Population, QLearning, RandomAgent, Sarsa, TooLargeError
-from gridnoise_gym.kernels.exponential import exp_of_minus
+from gridnoise_gym.kernels.learning import exp_of_minus
 
 ID = "PacmanNoisy-v3"
 

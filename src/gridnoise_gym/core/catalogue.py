@@ -1,13 +1,17 @@
-"""What each suite offers. Shared code finds it here by name, and imports it only to use it."""
+"""The catalogue of what each suite offers.
+
+Shared code finds a suite's parts here by name, and imports one only when it is used.
+"""
 
 import importlib.util
 import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-# For each folder of `suites/`, its kinds of experiment: each one's class, and the function that
-# fills its report. A suite's TOML files are in its `experiments/` and `studies/`.
+# For each folder of `suites/`, this lists its kinds of experiment. Each kind has a class, and a
+# function that fills its report. A suite's TOML files are in its `experiments/` and `studies/`.
 SUITES = {
     "train_test": {
         "train-test": ("experiment:TrainTest", "report:write"),
@@ -29,24 +33,29 @@ KINDS = {kind: name for name, kinds in SUITES.items() for kind in kinds}
 
 
 def experiment_class(kind: str) -> Any:
-    """The class of a kind of experiment."""
-    return _part(kind, 0)
+    """Import and return the class that runs this kind of experiment."""
+    class_path, _ = SUITES[KINDS[kind]][kind]
+    return _import_from_suite(kind, class_path)
 
 
 def report_writer(kind: str) -> Any:
-    """Its `write(page, experiment, tables)`."""
-    return _part(kind, 1)
+    """Import and return the function that fills the report of this kind of experiment.
+
+    It is called as `write(page, experiment, tables)`.
+    """
+    _, writer_path = SUITES[KINDS[kind]][kind]
+    return _import_from_suite(kind, writer_path)
 
 
-def _part(kind: str, place: int) -> Any:
-    name = KINDS[kind]
-    return pkgutil.resolve_name(f"gridnoise_gym.suites.{name}.{SUITES[name][kind][place]}")
+def _import_from_suite(kind: str, path: str) -> Any:
+    return pkgutil.resolve_name(f"gridnoise_gym.suites.{KINDS[kind]}.{path}")
 
 
-def modules(part: str) -> Iterator[Any]:
-    """Yield the module `commands` or `study` of each suite that has one.
+def modules(part: str) -> Iterator[ModuleType]:
+    """Import and yield the module named `part` from each suite that has one.
 
-    The first adds to the command line, and the second to a study's export and report.
+    A suite's `commands` adds to the command line, and its `study` adds to a study's export and
+    report.
     """
     for name in SUITES:
         if importlib.util.find_spec(module := f"gridnoise_gym.suites.{name}.{part}"):
@@ -54,6 +63,6 @@ def modules(part: str) -> Iterator[Any]:
 
 
 def built_in_files(folder: str) -> dict[str, Path]:
-    """The TOML files of all suites' `experiments` or `studies`, by name."""
+    """Return the paths of all suites' TOML files in `experiments` or `studies`, by name."""
     paths = Path(__file__).parent.with_name("suites").glob(f"*/{folder}/*.toml")
     return dict(sorted((path.stem, path) for path in paths))

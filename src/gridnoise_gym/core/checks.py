@@ -13,31 +13,34 @@ T = TypeVar("T")
 
 
 class GridnoiseError(ValueError):
-    """Bad input. The message names it and says what would be right."""
+    """The error for bad input. Its message names the input and says what would be right."""
 
 
 class LayoutError(GridnoiseError):
-    """A layout that cannot be read or played."""
+    """The error for a layout that cannot be read or played."""
 
 
 class TooLargeError(GridnoiseError):
-    """A task with too many states for what was asked of it."""
+    """The error for a task with too many states for what was asked of it."""
 
 
 class MissingExtraError(GridnoiseError, ImportError):
-    """An optional dependency that is not installed."""
+    """The error for an optional dependency that is not installed."""
 
 
 class UnknownArgumentError(GridnoiseError, TypeError):
-    """An argument that an env does not take. Libraries that probe for arguments catch TypeError."""
+    """The error for an argument that an env does not take.
+
+    It is also a TypeError, because libraries that probe for arguments catch that.
+    """
 
 
 class LayoutWarning(UserWarning):
-    """A layout that can be played, but probably not as its author meant."""
+    """The warning for a layout that can be played, but probably not as its author meant."""
 
 
 def shown(value: object) -> str:
-    """A value as an error message quotes it: short, and without NumPy's type names."""
+    """Format a value for an error message: short, and without NumPy's type names."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, int) and value.bit_length() > 128:
@@ -47,7 +50,10 @@ def shown(value: object) -> str:
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:
-    """The end of an error message: the nearest known name, and all of them."""
+    """Write the end of an error message about an unknown `word`.
+
+    It suggests the nearest known name, and then lists all of them.
+    """
     names = list(known)
     by_lower, typed = {name.lower(): name for name in names}, str(word).lower()
     swapped = [name for name in by_lower if sorted(name) == sorted(typed)]
@@ -56,8 +62,8 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"{guess}Choose from: {', '.join(names)}."
 
 
-def number(name: str, value: Any, low: float, high: float) -> float:
-    """`value` as a float in `[low, high]`."""
+def number(name: str, value: object, low: float, high: float) -> float:
+    """Return `value` as a float, or raise unless it is a number from `low` to `high`."""
     value = _scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low <= value <= high:  # type: ignore[operator]
         raise GridnoiseError(
@@ -66,26 +72,33 @@ def number(name: str, value: Any, low: float, high: float) -> float:
     return float(value) + 0.0  # -0.0 becomes 0.0
 
 
-def integer(name: str, value: Any, low: int, high: int = 2**63 - 1) -> int:
-    """`value` as an int in `[low, high]`."""
+def integer(name: str, value: object, low: int, high: int = 2**63 - 1) -> int:
+    """Return `value` as an int, or raise unless it is a whole number from `low` to `high`."""
     if type(value) is int and low <= value <= high:
         return value
     value = _scalar(value)
     if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
-        raise GridnoiseError(
-            f"{name} must be a whole number from {low} to {high}, not {shown(value)}."
-        )
+        raise _not_whole(name, value, low, high)
     return int(value)
 
 
-def whole_steps(value: Any) -> int:
-    """`total_timesteps` as an int. People write it as `1e5` too."""
+def _not_whole(name: str, value: object, low: int, high: int) -> GridnoiseError:
+    return GridnoiseError(
+        f"{name} must be a whole number from {low} to {high}, not {shown(value)}."
+    )
+
+
+def whole_steps(value: object) -> int:
+    """Check `total_timesteps` and return it as an int. A whole float such as `1e5` is accepted."""
     is_whole = isinstance(value, float) and value.is_integer()
     return integer("total_timesteps", int(value) if is_whole else value, 0)
 
 
 def numbers_within(name: str, value: Any, low: float, high: float, *lengths: int) -> list[float]:
-    """`value` as a flat list of floats in `[low, high]`, of one of `lengths` if any are given."""
+    """Return `value` as a flat list of floats, or raise unless all are from `low` to `high`.
+
+    If any `lengths` are given, the list must have one of them.
+    """
     array = np.array(value if np.iterable(value) else [], object)
     is_table = sum(length > 1 for length in array.shape) > 1
     items = [] if is_table and not lengths else array.ravel().tolist()
@@ -96,55 +109,63 @@ def numbers_within(name: str, value: Any, low: float, high: float, *lengths: int
 
 
 def indices(name: str, value: Any, count: int) -> np.ndarray[Any, Any]:
-    """`value` as an array of whole numbers from 0 to `count - 1`."""
+    """Return `value` as an array, or raise unless it lists whole numbers in `range(count)`."""
     try:
         array = np.asarray(value)
     except ValueError:
         array = np.empty(0, object)
     if array.ndim != 1 or array.dtype.kind not in "iu":
         raise GridnoiseError(f"{name} must be a list of whole numbers, not {shown(value)}.")
-    for bad in np.flatnonzero((array < 0) | (array >= count))[:1]:
-        integer(f"{name}[{bad}]", array[bad], 0, count - 1)
+    is_bad = (array < 0) | (array >= count)
+    if is_bad.any():
+        first = is_bad.argmax()
+        raise _not_whole(f"{name}[{first}]", array[first], 0, count - 1)
     return array.astype(np.int64)
 
 
-def flag(name: str, value: Any) -> bool:
-    """`value` as a bool."""
+def flag(name: str, value: object) -> bool:
+    """Return `value` as a bool, or raise if it is neither True nor False."""
     value = _scalar(value)
     if not isinstance(value, bool):
         raise GridnoiseError(f"{name} must be true or false, not {shown(value)}.")
     return value
 
 
-def choice(name: str, value: Any, known: Collection[str]) -> str:
-    """`value` as one of the `known` strings."""
+def choice(name: str, value: object, known: Collection[str]) -> str:
+    """Return `value` as a string, or raise with a suggestion unless it is one of `known`."""
     if not isinstance(value, str) or value not in known:
         raise GridnoiseError(f"{name} cannot be {shown(value)}. {suggestion(value, known)}")
     return str(value)
 
 
 def mapping(name: str, value: Any, example: str) -> dict[Any, Any]:
-    """`value` as a dict. `example` shows one."""
+    """Return `value` as a dict, or raise an error that shows `example` if it is not a mapping."""
     if not hasattr(value, "keys"):
         raise GridnoiseError(f"{name} must be a dict such as {example}, not {shown(value)}.")
     return dict(value)
 
 
-def known_keys(what: str, given: Iterable[Any], known: Collection[str]) -> None:
-    """Refuse the first of `given` that is not `known`. `what` reads as in "Unknown argument"."""
+def known_keys(what: str, given: Iterable[object], known: Collection[str]) -> None:
+    """Raise for the first key in `given` that is not `known`.
+
+    `what` names the kind of key in the message, as in "Unknown argument".
+    """
     for key in given:
         if key not in known:
             raise GridnoiseError(f"Unknown {what} {shown(key)}. {suggestion(key, known)}")
 
 
 def settings_of(kind: Callable[..., T], given: dict[str, Any]) -> T:
-    """`kind(**given)`, with a clear error for a name that it does not take."""
+    """Build an agent's settings as `kind(**given)`, with a clear error for an unknown setting."""
     known_keys("agent setting", given, inspect.signature(kind).parameters)
     return kind(**given)
 
 
-def known_arguments(given: Iterable[Any], known: Collection[str]) -> None:
-    """`known_keys` for the arguments of an env. TorchRL looks for Python's own words."""
+def known_arguments(given: Iterable[object], known: Collection[str]) -> None:
+    """Raise for the first of an env's `given` arguments that is not `known`.
+
+    The message repeats Python's own words for this mistake, because TorchRL looks for them.
+    """
     for key in given:
         if key not in known:
             raise UnknownArgumentError(
@@ -154,14 +175,14 @@ def known_arguments(given: Iterable[Any], known: Collection[str]) -> None:
 
 
 def imported(name: str, path: str) -> Any:
-    """What `"module"` or `"module:attribute"` stands for."""
+    """Import what a `"module"` or `"module:attribute"` path names, or raise a clear error."""
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
-        hint = " Install it, or add its folder to PYTHONPATH." * isinstance(
-            error, ModuleNotFoundError
-        )
-        raise GridnoiseError(f"{name}: cannot import {path!r}: {error}.{hint}") from None
+        message = f"{name}: cannot import {path!r}: {error}."
+        if isinstance(error, ModuleNotFoundError):
+            message += " Install it, or add its folder to PYTHONPATH."
+        raise GridnoiseError(message) from None
 
 
 def _scalar(value: Any) -> Any:

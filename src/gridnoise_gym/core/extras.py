@@ -6,7 +6,10 @@ from gridnoise_gym.core.checks import MissingExtraError
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:
-    """Raise unless all the top-level `modules` of `extra` are installed. None is imported."""
+    """Raise an error with the install command unless all `modules` of an extra are installed.
+
+    They are top-level modules, and none of them is imported.
+    """
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise MissingExtraError(

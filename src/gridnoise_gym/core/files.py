@@ -10,28 +10,35 @@ import uuid
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from gridnoise_gym.core.checks import GridnoiseError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PARTIAL = ".partial"  # ends the name of a file that is still being written
 
 
 def decode_text(data: bytes) -> str:
-    """Text from a file saved as UTF-8, as UTF-16 with a byte order mark, or by old Windows."""
+    """Decode the bytes of a text file that was saved as UTF-8, UTF-16 or Windows-1252.
+
+    UTF-16 needs its byte order mark.
+    """
     from bs4.dammit import UnicodeDammit  # slow to import, and most programs read no text file
 
-    encodings = ["utf-8", "windows-1252", "latin-1"]  # the last takes any bytes, so none is guessed
+    # Latin-1 accepts any bytes, so the library never has to guess an encoding.
+    encodings = ["utf-8", "windows-1252", "latin-1"]
     return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once it is complete.
+    """Open a temporary file for writing, and move it to `path` once it is complete.
 
-    An error of the system in writing it, such as a full disk, names `path`.
+    If the system fails to write it, as on a full disk, the error names `path`.
     """
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}{PARTIAL}")
     try:
@@ -49,7 +56,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_arrays(data: bytes) -> dict[str, Any] | None:
-    """All arrays of an `.npz` archive; None if any of it is damaged."""
+    """Read all arrays from the bytes of an `.npz` archive. Return None if any of it is damaged."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             # No checksum covers an archive's directory, and a damaged one can hide members.
@@ -64,7 +71,10 @@ def read_arrays(data: bytes) -> dict[str, Any] | None:
 
 
 def free_folder(stem: Path, will_do: Callable[[Path], bool] | None = None) -> Path:
-    """The first of `stem`, `stem-2`, ... that `will_do`: by default, that is missing or empty."""
+    """Return the first usable path among `stem`, `stem-2`, `stem-3` and so on.
+
+    `will_do` says whether a path is usable. By default it must be missing or an empty folder.
+    """
 
     def is_free(path: Path) -> bool:
         return not path.exists() or (path.is_dir() and not any(path.iterdir()))
@@ -74,17 +84,24 @@ def free_folder(stem: Path, will_do: Callable[[Path], bool] | None = None) -> Pa
 
 
 def new_folder(out: Path | None, name: str) -> Path:
-    """The folder that `--out` names, if it is free; or else a free one under results/."""
+    """Choose a command's output folder: `out` if it is given, or else a free one under results/.
+
+    Raise if `out` exists and is not an empty folder.
+    """
     if out is not None and free_folder(out) != out:
         raise GridnoiseError(f"{out} is not an empty folder. Choose another with --out.")
     return out or free_folder(Path("results", name))
 
 
-def write_csv(path: Path, frame: Any) -> None:
-    """Write a data frame. Text that a spreadsheet would run as a formula gets a `'` before it."""
+def write_csv(path: Path, frame: "pd.DataFrame") -> None:
+    """Write a data frame as a CSV file.
+
+    Text that a spreadsheet would run as a formula gets a `'` before it.
+    """
     safe, texts = frame.copy(), list(frame.columns)
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        texts += (values := list(frame[name].unique()))
+        values = list(frame[name].unique())
+        texts += values
         if formulas := {value: text for value in values if (text := _as_text(value)) is not value}:
             safe[name] = frame[name].astype(object).replace(formulas)
     # Before Python 3.13 a lone "\r" gets no quotes, and what follows it would begin a new row.

@@ -1,4 +1,4 @@
-"""Users' modules, which experiment files name as `"module:Name"`."""
+"""Importing and hashing users' modules, which experiment files name as `"module:Name"`."""
 
 import hashlib
 import importlib
@@ -9,8 +9,8 @@ from pathlib import Path
 
 from gridnoise_gym.core.checks import GridnoiseError
 
-_folders: list[Path] = []  # those put on the import path, in its order
-_first_texts: dict[str, list[bytes]] = {}  # of each module, when it was first hashed
+_folders: list[Path] = []  # the folders added to the import path, in order
+_first_texts: dict[str, list[bytes]] = {}  # each module's source when it was first hashed
 
 
 def _module_of(path: object) -> str:
@@ -26,7 +26,10 @@ def _texts_in(folder: Path, top: str) -> list[bytes]:
 
 
 def make_importable(path: object, folder: Path) -> None:
-    """If the module of `path` lies in `folder`, let imports find it. Installed ones come first."""
+    """Add `folder` to the import path if it holds the module that `"module:Name"` refers to.
+
+    An installed module of the same name still comes first.
+    """
     top, place = _module_of(path).partition(".")[0], folder.resolve()
     if not top.isidentifier() or not any((place / name).exists() for name in (top, f"{top}.py")):
         return
@@ -44,14 +47,15 @@ def make_importable(path: object, folder: Path) -> None:
 
 
 def is_portable(path: object) -> bool:
-    """Whether another process could import what `path` names."""
+    """Return whether `path` is a `"module:Name"` that another process could import."""
     return _module_of(path) not in ("", "__main__")
 
 
 def hash_of(paths: Iterable[object], runs_here: bool = True) -> str:
-    """A hash of the modules that `paths` name, each with its whole package; empty if none.
+    """Hash the source of the modules that `paths` name, each with its whole package.
 
-    Code that `runs_here`, and not in a new process, stays as imported. So an edit is refused.
+    The result is empty if they name no module. With `runs_here`, raise if a module was edited since
+    it was first hashed, because this process would still run the old code.
     """
     texts: list[bytes] = []
     for top in sorted({_module_of(path).partition(".")[0] for path in paths if is_portable(path)}):

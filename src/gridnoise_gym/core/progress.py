@@ -12,7 +12,8 @@ QUIET_SECONDS = 2.0
 
 @contextlib.contextmanager
 def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """Give a function that any thread can call with the work just done.
+    """Show a progress bar, and yield a function that advances it by the work just done. Any thread
+    may call that function.
 
     The bar appears once the work has taken `QUIET_SECONDS`. A file or a pipe gets none.
     """

@@ -8,7 +8,7 @@ import numpy as np
 from gridnoise_gym.kernels import packed, stepping
 from gridnoise_gym.kernels.guards import explaining
 from gridnoise_gym.kernels.jit import Array, specialise
-from gridnoise_gym.kernels.pinning import Pinned
+from gridnoise_gym.kernels.memory import Pinned
 from gridnoise_gym.kernels.sampler import Envs
 from gridnoise_gym.kernels.stepping import Observations, Progress, StepResults
 from gridnoise_gym.mdp.tables import TableTask

@@ -15,7 +15,7 @@ from gridnoise_gym.kernels import stepping, weights
 from gridnoise_gym.kernels.dice import first_counter
 from gridnoise_gym.kernels.guards import explaining
 from gridnoise_gym.kernels.jit import Array, specialise
-from gridnoise_gym.kernels.pinning import Pinned
+from gridnoise_gym.kernels.memory import Pinned
 from gridnoise_gym.mdp.tables import EnumeratedTask
 from gridnoise_gym.noise import ContextLike, Noise, as_changes
 from gridnoise_gym.tasks import TaskLike

@@ -1,4 +1,7 @@
-"""What any tabular learner does in one state or after one step, for objects and for teams."""
+"""How any tabular learner chooses an action and learns from a step.
+
+Both single agent objects and teams of agents use these kernels.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,17 +12,17 @@ from gridnoise_gym.kernels.learning import CHOICES, TESTS, Tuning
 
 
 class Compiled(NamedTuple):
-    """A learner as kernels take it. Each thread needs its own."""
+    """A learner and its settings in the form that kernels take. Each thread needs its own."""
 
-    learner: Any  # inside a guard, if it is a user's
+    learner: Any  # wrapped in a guard, if a user wrote it
     tuning: Tuning
     legal: Array  # [state, action], read-only
-    values: Array  # scratch space for those of one state
+    values: Array  # scratch space for the action values of one state
 
 
 @inline
 def read_values(agent: Compiled, tables: Any, state: int, legal: Array) -> None:
-    """Fill `agent.values` with one state's, and with minus infinity for illegal actions."""
+    """Fill `agent.values` with one state's action values. Illegal actions get minus infinity."""
     for action in range(len(agent.tuning.actions)):
         value = stubs.action_value(agent.learner, tables, state, action)
         agent.values[action] = stubs.if_legal(value, legal[action])
@@ -27,7 +30,10 @@ def read_values(agent: Compiled, tables: Any, state: int, legal: Array) -> None:
 
 @kernel
 def fill_values(agent: Compiled, tables: Any, first_state: int, out: Array) -> None:
-    """Fill `out[k, action]` with what `read_values` gives for the state `first_state + k`."""
+    """Fill `out[k, action]` with the agent's action values in the state `first_state + k`.
+
+    Illegal actions get minus infinity.
+    """
     for k in range(len(out)):
         read_values(agent, tables, first_state + k, agent.legal[first_state + k])
         for action in range(len(agent.tuning.actions)):
@@ -46,7 +52,7 @@ def _explore(agent: Compiled, tables: Any, state: int, legal: Array, streams: Ar
 def act(
     agent: Compiled, tables: Any, streams: Array, state: int, legal: Array, is_greedy: bool
 ) -> int:
-    """An action for one state."""
+    """Choose a tabular agent's action in one state, either greedily or by exploring."""
     if not is_greedy:
         return _explore(agent, tables, state, legal, streams)
     read_values(agent, tables, state, legal)
@@ -55,7 +61,11 @@ def act(
 
 @inline
 def no_action(agent: Compiled, terminated: bool) -> int:
-    """The `next_action` where none was chosen. Off policy, using it fails a bounds check."""
+    """Return the placeholder for a step's `next_action` when no action was chosen.
+
+    It is 0 for an on-policy learner whose episode has terminated. Otherwise it is out of range, so
+    that a user's learner that reads it by mistake fails a bounds check.
+    """
     return 0 if terminated and agent.tuning.on_policy else len(agent.tuning.actions)
 
 
@@ -71,7 +81,10 @@ def learn_and_choose(
     terminated: bool,
     truncated: bool,
 ) -> int:
-    """Learn from one step, and choose the next action: first, if the learner is on policy."""
+    """Update a tabular agent from one step, and return its next action.
+
+    An on-policy learner chooses that action before the update, and any other learner after it.
+    """
     chosen, on_policy = no_action(agent, terminated), agent.tuning.on_policy
     if on_policy and not terminated:
         chosen = _explore(agent, tables, after, agent.legal[after], streams)

@@ -24,12 +24,12 @@ from gridnoise_gym.core.files import replacing
 from gridnoise_gym.kernels.sources import hash_of_sources
 
 _CHECKSUM_BYTES = 32
-# The name of such a type says all that there is to know of it.
+# A numba type of these kinds is fully described by its name.
 _PLAIN = types.Number, types.Boolean, types.NoneType, types.Array, types.Record
 
 
-def is_built_in(definition: Any) -> bool:
-    """Whether a class or a function was defined in this package."""
+def is_built_in(definition: type | Callable[..., Any]) -> bool:
+    """Return whether a class or a function was defined in this package."""
     return str(definition.__module__).partition(".")[0] == "gridnoise_gym"
 
 
@@ -50,7 +50,7 @@ def _classes_in(kinds: Iterable[Any]) -> Iterator[type]:
 
 
 class SourceCache(caching.FunctionCache):  # type: ignore[misc]
-    """numba's cache, keyed on the source. Any failure in it only costs a compile."""
+    """A version of numba's cache that is keyed on the source. A failure only costs a compile."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with contextlib.suppress(Exception):
@@ -71,7 +71,7 @@ class SourceCache(caching.FunctionCache):  # type: ignore[misc]
                     file.write(_checksum(path, code) + code)
 
     def _path(self, sig: Any, codegen: Any) -> Path | None:
-        """Return the file of a signature, or None if its machine code must not be stored."""
+        """Return the cache file for a signature, or None if its machine code must not be stored."""
         modules = [cls.__module__ for cls in _classes_in(sig)]
         sources = hash_of_sources([__name__, self._py_func.__module__, *modules])
         if sources is None:
@@ -86,8 +86,12 @@ def _checksum(path: Path, code: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + code).digest()
 
 
-def cache_for(function: Callable[..., Any]) -> Any:
-    """The cache of a kernel, or a null one where there can be none, as with no writable folder."""
+def cache_for(function: Callable[..., Any]) -> caching.FunctionCache | caching.NullCache:
+    """Return the disk cache for a kernel.
+
+    A user's function gets a cache that stores nothing, and so does any kernel if no folder is
+    writable.
+    """
     with contextlib.suppress(Exception):
         if is_built_in(function):
             return SourceCache(function)

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -15,16 +15,17 @@ from gridnoise_gym.noise import Noise
 
 DEVICES = ("cpu", "cuda", "auto")
 
-# Of the levels of `logging`, only warnings show in a program that has not set it up.
+# This is a warning, because lower levels do not show in a program that has not set up `logging`.
 say_choice = logging.getLogger("gridnoise_gym").warning
 
 
 def resolve_device(
-    device: Any, say: Callable[[str], object] = say_choice, obstacle: str | None = None
+    device: object, say: Callable[[str], object] = say_choice, obstacle: str | None = None
 ) -> str:
-    """`"cpu"` or `"cuda"`. `"cuda"` raises unless a GPU works; `"auto"` says what it chose.
+    """Turn a `device` argument into `"cpu"` or `"cuda"`.
 
-    An `obstacle` says why this work cannot use any GPU.
+    `"cuda"` raises unless a GPU works. `"auto"` falls back to the CPU, and reports its choice
+    through `say`. An `obstacle` is a reason why this work cannot use any GPU.
     """
     if checks.choice("device", device, DEVICES) == "cpu":
         return "cpu"
@@ -43,12 +44,12 @@ def resolve_device(
 
 
 def cpu_chosen(reason: Exception) -> str:
-    """What `"auto"` says when it does without the GPU, because of the error that it gave."""
+    """Write the message which says that `device="auto"` fell back to the CPU, and why."""
     return f"device='auto' chose cpu. {reason}"
 
 
 def _working_gpu() -> str:
-    """The name of the current GPU."""
+    """Return the name of the current GPU, or raise unless it works and agrees with the CPU."""
     try:
         gpu = Gpu()
         agrees = _agrees_with_numba(load_cupy(), gpu.number)
@@ -68,8 +69,11 @@ def _working_gpu() -> str:
 
 
 @functools.cache
-def _agrees_with_numba(cupy: Any, gpu_number: int) -> bool:
-    """Compile the source and run some rows, once for each GPU."""
+def _agrees_with_numba(cupy: ModuleType, gpu_number: int) -> bool:
+    """Return whether a GPU computes some sample rows exactly as the CPU does.
+
+    The answer is cached for each GPU.
+    """
     gpu, numbers, n_targets = Gpu(), np.arange(256), 101
     context, expected = weights.pack([Noise(0.3, 0.7)]), np.empty((len(numbers), n_targets))
     with gpu.use():

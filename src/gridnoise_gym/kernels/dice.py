@@ -11,21 +11,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.hashing import GAMMA, STREAM_ROOT, absorb, high_product, mix, to_unit
 from gridnoise_gym.kernels.jit import Array, Record, inline, short_kernel
 
 ROLLS = 2**53
-NO_ROLL = -1  # the `span` of a user's task during a jump
-_ROUNDING = 1e-6  # float32 probabilities pass
+NO_ROLL = -1  # While a user's task lands a jump, the stream's `span` has this value.
+_ROUNDING = 1e-6  # a margin wide enough for float32 probabilities
 
 # `span` is the length of the range that is left, and `offset` the roll's place in it.
 STREAM = np.dtype([("counter", np.uint64), ("offset", np.int64), ("span", np.int64)], align=True)
 
 
 def seeded_streams(seeds: Sequence[int]) -> Array:
-    """One stream for each non-negative seed."""
+    """Create an array of random streams, one for each non-negative seed."""
     if isinstance(seeds, range) and seeds.stop < 2**63:
         words = np.arange(seeds.start, seeds.stop, seeds.step).astype(np.uint64)
     else:
@@ -36,9 +37,13 @@ def seeded_streams(seeds: Sequence[int]) -> Array:
 
 
 def first_counter(seed: int) -> int:
-    """The counter of `seeded_streams([seed])`, in a fraction of its time."""
+    """Return the counter at which a seed's random stream starts.
+
+    It equals the counter of `seeded_streams([seed])`, and is much quicker to compute.
+    """
     word = _shorten(seed)
-    return _first_counter(word - 2**64 * (word >= 2**63))
+    signed_word = word - 2**64 if word >= 2**63 else word
+    return _first_counter(signed_word)
 
 
 @short_kernel
@@ -51,29 +56,32 @@ def _shorten(seed: int) -> int:
     return seed if seed < 2**64 else int.from_bytes(hashlib.sha256(hex(seed).encode()).digest()[:8])
 
 
-def cumulative(probabilities: Any) -> Array:
-    """Probabilities along the last axis, in the form that `choose` takes: summed, ending at 1."""
+def cumulative(probabilities: npt.ArrayLike) -> Array:
+    """Turn probabilities along the last axis into cumulative ones that end at exactly 1.
+
+    This is the form that `choose` takes.
+    """
     ends = np.cumsum(probabilities, axis=-1, dtype=np.float64)
     return np.asarray(ends / ends[..., -1:])
 
 
 @inline
 def next_bits(stream: Record) -> Any:
-    """The stream's next 64 bits."""
+    """Advance a random stream and return its next 64 bits."""
     stream.counter += GAMMA
     return mix(stream.counter)
 
 
 @inline
 def uniform(stream: Record) -> float:
-    """A draw from [0, 1)."""
+    """Draw a float uniformly from [0, 1)."""
     unit: float = to_unit(next_bits(stream))
     return unit
 
 
 @inline
 def below(stream: Record, n: int) -> int:
-    """A draw from `0..n-1`, exactly uniform for any `n < 2**63` (Lemire 2019)."""
+    """Draw a whole number from 0 to `n - 1`, exactly uniformly for `n < 2**63` (Lemire 2019)."""
     size = np.uint64(n)
     while True:
         bits = next_bits(stream)
@@ -84,27 +92,30 @@ def below(stream: Record, n: int) -> int:
 
 @inline
 def set_roll(stream: Record, value: Any) -> None:
-    """Make `value` the roll of the coming step."""
+    """Fix the roll, the one random number that decides all chance events of the coming step."""
     stream.offset = value
     stream.span = ROLLS
 
 
 @inline
 def roll(stream: Record) -> None:
-    """Draw the roll of the coming step."""
+    """Draw the roll, the one random number that decides all chance events of the coming step."""
     set_roll(stream, next_bits(stream) >> np.uint64(11))
 
 
 @inline
 def rolls_to_next_outcome(stream: Record) -> int:
-    """After a step: how much larger its roll must be for the step to go another way."""
+    """Return how much larger the last step's roll must be for that step to have another outcome."""
     distance: int = stream.span - stream.offset
     return distance
 
 
 @inline
 def look_up(stream: Record, ends: Array, first: int) -> int:
-    """The position of a whole step's outcome, given where its intervals end: `ends[first:]`."""
+    """Find which of a step's tabulated outcomes holds the current roll, and return its position.
+
+    `ends[first:]` says where each outcome's interval of rolls ends.
+    """
     k, offset = np.uint64(first), stream.offset
     while True:
         # Most steps have at most four outcomes, which these three steps cover without a branch.
@@ -117,7 +128,7 @@ def look_up(stream: Record, ends: Array, first: int) -> int:
 
 @inline
 def choose(dice: Record, ends: Any) -> int:
-    """The outcome of a chance event whose cumulative probabilities are `ends`."""
+    """Draw the outcome of a chance event, as an index into its cumulative probabilities `ends`."""
     if dice.span == NO_ROLL:
         raise GridnoiseError("land cannot call choose: the target is all of a jump's chance.")
     before, rises = 0.0, True
@@ -139,7 +150,10 @@ def choose(dice: Record, ends: Any) -> int:
 
 @inline
 def choose_unchecked(stream: Record, ends: Any) -> int:
-    """`choose`, for the built-in tasks, whose `ends` are known to rise to exactly 1."""
+    """Draw the outcome of a chance event without checking its cumulative probabilities `ends`.
+
+    Only built-in tasks use it, since their `ends` are known to rise to exactly 1.
+    """
     span = float(stream.span)
     outcome = 0
     for k in range(len(ends) - 1):

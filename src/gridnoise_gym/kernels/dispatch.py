@@ -15,12 +15,15 @@ from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.jit import CHECKED_OPTIONS, INLINE_OPTIONS, F
 from gridnoise_gym.kernels.sources import note_implementation
 
-# For each stub, and each type of rules or of learner.
+# This maps each stub, and then each type of rules or of learner, to the function that is run.
 implementations: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
 
 
 def implements(stub: Callable[..., Any], rules_type: type) -> Callable[[F], F]:
-    """Make the decorated function what `stub` does for rules of this type."""
+    """Register the decorated function as the implementation of `stub` for `rules_type`.
+
+    That type is the NamedTuple class of a task's rules or of a learner.
+    """
     if stub not in implementations or not hasattr(rules_type, "_fields"):
         raise GridnoiseError(
             "implements takes a function of kernels.interface or learners and a NamedTuple class, "
@@ -40,15 +43,19 @@ def implements(stub: Callable[..., Any], rules_type: type) -> Callable[[F], F]:
 
 
 def _with_attributes(value: Any) -> Any:
-    """Compiled code reads a record's fields as attributes, which in Python takes a recarray."""
+    """View a structured array as a recarray, and return any other value as it is.
+
+    Python can then read the fields as attributes, as compiled code does.
+    """
     is_records = isinstance(value, np.ndarray) and value.dtype.names
     return value.view(np.recarray) if is_records else value
 
 
 def interface_stub(owner: str, default: F) -> F:
-    """Dispatch on the type of the first argument, which `owner` names in an error.
+    """Turn `default` into a stub that runs the function registered for its first argument's type.
 
-    The stub's own body serves the types that have no other.
+    `default` itself runs for types that have registered none. `owner` describes that argument in
+    error messages.
     """
 
     @functools.wraps(default)

@@ -9,14 +9,15 @@ from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.dice import ROLLS, rolls_to_next_outcome, set_roll
 from gridnoise_gym.kernels.jit import Array, Record, inline, kernel
 
-START = -1  # in place of a state's index: the chance events at the start of an episode
+START = -1  # As a state's index, this stands for the chance events at the start of an episode.
 
 
 @inline
 def _outcome(
     rules: Any, state: Array, stream: Record, index: int, action: int, roll: int
 ) -> tuple[int, float, int]:
-    """Where one roll leads: the next index, the reward, and the next roll with another outcome.
+    """Take the clean step that one roll gives from a state and an action. Return the next state's
+    index, the reward, and the lowest later roll that has another outcome.
 
     An episode that has ended stays where it is, and pays nothing.
     """
@@ -33,7 +34,7 @@ def _outcome(
 
 @kernel
 def describe_states(rules: Any, state: Array, statuses: Array, masks: Array) -> None:
-    """The status and the action mask of every state."""
+    """Fill `statuses` and `masks` with the status and the action mask of every state."""
     for index in range(len(statuses)):
         task.decode(rules, index, state)
         statuses[index] = task.status(rules, state)
@@ -83,7 +84,7 @@ def enumerate_landings(
     successors: Array,
     rewards: Array,
 ) -> None:
-    """Where a jump from each of `indices` to each target leads, and what it pays."""
+    """Fill in the next state and the reward of a jump from each of `indices` to each target."""
     for i in range(len(indices)):
         for target in range(successors.shape[1]):
             task.decode(rules, indices[i], state)
@@ -93,14 +94,14 @@ def enumerate_landings(
 
 @kernel
 def decode_states(rules: Any, indices: Array, states: Array) -> None:
-    """Set each of `states` to the one with its index."""
+    """Fill each row of `states` with the state that has the matching index in `indices`."""
     for i in range(len(indices)):
         task.decode(rules, indices[i], states[i])
 
 
 @kernel
 def step_states(rules: Any, states: Array, streams: Array, actions: Array, rolls: Array) -> None:
-    """Take each state through the clean step that its action and its roll give."""
+    """Advance each of `states` in place by the clean step that its action and its roll give."""
     for i in range(len(actions)):
         set_roll(streams[0], rolls[i])
         task.step(rules, states[i], actions[i], streams[0])
@@ -108,21 +109,21 @@ def step_states(rules: Any, states: Array, streams: Array, actions: Array, rolls
 
 @kernel
 def land_states(rules: Any, states: Array, streams: Array, support: int, targets: Array) -> None:
-    """Take each state through a jump to its target."""
+    """Advance each of `states` in place by a jump to its target."""
     for i in range(len(targets)):
         task.land(rules, states[i], 0, support, targets[i], streams[0])
 
 
 @kernel
 def count_enumerated_targets(rules: Any, state: Array, support: int) -> int:
-    """The number of targets. In a task that can be enumerated, all states have the same."""
+    """Return the number of jump targets of an enumerated task. All its states have the same."""
     task.decode(rules, 0, state)
     return task.count_targets(rules, state, support)
 
 
 @kernel
 def encode_states(rules: Any, states: Array, indices: Array) -> None:
-    """Set each of `indices` to that of its state."""
+    """Fill `indices` with the index of each row of `states`."""
     for i in range(len(indices)):
         indices[i] = task.encode(rules, states[i])
 

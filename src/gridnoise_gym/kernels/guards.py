@@ -1,4 +1,4 @@
-"""Users' code as kernels take it: inside a guard that checks each of its answers.
+"""Guards, which wrap a user's rules or learner so that kernels check each of its answers.
 
 Kernels trust what rules and learners return, and numba tells two NamedTuple classes apart only by
 their names and fields. So each version of a user's code gets a guard class with a name of its own.
@@ -27,21 +27,24 @@ class Guard(tuple[Any, int]):
 
     inner: Any  # the user's rules or learner
     n_states: int  # 0 if the states have no index
-    checks: dict[Callable[..., Any], Callable[..., Any]]  # what each stub does for a guard
-    if_stale: str  # the message for code that was edited
-    if_out_of_bounds: str  # and for a failed bounds check
+    checks: dict[Callable[..., Any], Callable[..., Any]]  # the checking version of each stub
+    if_stale: str  # the error message for code that was edited
+    if_out_of_bounds: str  # the error message for a failed bounds check
 
-    classes: tuple[type, ...]  # of the NamedTuples in `inner`
+    classes: tuple[type, ...]  # the classes of the NamedTuples in `inner`
     version: Snapshot
 
     @classmethod
     def is_current(cls) -> bool:
-        """Whether the user's code is as it was when this class was made."""
+        """Return whether the user's code is unchanged since this guard class was made."""
         return cls.version == snapshot(cls.classes)
 
     @classmethod
     def before_compiling(cls) -> None:
-        """Kernels compile one by one, and all those of one guard class must have the same rules."""
+        """Raise if the user's code has been edited since this guard class was made.
+
+        Kernels compile one by one, and all those of one guard class must see the same code.
+        """
         if not cls.is_current():
             raise GridnoiseError(cls.if_stale)
 
@@ -50,7 +53,10 @@ class Guard(tuple[Any, int]):
 
     @classmethod
     def around(cls, inner: Any, n_states: int = 0) -> Any:
-        """`inner` in the guard class of its present code; as it is if it is built in."""
+        """Wrap a user's rules or learner in the guard class for the present version of its code.
+
+        Built-in ones are returned as they are.
+        """
         if is_built_in(type(inner)):
             return inner
         classes = tuple(dict.fromkeys(_classes_in(inner)))
@@ -61,7 +67,10 @@ class Guard(tuple[Any, int]):
 
 
 def explaining(kernel: F, guarded: Any) -> F:
-    """`kernel`, but if `guarded` is a user's, a failed bounds check says what may be wrong."""
+    """Wrap a kernel so that an IndexError in a user's code becomes an error that explains it.
+
+    If `guarded` is built in, the kernel is returned as it is.
+    """
 
     @functools.wraps(kernel)
     def call(*arguments: Any) -> Any:
@@ -75,7 +84,7 @@ def explaining(kernel: F, guarded: Any) -> F:
 
 @inline
 def whole(value: Any) -> int:
-    """What a user's function returned, as a whole number; -1 if it returned nothing."""
+    """Convert the result of a user's function to an int, or to -1 if it returned None."""
     return -1 if value is None else int(value)
 
 
@@ -90,7 +99,7 @@ def _classes_in(value: Any) -> Iterator[type]:
 def _new_guard_class(base: type[Guard], classes: tuple[type, ...]) -> type[Guard]:
     name = f"{classes[0].__name__}Guard{next(_numbers)}"
     fields = namedtuple(name, ["inner", "n_states"])  # type: ignore[misc]
-    # It belongs to the user's module, which keeps its kernels out of the disk cache.
+    # The class belongs to the user's module, which keeps its kernels out of the disk cache.
     own = {"__module__": classes[0].__module__, "classes": classes, "version": snapshot(classes)}
     guard: type[Guard] = type(name, (base, fields), own)
     forget_compiled_functions()

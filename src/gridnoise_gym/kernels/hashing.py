@@ -27,7 +27,7 @@ BRANCH_ROOT = np.uint64(int.from_bytes(b"gn-forks"))
 
 @inline
 def mix(x: Any) -> Any:
-    """Scramble 64 bits, one to one."""
+    """Scramble 64 bits with SplitMix64's one-to-one mixing function."""
     x = (x ^ (x >> np.uint64(30))) * FIRST_MULTIPLIER
     x = (x ^ (x >> np.uint64(27))) * SECOND_MULTIPLIER
     return x ^ (x >> np.uint64(31))
@@ -35,19 +35,22 @@ def mix(x: Any) -> Any:
 
 @inline
 def absorb(key: Any, value: Any) -> Any:
-    """Hash `value` into `key`: output number `value` of the SplitMix64 stream seeded by `key`."""
+    """Hash `value` into `key`, and return the new 64-bit key.
+
+    The result is output number `value` of the SplitMix64 stream that `key` seeds.
+    """
     return mix(key + (np.uint64(value) + np.uint64(1)) * GAMMA)
 
 
 @inline
 def to_unit(bits: Any) -> Any:
-    """The top 53 of 64 bits, as a float in [0, 1)."""
+    """Convert 64 random bits to a float in [0, 1), using the top 53 of them."""
     return np.int64(bits >> np.uint64(11)) * 2.0**-53
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def high_product(typing_context: Any, a: Any, b: Any) -> Any:
-    """In compiled code: the top 64 bits of the product of two uint64."""
+    """Return the top 64 bits of the product of two uint64. Only compiled code can call this."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         wide = ir.IntType(128)

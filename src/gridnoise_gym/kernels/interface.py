@@ -1,4 +1,4 @@
-"""What a task's rules provide, as stubs that kernels call.
+"""The functions that a task's rules provide, as stubs that kernels call.
 
 A task keeps what never changes in a NamedTuple type of its own, its `rules`, and implements the
 stubs for that type with `@implements`. Kernels are compiled once for each such type. Called from
@@ -36,75 +36,90 @@ def step(rules: Any, state: Array, action: Any, dice: Record) -> float:
 
 @_stub
 def land(rules: Any, state: Array, action: Any, support: int, target: int, dice: Record) -> float:
-    """Put the movers on a target, apply the contact rules there, and return the step's reward.
+    """Carry out a jump: move to `target`, apply the contact rules there, and return the reward.
 
-    There is no roll for `choose`. In a task that can be enumerated,
-    the result depends on nothing but the items and the target.
+    It cannot call `choose`, because a jump has no roll. In a task that can be enumerated, the
+    result must depend on nothing but the items and the target.
     """
     raise GridnoiseError("The task does not implement land.")
 
 
 @_stub
 def status(rules: Any, state: Array) -> int:
-    """`PLAYING`, `WON`, or `LOST` for an episode that has ended in any other way."""
+    """Return `PLAYING`, `WON`, or `LOST` for an episode that has ended in any other way."""
     raise GridnoiseError("The task does not implement status.")
 
 
 @_stub
 def count_targets(rules: Any, state: Array, support: int) -> int:
-    """`N`, the number of targets. It may differ between episodes, but not within one."""
+    """Return `N`, the number of targets where a jump can land.
+
+    It may differ between episodes, but not within one.
+    """
     raise GridnoiseError("The task does not implement count_targets.")
 
 
 @_stub
 def pose_number(rules: Any, state: Array) -> int:
-    """The pose's number among all poses, which the hash takes."""
+    """Return the number of the state's pose among all poses. The noise is hashed from it."""
     raise GridnoiseError("The task does not implement pose_number.")
 
 
 @_stub
 def action_number(rules: Any, action: Any) -> int:
-    """The whole number that the hash takes for an action."""
+    """Return the whole number that stands for an action when the noise is hashed."""
     return int(action)
 
 
 @_stub
 def takes_noise(rules: Any, state: Array) -> bool:
-    """Whether a step from this state can be a jump. Tables need it to be always true."""
+    """Return whether a step from this state can be a jump.
+
+    A task that is enumerated must always return True.
+    """
     return True
 
 
 @_stub
 def is_open(rules: Any, state: Array, action: int) -> bool:
-    """The action mask."""
+    """Return whether `action` is legal in this state. The answers make up the action mask."""
     return True
 
 
 @_stub
 def encode(rules: Any, state: Array) -> int:
-    """The state's index: `items * n_poses + pose_number`. Only for tasks that can be enumerated."""
+    """Return the state's index, `items * n_poses + pose_number`.
+
+    Only tasks that can be enumerated need it.
+    """
     return -1
 
 
 @_stub
 def decode(rules: Any, index: int, state: Array) -> None:
-    """Set `state` to the one with this index. Only for tasks that can be enumerated."""
+    """Set `state` to the one with this index. Only tasks that can be enumerated need it."""
     raise GridnoiseError("The task does not implement decode.")
 
 
 @_stub
 def observe_vector(rules: Any, state: Array, out: Array) -> None:
-    """Fill all of `out`, a flat float32 array."""
+    """Write the state's `"vector"` observation into all of `out`, a flat float32 array."""
     raise GridnoiseError("The task does not implement observe_vector.")
 
 
 @_stub
 def observe_grid(rules: Any, state: Array, out: Array) -> None:
-    """Fill all of `out`, uint8 planes `(C, H, W)` laid flat."""
+    """Write the state's `"grid"` observation into all of `out`.
+
+    That array holds uint8 planes of shape `(C, H, W)`, laid flat.
+    """
     raise GridnoiseError("The task does not implement observe_grid.")
 
 
 @_stub
 def observe_centred(rules: Any, state: Array, out: Array) -> None:
-    """Fill all of `out`, uint8 planes `(C, side, side)` with the player at their centre."""
+    """Write an observation that is centred on the player into all of `out`.
+
+    That array holds uint8 planes of shape `(C, side, side)`.
+    """
     raise GridnoiseError("The task does not implement observe_centred.")

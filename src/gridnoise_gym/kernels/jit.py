@@ -1,4 +1,4 @@
-"""The two ways in which this package compiles a function."""
+"""The decorators with which this package compiles a function: `inline` and `kernel`."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, TypeVar, cast
@@ -25,7 +25,10 @@ users_helpers: set[Callable[..., Any]] = set()
 
 
 def unrolled(count: int) -> Any:
-    """Something whose `len` is `count`. For a small count, compiled code sees a constant."""
+    """Return a sequence whose `len` is `count`, for a kernel to loop over.
+
+    Up to 8 it is a tuple, whose length compiled code sees as a constant, so the loop unrolls.
+    """
     return (None,) * count if count <= 8 else np.empty(count, np.int8)
 
 
@@ -43,7 +46,10 @@ def kernel(function: F) -> F:
 
 
 def short_kernel(function: F) -> F:
-    """As `kernel`, for a call so short that releasing the GIL would cost more than it saves."""
+    """Compile `function` for calls from Python: cached on disk, and holding the GIL.
+
+    Use it for a call so short that releasing the GIL would cost more than it saves.
+    """
     return _compiled(function, nogil=False)
 
 
@@ -64,7 +70,7 @@ def _refuse_to_interpret(*arguments: Any) -> NoReturn:
 
 
 def specialise(compiled: F, *examples: Any) -> F:
-    """The machine code of a kernel for arguments of exactly the types of `examples`.
+    """Compile a kernel for exactly the types of `examples`, and return its direct entry point.
 
     Calling it skips numba's look-up by type, which takes longer than a step. Nothing checks the
     types of later arguments.

@@ -1,4 +1,4 @@
-"""What a tabular learner provides, as stubs that kernels call.
+"""The functions that a tabular learner provides, as stubs that kernels call, and their guard.
 
 A learner is a NamedTuple of its settings, and implements the stubs for that type with
 `@implements`. All that one agent learns is in its `tables`: an array, or a tuple of arrays.
@@ -11,6 +11,7 @@ import numpy as np
 from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.dice import below
 from gridnoise_gym.kernels.dispatch import interface_stub
+from gridnoise_gym.kernels.guards import Guard, whole
 from gridnoise_gym.kernels.jit import Array, F, Record, inline
 
 _PENALTIES = np.array([-np.inf, 0.0])
@@ -46,42 +47,51 @@ def _stub(default: F) -> F:
 
 @_stub
 def new_tables(learner: Any, n_states: int, n_actions: int) -> Any:
-    """One agent's tables before learning. This is plain Python, and may allocate."""
+    """Create one agent's tables as they are before learning.
+
+    This runs as plain Python, so it may allocate arrays.
+    """
     raise GridnoiseError("The learner does not implement new_tables.")
 
 
 @_stub
 def action_value(learner: Any, tables: Any, state: int, action: int) -> float:
-    """What greedy play maximises among the legal actions, with ties broken at random."""
+    """Return the agent's value of an action in a state.
+
+    Greedy play takes the legal action with the largest value, and breaks ties at random.
+    """
     raise GridnoiseError("The learner does not implement action_value.")
 
 
 @_stub
 def update(learner: Any, tables: Any, step: Step, stream: Record) -> None:
-    """Learn from one step."""
+    """Update the agent's `tables` in place from one step of experience."""
     raise GridnoiseError("The learner does not implement update.")
 
 
 @_stub
 def choose_action(learner: Any, tables: Any, state: int, legal: Array, stream: Record) -> int:
-    """The action to take in training, among those that `legal[action]` marks.
+    """Choose the action to take in training, among those that `legal[action]` marks.
 
     A learner that leaves it out explores by its values, as the setting `exploration` says.
     """
-    if len(legal):  # without a return below, numba would take the result for None
+    if len(legal):  # Without the return below, numba would infer that the result is None.
         raise GridnoiseError("The learner does not implement choose_action.")
     return 0
 
 
 @inline
 def if_legal(value: float, is_legal: bool) -> float:
-    """`value`, or minus infinity. A conditional here would be a branch that is hard to predict."""
+    """Return `value` if the action is legal, and minus infinity if it is not.
+
+    It adds a penalty, because a conditional would be a branch that is hard to predict.
+    """
     return float(value + _PENALTIES[np.uint8(is_legal)])
 
 
 @inline
 def max_legal(values: Array, legal: Array) -> float:
-    """The largest of one state's `values` among its `legal` actions."""
+    """Return the largest of one state's `values` among its `legal` actions."""
     if len(values) < len(legal):
         raise GridnoiseError("A learner's values need an entry for each action.")
     best = -np.inf
@@ -93,7 +103,7 @@ def max_legal(values: Array, legal: Array) -> float:
 
 @inline
 def argmax_legal(values: Array, legal: Array, stream: Record) -> int:
-    """A legal action with the largest of one state's `values`. Ties are broken at random."""
+    """Return a legal action with the largest of one state's `values`. Ties are broken at random."""
     best, count = max_legal(values, legal), 0
     for action in range(len(legal)):
         count += legal[action] & (values[action] == best)
@@ -103,3 +113,43 @@ def argmax_legal(values: Array, legal: Array, stream: Record) -> int:
         passed += legal[action] & (values[action] == best)
         chosen += passed <= rank
     return chosen
+
+
+@inline
+def _number(value: Any) -> float:
+    return np.nan if value is None else float(value)
+
+
+def _action_value(guard: Guard, tables: Any, state: int, action: int) -> float:
+    value = _number(action_value(guard.inner, tables, state, action))
+    if not abs(value) < 1e300:
+        raise GridnoiseError(
+            "The learner's action_value must return a finite number. Have its values diverged?"
+        )
+    return value
+
+
+def _update(guard: Guard, tables: Any, step: Step, stream: Record) -> None:
+    update(guard.inner, tables, step, stream)
+
+
+def _choose_action(guard: Guard, tables: Any, state: int, legal: Array, stream: Record) -> int:
+    action = whole(choose_action(guard.inner, tables, state, legal, stream))
+    if not (0 <= action < len(legal) and legal[action]):
+        raise GridnoiseError("The learner's choose_action must return a legal action.")
+    return action
+
+
+class LearnerGuard(Guard):
+    """The guard that checks each answer of a user's learner."""
+
+    checks = {  # noqa: RUF012
+        action_value: _action_value,
+        update: _update,
+        choose_action: _choose_action,
+    }
+    if_stale = "The learner was edited after this agent was made. Make it again."
+    if_out_of_bounds = (
+        "The learner used an index past the end of an array. Check the shapes that new_tables "
+        "gives. Only a learner with on_policy = True has a next_action."
+    )

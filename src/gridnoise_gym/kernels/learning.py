@@ -3,20 +3,41 @@
 An illegal action has the value minus infinity, so no choice here needs a mask.
 """
 
+from decimal import Context
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gridnoise_gym.kernels.dice import below, uniform
-from gridnoise_gym.kernels.exponential import exp_of_minus
 from gridnoise_gym.kernels.jit import Array, Record, inline
 
-# The streams of one agent.
+KNOTS_PER_UNIT = 32
+CUT_OFF = 40  # exp(-40) is less than a uniform draw of 53 bits can tell from 0
+_EXPONENTS = [Context(20).divide(-k, KNOTS_PER_UNIT) for k in range(CUT_OFF * KNOTS_PER_UNIT)]
+KNOTS = np.array([*(float(Context(20).exp(x)) for x in _EXPONENTS), 0.0])
+
+
+@inline
+def exp_of_minus(x: float) -> float:
+    """Compute `exp(-x)` for `x >= 0`, with a relative error of at most 1e-15.
+
+    The result is exactly 0 from about `CUT_OFF` on. Only IEEE addition and multiplication are used,
+    so it has the same bits on every machine, unlike the C library's. It is also faster.
+    """
+    x = x if x < CUT_OFF else float(CUT_OFF)
+    knot = int(x * KNOTS_PER_UNIT + 0.5)
+    r = knot * (1 / KNOTS_PER_UNIT) - x
+    r2 = r * r
+    series = (1 + r) + r2 * ((1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120) + r2 * (1 / 720)))
+    return float(KNOTS[np.uint64(knot)]) * series
+
+
+# These number the three random streams of one agent: its env's, its choices' and its tests'.
 WORLD, CHOICES, TESTS = 0, 1, 2
 
 
 class Tuning(NamedTuple):
-    """An agent's settings as kernels take them, and scratch space."""
+    """An agent's settings in the form that kernels take, with some scratch space."""
 
     on_policy: bool
     step_size: float
@@ -31,7 +52,7 @@ class Tuning(NamedTuple):
 
 @inline
 def best_value(learner: Tuning, values: Array) -> float:
-    """The largest of one state's values."""
+    """Return the largest of one state's action values."""
     best: float = values[0]
     for action in range(1, len(learner.actions)):
         best = values[action] if values[action] > best else best
@@ -40,7 +61,7 @@ def best_value(learner: Tuning, values: Array) -> float:
 
 @inline
 def _any_reaching(learner: Tuning, values: Array, floor: float, stream: Record) -> int:
-    """One of the actions whose value is at least `floor`, each as likely as the next."""
+    """Draw uniformly among the actions whose value is at least `floor`."""
     count = 0
     for action in range(len(learner.actions)):
         count += values[action] >= floor
@@ -54,13 +75,16 @@ def _any_reaching(learner: Tuning, values: Array, floor: float, stream: Record) 
 
 @inline
 def greedy(learner: Tuning, values: Array, stream: Record) -> int:
-    """One of the best actions."""
+    """Return an action with the largest value. Ties are broken at random."""
     return _any_reaching(learner, values, best_value(learner, values), stream)
 
 
 @inline
 def set_gaps(learner: Tuning, values: Array, out: Array, at: Any) -> None:
-    """From `out[at]` on: how far each value lies below the best, in units of the temperature."""
+    """Write how far each action's value lies below the best into `out`, from position `at` on.
+
+    These gaps are in units of the temperature.
+    """
     best, coldness = best_value(learner, values), 1.0 / learner.temperature
     for action in range(len(learner.actions)):
         out[at + np.uint64(action)] = (best - values[action]) * coldness
@@ -68,14 +92,14 @@ def set_gaps(learner: Tuning, values: Array, out: Array, at: Any) -> None:
 
 @inline
 def gaps_to_weights(numbers: Array, count: Any) -> None:
-    """Turn the first gaps into Boltzmann weights."""
+    """Replace each of the first `count` numbers by its Boltzmann weight, `exp(-number)`."""
     for k in range(count):
         numbers[k] = exp_of_minus(numbers[k])
 
 
 @inline
 def draw(learner: Tuning, weights: Array, at: Any, stream: Record) -> int:
-    """An action, by the weights from `weights[at]` on."""
+    """Draw an action in proportion to its weight. The weights start at `weights[at]`."""
     total = 0.0
     for action in range(len(learner.actions)):
         total += weights[at + np.uint64(action)]
@@ -88,7 +112,7 @@ def draw(learner: Tuning, weights: Array, at: Any, stream: Record) -> int:
 
 @inline
 def explore(learner: Tuning, values: Array, stream: Record) -> int:
-    """An action, by the learner's way of exploring."""
+    """Choose an action from one state's values, by Boltzmann or epsilon-greedy exploration."""
     if not learner.boltzmann:
         best = best_value(learner, values)
         floor = -np.finfo(np.float64).max if uniform(stream) < learner.epsilon else best
@@ -100,9 +124,10 @@ def explore(learner: Tuning, values: Array, stream: Record) -> int:
 
 @inline
 def next_value(learner: Tuning, values: Array, next_action: Any, terminated: bool) -> float:
-    """What the next state is worth: its chosen action's value in SARSA, its best in Q-learning.
+    """Return the value of the next state for a temporal-difference update.
 
-    An episode that is truncated has not terminated, and keeps the value of its last state.
+    That is the chosen action's value in SARSA, the best value in Q-learning, and 0 if the episode
+    has terminated. A truncated episode keeps the value of its last state.
     """
     value = values[next_action] if learner.on_policy else best_value(learner, values)
     return 0.0 if terminated else value
@@ -110,14 +135,14 @@ def next_value(learner: Tuning, values: Array, next_action: Any, terminated: boo
 
 @inline
 def td_error(learner: Any, value: float, reward: float, future: float) -> float:
-    """The temporal-difference target minus `value`. `future` is a `next_value`."""
+    """Return the temporal-difference error, `reward + discount * future - value`."""
     error: float = reward + learner.discount * future - value
     return error
 
 
 @inline
 def update(learner: Any, values: Array, action: Any, reward: float, future: float) -> None:
-    """Move one value toward its temporal-difference target."""
+    """Move `values[action]` toward `reward + discount * future`, by the learner's step size."""
     values[action] += learner.step_size * td_error(learner, values[action], reward, future)
 
 
@@ -131,7 +156,10 @@ def update_and_choose(
     terminated: bool,
     streams: Array,
 ) -> int:
-    """Update `values[action]` from one step, and choose the next action from the values `after`."""
+    """Update `values[action]` by Q-learning or SARSA, and return the next action.
+
+    `after` holds the action values of the next state.
+    """
     chosen = (
         explore(learner, after, streams[CHOICES]) if learner.on_policy and not terminated else 0
     )

@@ -1,4 +1,4 @@
-"""The fastest step of vector envs and populations: small tables, and plain Gaussian jumps.
+"""The fastest step of vector envs and populations, for small tables with plain Gaussian jumps.
 
 It takes the same draws as `sampler.noisy_step`. Each stage either hashes, in a loop that
 vectorises, or looks up, in a loop without branches.
@@ -12,8 +12,7 @@ from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.dice import ROLLS
 from gridnoise_gym.kernels.hashing import GAMMA, absorb, mix, to_unit
 from gridnoise_gym.kernels.jit import Array, inline, kernel
-from gridnoise_gym.kernels.memory import aligned, copy_bytes, on_stack
-from gridnoise_gym.kernels.pinning import unpin
+from gridnoise_gym.kernels.memory import aligned, copy_bytes, on_stack, unpin
 from gridnoise_gym.kernels.sampler import Envs
 from gridnoise_gym.kernels.stepping import BLOCK, Observations, StepResults
 from gridnoise_gym.kernels.table import Table
@@ -23,7 +22,8 @@ from gridnoise_gym.noise import FIELDS, as_number
 u64 = np.uint64
 OUTCOMES = 4
 _READ = {"mean", "std", "noise_seed", "support"}  # other fields must have their defaults
-# All that a step needs of one state and action, in one cache line. The last row holds the starts.
+# A `ROW` holds all that a step needs of one state and action, in one cache line. The last row holds
+# the starts.
 ROW = np.dtype(
     [
         ("ends", np.int64, OUTCOMES - 1),
@@ -37,14 +37,17 @@ NO_ROWS, MAX_ROWS = np.zeros(0, ROW), 2**16
 
 
 class Packed(NamedTuple):
-    """A table, and its `ROW` records."""
+    """An enumerated task's table, together with its `ROW` records."""
 
     table: Table
     rows: Array
 
 
 def pack_rows(table: Table) -> Array:
-    """The rows of a table; none if it does not fit in them, or they would not fit in the cache."""
+    """Pack a table into one `ROW` record for each state and action, for the fastest step.
+
+    Return no rows if the table does not fit that format, or is too large for the processor's cache.
+    """
     counts, n_actions = np.diff(table.firsts), table.masks.shape[1]
     starts = table.successors[table.firsts[-2] :]
     if (
@@ -66,7 +69,10 @@ def pack_rows(table: Table) -> Array:
 
 
 def suits(contexts: Array) -> bool:
-    """Whether `step_block` can play these `CONTEXT` records."""
+    """Return whether the packed step can play these `CONTEXT` records.
+
+    They must share one support, and set nothing else but `mean`, `std` and `noise_seed`.
+    """
     defaults = {name: as_number(name, FIELDS[name].default) for name in FIELDS.keys() - _READ}
     shared = defaults | {"support": contexts["support"][0]}
     return all((contexts[name] == value).all() for name, value in shared.items())
@@ -79,14 +85,20 @@ def _outcome(row: Any, roll: Any) -> Any:
 
 @inline
 def _round(counter: Any, w_max: float) -> tuple[float, Any]:
-    """The height that begins a round, and the roll of the clean step if that follows."""
+    """Draw one round of rejection sampling from a stream's counter.
+
+    Return the round's height, and the roll that the clean step uses if the round ends in it.
+    """
     height = to_unit(mix(counter + GAMMA)) * (1.0 + w_max) - 1.0
     return height, np.int64(mix(counter + GAMMA + GAMMA) >> u64(11))
 
 
 @inline
 def _padded(count: Any) -> Any:
-    """Rounding up spares a vectorised loop its slow end. What the extra places hold is unused."""
+    """Round `count` up to a multiple of 16, which spares a vectorised loop its slow end.
+
+    What the extra places hold is never used.
+    """
     return count + u64(15) & ~u64(15)
 
 
@@ -101,9 +113,10 @@ def step_block(
     first: Any,
     size: Any,
 ) -> None:
-    """Step up to `BLOCK` envs, or restart those that have `ended`. `envs.states` stays as it is.
+    """Step up to `BLOCK` envs on a packed table, and restart those that have `ended`.
 
-    `outcomes` are the next states, the rewards, and the flags of jumps, which are never cleared.
+    The results go into `outcomes`: the next states, the rewards, and the flags of jumps, which the
+    caller must clear. `envs.states` stays as it is.
     """
     table, rows, context, states = packed.table, packed.rows, envs.contexts[0], envs.states
     (following, rewards, jumped), by_state = outcomes, context.support == STATES
@@ -113,27 +126,28 @@ def step_block(
     )
     too_low = (u64(0) - n_targets) % n_targets  # see `dice.below`
 
-    # By place in the block, and then by place in the queue of envs that try a target.
+    # These arrays are indexed first by an env's place in the block, and later by its place in the
+    # queue of envs that try a target.
     counters = on_stack(BLOCK, u64)
     heights = on_stack(BLOCK, np.float64)
     rolls = on_stack(BLOCK, np.int64)
     queue = on_stack(BLOCK, u64)
-    numbers = on_stack(BLOCK, u64)  # of rows
+    numbers = on_stack(BLOCK, u64)  # the number of each env's row
     sources = on_stack(BLOCK, u64)
     taken = on_stack(BLOCK, u64)
     targets = on_stack(BLOCK, u64)
     hits, keys = on_stack(BLOCK, u64), on_stack(BLOCK, u64)
     means, stds = on_stack(BLOCK, np.float64), on_stack(BLOCK, np.float64)
     bounds = on_stack(BLOCK, np.float64)
-    for k in range(size):  # a start takes no height, so its roll is one draw earlier
+    for k in range(size):  # A start draws no height, so its roll comes one draw earlier.
         counters[k] = envs.streams[first + k].counter - GAMMA * u64(ended[first + k])
         bounds[k] = envs.contexts[first + k].w_max
     for k in range(size):
         heights[k], rolls[k] = _round(counters[k], bounds[k])
     count, start_row = u64(0), u64(len(rows) - 1)
-    for k in range(size):  # every env takes the clean step, which a jump then overwrites
+    for k in range(size):  # Every env takes the clean step, which a jump then overwrites.
         i, counter, height = first + k, counters[k] + GAMMA + GAMMA, heights[k]
-        stepping = u64(ended[i]) - u64(1)  # all bits, or none
+        stepping = u64(ended[i]) - u64(1)  # all bits are set unless the episode has ended
         number = (
             u64(states[i, 0]) * n_actions + u64(actions[i])
         ) & stepping | start_row & ~stepping
@@ -151,7 +165,7 @@ def step_block(
     for q in range(_padded(count)):
         keys[q] = absorb(absorb(keys[q], sources[q]), taken[q])
 
-    while count:  # the draw that served as a roll picks the target instead
+    while count:  # For the queued envs, the draw that served as a roll picks the target instead.
         for q in range(count):
             own = envs.contexts[queue[q]]
             means[q], stds[q], bounds[q] = own.mean, own.std, own.w_max
@@ -163,7 +177,7 @@ def step_block(
                 is_low = u64(bits * n_targets < too_low)
                 counters[q] += GAMMA * is_low
                 redrawn |= is_low
-                # The high product, in parts that vectorise.
+                # This computes the top 64 bits of the product, in parts that vectorise.
                 carry = (bits & u64(2**32 - 1)) * n_targets >> u64(32)
                 targets[q] = (bits >> u64(32)) * n_targets + carry >> u64(32)
         # Multiplications take long to finish, and only in short loops do many of them overlap.
@@ -192,7 +206,11 @@ def step_block(
 
 @kernel
 def step_packed(kind: Any, address: int, view: Observations, results: StepResults) -> None:
-    """`stepping.step_episodes`, with `Packed` for rules."""
+    """Step a thread's share of a vector env on a packed table, and restart the envs that ended.
+
+    `kind` and `address` locate the pinned arguments of `stepping.step_episodes`, with a `Packed`
+    table as the rules.
+    """
     packed, envs, actions, _, progress, share = unpin(kind, address)
     table, states, n_actions = packed.table, envs.states, len(view.actions)
     outcomes = view.obs, results.rewards, results.jumped

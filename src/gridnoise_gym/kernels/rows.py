@@ -1,4 +1,4 @@
-"""Whole rows, from the same weights that the sampler computes one at a time."""
+"""Computing whole rows of the noise, from the weights that the sampler computes one at a time."""
 
 from typing import Any
 
@@ -19,7 +19,10 @@ from gridnoise_gym.kernels.weights import (
 
 @inline
 def _fill_weights(context: Record, key: Any, out: Array) -> float:
-    """Returns their sum, in a fixed order: four running sums that need not wait for each other."""
+    """Fill `out` with the weights of one row, and return their sum.
+
+    The sum has a fixed order, with four running sums that need not wait for each other.
+    """
     mean, std, a, b, c, d = context.mean, context.std, 0.0, 0.0, 0.0, 0.0
     fours = 0 if context.distribution == POISSON else len(out) // 4
     for group in range(fours):
@@ -40,7 +43,10 @@ def _fill_weights(context: Record, key: Any, out: Array) -> float:
 
 @inline
 def _fill_row(context: Record, key: Any, out: Array) -> float:
-    """Set `out[target]` to the weight of all branches that lead there. Returns their sum."""
+    """Set `out[target]` to the total weight of the row's branches that lead to that target.
+
+    Return the sum over all targets.
+    """
     if can_jump(context, key) and not context.branching:
         return _fill_weights(context, key, out)
     out[:] = 0.0
@@ -61,7 +67,7 @@ def weight_rows(contexts: Array, sources: Array, actions: Array, out: Array) -> 
 
 @kernel
 def jump_rows(contexts: Array, sources: Array, actions: Array, out: Array, jump: Array) -> None:
-    """As `weight_rows`, normalised: `out[i, j]` is the probability of a jump to target `j`.
+    """Set `out[i, j]` to the probability of a jump to target `j` from `sources[i]` by `actions[i]`.
 
     `jump[i]` is the probability of any jump. The rest of the row goes to the clean step.
     """
@@ -78,7 +84,10 @@ def jump_rows(contexts: Array, sources: Array, actions: Array, out: Array, jump:
 def branch_rows(
     contexts: Array, sources: Array, actions: Array, n_targets: int, targets: Array, out: Array
 ) -> None:
-    """`jump_rows` by branch: `out[i, b]` is the probability of a jump to `targets[i, b]`."""
+    """List the jumps of rows that use `branching`, for each pair of a source and an action.
+
+    Branch `b` of row `i` leads to `targets[i, b]`, with the probability `out[i, b]`.
+    """
     for i in range(len(sources)):
         key, row = row_key(contexts[0], sources[i], actions[i]), out[i]
         scale = can_jump(contexts[0], key) / (len(row) + _fill_weights(contexts[0], key, row))

@@ -1,13 +1,17 @@
-"""One noisy step, sampled exactly, in a time that does not depend on the number of targets."""
+"""One noisy step, with its slip and its jump.
+
+It is sampled exactly, in a time that does not depend on the number of targets.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.dice import below, roll, uniform
-from gridnoise_gym.kernels.jit import Array, Record, inline
-from gridnoise_gym.kernels.slipping import Choices, slip
+from gridnoise_gym.kernels.jit import INLINE_OPTIONS, Array, Record, inline
 from gridnoise_gym.kernels.weights import (
     STATES,
     can_jump,
@@ -17,11 +21,53 @@ from gridnoise_gym.kernels.weights import (
     weight,
 )
 
-REJECTED, CLEAN_ROW = -1, -2  # in place of a target
+Choices = int | tuple[float, float]  # the number of actions, or the bounds of a continuous one
+
+
+@inline
+def slip(
+    rules: Any, state: Array, action: Any, context: Record, stream: Record, choices: Choices
+) -> tuple[Any, bool]:
+    """Replace the action by a random one, with the probability `context.slip`.
+
+    Return the action that takes effect, and whether it slipped. A `slip` of 0 takes no random draw.
+    """
+    if context.slip > 0.0 and uniform(stream) < context.slip:
+        return _random_action(rules, state, stream, choices), True
+    return action, False
+
+
+def _random_action(rules: Any, state: Array, stream: Record, choices: Choices) -> Any:
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+@overload(_random_action, jit_options=INLINE_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
+def _random_action_for(rules: Any, state: Any, stream: Any, choices: Any) -> Any:
+    return _legal_action if isinstance(choices, types.Integer) else _any_number
+
+
+def _legal_action(rules: Any, state: Array, stream: Record, choices: int) -> int:
+    """Draw uniformly among the legal actions, or among all actions if none is legal."""
+    count = 0
+    for action in range(choices):
+        count += task.is_open(rules, state, action)
+    rank = below(stream, count if count else choices)
+    for action in range(choices):
+        rank -= task.is_open(rules, state, action) or count == 0
+        if rank < 0:
+            return action
+    return 0
+
+
+def _any_number(rules: Any, state: Array, stream: Record, choices: tuple[float, float]) -> float:
+    return choices[0] + (choices[1] - choices[0]) * uniform(stream)
+
+
+REJECTED, CLEAN_ROW = -1, -2  # `try_target` returns these in place of a target.
 
 
 class Envs(NamedTuple):
-    """Envs in play, one to a row of each array."""
+    """The states, random streams and contexts of some envs. Each env has a row in each array."""
 
     states: Array
     streams: Array
@@ -29,25 +75,28 @@ class Envs(NamedTuple):
 
 
 class Queues(NamedTuple):
-    """Room for `noisy_steps` to sort envs, by their numbers."""
+    """Scratch arrays in which `noisy_steps` sorts the envs' numbers by what each does next."""
 
     waiting: Array
     trying: Array
     clean: Array
     jumping: Array
-    heights: Array  # of those that are trying
-    targets: Array  # of those that are jumping
+    heights: Array  # the height of each env in `trying`
+    targets: Array  # the target of each env in `jumping`
 
 
 def new_queues(size: int) -> Queues:
-    """Room for this many envs."""
+    """Allocate the scratch queues for stepping up to `size` envs together."""
     waiting, trying, clean, jumping = np.zeros((4, size), np.uint32)
     return Queues(waiting, trying, clean, jumping, np.zeros(size), np.zeros(size, np.int64))
 
 
 @inline
 def draw_height(context: Record, stream: Record) -> float:
-    """Begin a round of rejection sampling: draw `u - 1`. Below 0 it means the clean step."""
+    """Begin a round of rejection sampling by drawing a height from -1 to the largest weight.
+
+    A height below 0 means that the env takes the clean step.
+    """
     height: float = uniform(stream) * (1.0 + context.w_max) - 1.0
     return height
 
@@ -56,10 +105,11 @@ def draw_height(context: Record, stream: Record) -> float:
 def try_target(
     rules: Any, state: Array, action: Any, context: Record, stream: Record, height: float
 ) -> int:
-    """End that round: draw a target, and accept it if its weight is above `height`.
+    """End a round of rejection sampling: draw a target, and accept it if its weight tops `height`.
 
-    So a round ends in the clean step with a chance proportional to 1, and on target `j` with one
-    proportional to `w_j / N`: the proportions of the noisy row.
+    Return the target, `REJECTED`, or `CLEAN_ROW` if this row cannot jump. A round thus ends in the
+    clean step with a chance proportional to 1, and on target `j` with one proportional to
+    `w_j / N`. Those are the proportions of the noisy row.
     """
     whole = context.support == STATES
     source = task.encode(rules, state) if whole else task.pose_number(rules, state)
@@ -74,14 +124,14 @@ def try_target(
 
 @inline
 def start_episode(rules: Any, state: Array, stream: Record) -> None:
-    """Start an episode."""
+    """Set `state` to the start of a new episode, drawn from the random stream."""
     roll(stream)
     task.start(rules, state, stream)
 
 
 @inline
 def clean_step(rules: Any, state: Array, action: Any, stream: Record) -> float:
-    """Take the clean step, and return its reward."""
+    """Take the task's own step, without noise, and return its reward."""
     roll(stream)
     return task.step(rules, state, action, stream)
 
@@ -90,7 +140,10 @@ def clean_step(rules: Any, state: Array, action: Any, stream: Record) -> float:
 def noisy_step(
     rules: Any, state: Array, action: Any, context: Record, stream: Record, choices: Choices
 ) -> tuple[float, bool, bool]:
-    """Step an episode that has not ended. Returns the reward, and whether it jumped and slipped."""
+    """Take one step under the context's noise, in an episode that has not ended.
+
+    Return the reward, whether the step jumped, and whether the action slipped.
+    """
     taken, slipped = slip(rules, state, action, context, stream, choices)
     target = REJECTED
     while target == REJECTED:
@@ -114,7 +167,8 @@ def noisy_steps(
     outcomes: tuple[Array, Array, Array],
     may_slip: bool,
 ) -> None:
-    """`noisy_step` for the first envs of `queues.waiting`, with the same draws, stage by stage.
+    """Take a noisy step in each of the first `n_waiting` envs of `queues.waiting`. Each env takes
+    the same random draws as in `noisy_step`.
 
     Whether an env jumps is a branch that no processor can predict. So each stage sorts the envs
     into queues without branching: an env is written to both, and only one queue grows.

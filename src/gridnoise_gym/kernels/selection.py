@@ -1,5 +1,8 @@
-"""Choosing an episode's context. The choice is a pure function of a key and two counters, so a
-single env, a vector env and a population all make the same one."""
+"""Choosing an episode's context.
+
+The choice is a pure function of a key and two counters, so a single env, a vector env and a
+population all make the same one.
+"""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +15,7 @@ from gridnoise_gym.kernels.weights import derive_one
 from gridnoise_gym.noise import FIELDS, LEVEL_FIELDS
 
 ROUND_ROBIN, RANDOM, FIXED, BY_EPISODE, BY_STEP = range(5)
-# What a hash of the env is drawn for.
+# Each purpose has a number of its own, which is hashed into the episode's key for its draw.
 FOR_OPTION, FOR_SEED = 0, 3
 FOR_LEVELS = np.array([1, 2, *range(4, 2 + len(LEVEL_FIELDS))])
 _FIELD_NAMES = tuple(FIELDS)
@@ -43,7 +46,10 @@ def _draw_levels(selection: Selection, key: Any, context: Record) -> None:
 def select(
     selection: Selection, base: Record, first_counter: int, episode: int, step: int, context: Record
 ) -> int:
-    """Set `context`, and return its option. `first_counter` stands for the env's seed."""
+    """Fill `context` with the selection's choice for this episode and step.
+
+    Return the number of the chosen option. `first_counter` stands for the env's seed.
+    """
     key, count = absorb(absorb(first_counter, SELECTION_ROOT), episode), len(selection.options)
     chosen = 0
     if selection.mode == ROUND_ROBIN:
@@ -69,7 +75,10 @@ def select(
 
 @inline
 def next_switch(selection: Selection, chosen: int) -> int:
-    """The step at which the choice changes even within an episode."""
+    """Return the step at which a schedule next changes the context, even within an episode.
+
+    It is `NEVER` unless the schedule counts steps.
+    """
     return int(selection.starts[chosen + 1]) if selection.mode == BY_STEP else NEVER
 
 
@@ -77,7 +86,7 @@ def next_switch(selection: Selection, chosen: int) -> int:
 def select_contexts(
     selection: Selection, bases: Array, clocks: Array, starting: Array, contexts: Array
 ) -> None:
-    """Choose for the envs that are `starting`, and for those whose switch has come."""
+    """Choose a new context for each env that starts an episode, or whose schedule switches now."""
     for i in range(len(clocks)):
         clock = clocks[i]
         clock.episode += starting[i]
@@ -91,7 +100,7 @@ def select_contexts(
                 derive_one(contexts[i])
 
 
-# How far one env has come since its last seeded reset.
+# A clock records how far one env has come since its last seeded reset.
 CLOCK = np.dtype(
     [("first_counter", np.uint64)]
     + [(name, np.int64) for name in ("episode", "step", "chosen", "switch", "seed_mask")]

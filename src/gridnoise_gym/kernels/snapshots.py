@@ -1,4 +1,4 @@
-"""What numba would freeze into a user's code: its functions, and the globals that those read.
+"""Snapshots of what numba freezes into a user's code: its functions and the globals they read.
 
 numba compiles once for each type, and never looks at a function or a global again. Comparing two
 snapshots tells whether code compiled earlier is stale, as it is after a notebook cell is edited.
@@ -25,7 +25,11 @@ _GENERATORS = np.random.RandomState, np.random.Generator, random.Random
 
 
 def snapshot(classes: tuple[type, ...]) -> Snapshot:
-    """Of the implementations for these types of rules. It refuses chance that no seed controls."""
+    """Record the user's functions for these classes and the globals that they read, so that a later
+    edit can be detected.
+
+    Raise if a function draws random numbers that no seed controls.
+    """
     seen: set[Any] = set()
     return tuple(
         _frozen(by_type.get(cls), seen) for by_type in implementations.values() for cls in classes
@@ -43,14 +47,17 @@ def forget_compiled_functions() -> None:
 
 
 def _frozen(value: Any, seen: set[Any]) -> Any:
-    """Something that equals its earlier self only if compiled code would see the same `value`."""
+    """Return a comparable record of `value`, following tuples and what users' functions read.
+
+    Two records are equal only if compiled code would see the same value.
+    """
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, tuple):
         return type(value), *(_frozen(item, seen) for item in value)
     if isinstance(value, int | float | complex | str | np.generic):
         return type(value), repr(value)
-    function = getattr(value, "py_func", value)  # of a helper that `numba.njit` has made
+    function = getattr(value, "py_func", value)  # This unwraps a helper made by `numba.njit`.
     if isinstance(function, FunctionType) and not is_built_in(function) and function not in seen:
         seen.add(function)
         is_library = str(function.__module__).partition(".")[0] in ("numpy", "numba")
@@ -75,8 +82,10 @@ def _values_read_by(function: FunctionType) -> Iterator[Any]:
         value = None
         for instruction in dis.get_instructions(code):
             if instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-                yield (value := names.get(instruction.argval))
+                value = names.get(instruction.argval)
+                yield value
             elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 is_module = isinstance(value, ModuleType)
-                yield (value := getattr(value, instruction.argval, None) if is_module else None)
+                value = getattr(value, instruction.argval, None) if is_module else None
+                yield value
     yield function.__code__

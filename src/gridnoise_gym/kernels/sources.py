@@ -25,7 +25,7 @@ _PATHS = {
 }
 # The texts are read at import, so that they are those of the code that this process runs.
 _TEXTS = {module: path.read_text("latin-1") for module, path in _PATHS.items() if path.is_file()}
-# For each module, the modules that have implemented a stub for one of its classes.
+# This maps each module to the modules that have implemented a stub for one of its classes.
 _implementers: defaultdict[str, set[str]] = defaultdict(set)
 
 

@@ -8,13 +8,15 @@ from numba.extending import overload
 
 from gridnoise_gym.kernels import interface as task, sampler
 from gridnoise_gym.kernels.jit import INLINE_OPTIONS, Array, inline, kernel, short_kernel
-from gridnoise_gym.kernels.pinning import unpin
-from gridnoise_gym.kernels.sampler import Envs, Queues
-from gridnoise_gym.kernels.slipping import Choices
+from gridnoise_gym.kernels.memory import unpin
+from gridnoise_gym.kernels.sampler import Choices, Envs, Queues
 
 
 class Observations(NamedTuple):
-    """What the player of each env sees. The type of `obs` picks the kind of observation."""
+    """The arrays that receive each env's observation and action mask.
+
+    The dtype and the number of axes of `obs` pick the kind of observation.
+    """
 
     obs: Array
     masks: Array
@@ -22,7 +24,7 @@ class Observations(NamedTuple):
 
 
 class StepResults(NamedTuple):
-    """What one step did in each env."""
+    """The arrays that receive each env's reward and flags from one step."""
 
     rewards: Array
     terminated: Array
@@ -36,7 +38,7 @@ BLOCK = 256  # envs stepped together: few enough to stay in the first-level cach
 
 
 class Progress(NamedTuple):
-    """How far each env of a batch is."""
+    """The age of each episode in a batch, whether it has ended, and the time limit."""
 
     ages: Array
     ended: Array
@@ -54,14 +56,14 @@ class Share(NamedTuple):
 
 
 def new_share(envs: slice, may_slip: bool) -> Share:
-    """The share of these envs."""
+    """Describe the slice of a batch that one thread steps, and allocate its scratch space."""
     return Share(
         envs.start, envs.stop, may_slip, np.zeros(BLOCK, np.uint32), sampler.new_queues(BLOCK)
     )
 
 
 def new_progress(size: int, time_limit: int | None) -> Progress:
-    """The progress of `size` episodes that have just begun."""
+    """Create the record of ages and end flags for `size` episodes that have just begun."""
     return Progress(
         ages=np.zeros(size, np.int64),
         ended=np.zeros(size, bool),
@@ -98,7 +100,8 @@ def _observer_for(rules: Any, state: Any, obs: Any, i: Any) -> Any:
 def _look(rules: Any, state: Array, view: Observations, i: int) -> None:
     n_actions = len(view.actions)
     if n_actions < 64:
-        # Collected first, because after each write the compiler would load the state again.
+        # The bits are collected first, because after each write the compiler would load the state
+        # again.
         bits = 0
         for action in range(n_actions):
             bits |= task.is_open(rules, state, action) << action
@@ -112,7 +115,7 @@ def _look(rules: Any, state: Array, view: Observations, i: int) -> None:
 
 @short_kernel
 def reset_episodes(rules: Any, envs: Envs, view: Observations, which: Array) -> None:
-    """Restart the envs that `which` marks, and fill in the view of all."""
+    """Restart the envs that `which` marks, and write the observations and masks of all envs."""
     for i in range(len(which)):
         if which[i]:
             sampler.start_episode(rules, envs.states[i], envs.streams[i])
@@ -121,7 +124,10 @@ def reset_episodes(rules: Any, envs: Envs, view: Observations, which: Array) -> 
 
 @short_kernel
 def reset_episode(kind: Any, address: int) -> None:
-    """Restart a single env, whose rules, `Envs`, `Observations` and `Choices` are pinned."""
+    """Restart a single env, and write its observation and action mask.
+
+    `kind` and `address` locate its pinned rules, `Envs`, `Observations` and `Choices`.
+    """
     rules, envs, view, _ = unpin(kind, address)
     sampler.start_episode(rules, envs.states[0], envs.streams[0])
     _look(rules, envs.states[0], view, 0)
@@ -129,14 +135,21 @@ def reset_episode(kind: Any, address: int) -> None:
 
 @short_kernel
 def observe_episode(kind: Any, address: int) -> None:
-    """Fill in the view of that env."""
+    """Write the observation and action mask of a single env's present state.
+
+    `kind` and `address` locate the same pinned arguments as in `reset_episode`.
+    """
     rules, envs, view, _ = unpin(kind, address)
     _look(rules, envs.states[0], view, 0)
 
 
 @short_kernel
 def step_episode(kind: Any, address: int, action: Any) -> tuple[float, bool, bool, bool, bool]:
-    """Step that env. Returns the reward and whether it has ended, jumped, slipped and won."""
+    """Take one noisy step in a single env, and write its observation and action mask.
+
+    Return the reward, and whether it has ended, jumped, slipped and won. `kind` and `address`
+    locate the same pinned arguments as in `reset_episode`.
+    """
     rules, envs, view, choices = unpin(kind, address)
     state, context, stream = envs.states[0], envs.contexts[0], envs.streams[0]
     reward, jumped, slipped = 0.0, False, False
@@ -149,7 +162,7 @@ def step_episode(kind: Any, address: int, action: Any) -> tuple[float, bool, boo
 
 @short_kernel
 def copy_actions(given: Array, ready: Array, n_actions: int) -> bool:
-    """Copy whole-number actions. Returns whether each of them is one."""
+    """Copy whole-number actions into `ready`, and return whether all are in `range(n_actions)`."""
     largest = np.uint64(0)
     for i in range(len(ready)):
         ready[i] = action = given[i]
@@ -159,7 +172,10 @@ def copy_actions(given: Array, ready: Array, n_actions: int) -> bool:
 
 @kernel
 def step_episodes(kind: Any, address: int, view: Observations, results: StepResults) -> None:
-    """Step each of some envs, or restart it if it has ended. The other arguments are pinned."""
+    """Step a thread's share of a vector env, and restart the envs that ended in the last step.
+
+    `kind` and `address` locate the pinned rules, envs, actions, choices, progress and share.
+    """
     rules, envs, actions, choices, progress, share = unpin(kind, address)
     for block in range(share.begin, share.end, BLOCK):
         # Unsigned indices spare the test for negative ones, a third of all instructions here.
@@ -178,7 +194,11 @@ def step_episodes(kind: Any, address: int, view: Observations, results: StepResu
 def restart_ended(
     kind: Any, address: int, view: Observations, results: StepResults, flags: Array, masks: Array
 ) -> None:
-    """Restart all envs that have ended. Their last flags and masks go into arrays of zeros."""
+    """Restart the envs that have just ended, for same-step autoreset.
+
+    Their final flags and action masks are first copied into `flags` and `masks`, which start as
+    zeros.
+    """
     rules, envs, _, _, progress, _ = unpin(kind, address)
     for i in range(len(progress.ended)):
         if progress.ended[i]:
@@ -207,7 +227,7 @@ def _step_block(
     first: Any,
     last: Any,
 ) -> None:
-    """Step those of some envs that have not ended, and restart the others."""
+    """Step the envs from `first` up to `last` that are still playing, and restart the others."""
     ended, waiting = share.restarting, share.queues.waiting
     n_ended = n_waiting = np.uint64(0)
     for i in range(first, last):
@@ -230,6 +250,6 @@ def _step_block(
 
 @short_kernel
 def count_targets(rules: Any, envs: Envs, out: Array) -> None:
-    """The number of targets of each env."""
+    """Fill `out` with the number of jump targets that each env has."""
     for i in range(len(out)):
         out[i] = task.count_targets(rules, envs.states[i], envs.contexts[i].support)

@@ -11,9 +11,9 @@ from gridnoise_gym.kernels.jit import Array, Record, inline
 
 
 class Table(NamedTuple):
-    """An enumerated task."""
+    """An enumerated task, with all its transitions and rewards stored in arrays."""
 
-    # By state index.
+    # These four arrays have a row for each state index.
     statuses: Array
     poses: Array
     items: Array
@@ -24,10 +24,11 @@ class Table(NamedTuple):
     ends: Array
     successors: Array
     rewards: Array
-    # By support: its columns in the last two arrays. It has none until it is prepared.
+    # These two say, for each support, which columns of the last two arrays hold its targets. A
+    # support has no columns until it is prepared.
     first_targets: Array
     n_targets: Array
-    # By [items, column].
+    # These two are indexed by [items, column].
     jump_successors: Array
     jump_rewards: Array
 

@@ -113,7 +113,7 @@ def _observe_centred(rules: Guard, state: Array, out: Array) -> None:
 
 
 class TaskGuard(Guard):
-    """Around a user's rules."""
+    """The guard that checks each answer of a user's rules."""
 
     checks = {  # noqa: RUF012
         stub: globals()[f"_{stub.__name__}"]
@@ -129,6 +129,6 @@ class TaskGuard(Guard):
 
 
 def guarded(rules: Any, n_states: int) -> Any:
-    """`rules` as kernels take them."""
+    """Return a task's rules ready for kernels: a user's inside a guard, built-in ones unchanged."""
     has_index = type(rules) in implementations[task.encode] and n_states < 2**63
-    return TaskGuard.around(rules, int(n_states) * has_index)
+    return TaskGuard.around(rules, int(n_states) if has_index else 0)

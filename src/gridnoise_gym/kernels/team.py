@@ -14,8 +14,8 @@ from gridnoise_gym.kernels.dice import STREAM
 from gridnoise_gym.kernels.hashing import absorb
 from gridnoise_gym.kernels.jit import Array, inline, kernel
 from gridnoise_gym.kernels.learning import CHOICES, TESTS, WORLD
+from gridnoise_gym.kernels.memory import unpin
 from gridnoise_gym.kernels.packed import Packed, step_block
-from gridnoise_gym.kernels.pinning import unpin
 from gridnoise_gym.kernels.sampler import Envs, Queues, new_queues, noisy_steps, start_episode
 from gridnoise_gym.kernels.selection import BY_STEP, Selection, next_switch, select
 from gridnoise_gym.kernels.table import Table
@@ -23,50 +23,51 @@ from gridnoise_gym.kernels.weights import CONTEXT, derive_one
 
 TRAINING, DONE = 0, -1  # the other stages are the tests, from 1
 
-# The lists of a team: agents that learn, that are in a test, whose episode is over, that need an
-# action for their training; and one for any use.
+# These number the lists of a team: agents that are learning, that are in a test, whose episode is
+# over, and that need an action for their training. The last list is scratch space.
 LEARNING, TESTED, OVER, CHOOSING, SPARE = range(5)
 
-# Where one agent is in the plan.
+# This record says how far one agent has come in the plan.
 _PLACE = np.dtype(
     [
         *((name, np.int64) for name in ("index", "age", "train_steps", "switch")),
-        ("score", np.float64),  # of this episode
-        ("total", np.float64),  # of the episodes of this test
+        ("score", np.float64),  # the return of this episode so far
+        ("total", np.float64),  # the sum of the returns in this test
         *((name, np.int64) for name in ("stage", "episodes_done", "rounds_done", "seed_mask")),
-        *((name, np.uint64) for name in ("first_counter", "world", "tests_key")),  # of its streams
+        # These three belong to the agent's random streams.
+        *((name, np.uint64) for name in ("first_counter", "world", "tests_key")),
     ]
 )
 
 
-Tables = tuple[Table, Table]  # of training and of the tests. They have the same states.
+Tables = tuple[Table, Table]  # for training and for tests; both have the same states
 
 
-class Plan(NamedTuple):
-    """What each agent goes through: rounds of training, each followed by tests."""
+class TrainingPlan(NamedTuple):
+    """The plan that each agent follows: rounds of training, each followed by tests."""
 
-    selection: Selection  # of the contexts of training
-    base: Array  # one record: what the selection changes
+    selection: Selection  # chooses the contexts of training
+    base: Array  # one context record, which the selection changes
     test_contexts: Array
     train_games: int
     test_games: int
     time_limit: int
-    rows: Array  # of `kernels.packed`, if they serve all training and tests; else none
+    rows: Array  # the rows for `kernels.packed`; empty unless they serve training and all tests
 
 
 class Team(NamedTuple):
-    """What changes as some agents learn. The first axis of each array is the agent."""
+    """The arrays that change as a team of agents learns. Their first axis is the agent."""
 
     tried: Array  # [agent, state, action]: whether training has taken it
     returns: Array  # [agent, test, round]: the mean return
     places: Array
     envs: Envs
-    choices: Array  # streams
-    actions: Array  # those chosen
-    taken: Array  # the same after any slip
+    choices: Array  # the random streams for choosing actions
+    actions: Array  # the actions that the agents chose
+    taken: Array  # the actions that took effect after any slip
     rewards: Array
-    flags: Array  # of jumps and slips, which nothing reads
-    # Scratch space.
+    flags: Array  # the flags of jumps and slips, which nothing reads
+    # The remaining fields are scratch space.
     is_done: Array
     following: Array
     queues: Queues
@@ -76,7 +77,7 @@ class Team(NamedTuple):
 
 
 def new_team(shape: tuple[int, ...], counters: Array, seed_masks: Array, returns: Array) -> Team:
-    """Agents before any training, from the counters of their streams by `[agent, stream]`.
+    """Create a team of untrained agents from their streams' counters, indexed `[agent, stream]`.
 
     `shape` counts the states and the actions. Each agent's `seed_mask` is XORed into the
     `noise_seed` of every context.
@@ -112,7 +113,7 @@ def _make_context_own(team: Team, i: Any) -> None:
 
 
 @inline
-def _select_context(plan: Plan, team: Team, i: Any) -> None:
+def _select_context(plan: TrainingPlan, team: Team, i: Any) -> None:
     place, context = team.places[i], team.envs.contexts[i]
     episode = place.rounds_done * plan.train_games + place.episodes_done
     clock = place.first_counter, episode, place.train_steps
@@ -122,8 +123,9 @@ def _select_context(plan: Plan, team: Team, i: Any) -> None:
 
 
 @inline
-def _next_stage(plan: Plan, team: Team, i: Any) -> None:
-    """From training to the first test, from there to the next, and from the last to a new round.
+def _next_stage(plan: TrainingPlan, team: Team, i: Any) -> None:
+    """Move agent `i` on from training to its first test, from one test to the next, or from the
+    last test to a new round.
 
     The draws of a test depend only on the agent and the round, so they never affect training or
     another test.
@@ -146,8 +148,8 @@ def _next_stage(plan: Plan, team: Team, i: Any) -> None:
 
 
 @inline
-def _next_episode(tables: Tables, plan: Plan, team: Team, i: Any, stop: Array) -> None:
-    """Begin an agent's next episode, in whatever stage that is, unless it is `DONE`."""
+def _next_episode(tables: Tables, plan: TrainingPlan, team: Team, i: Any, stop: Array) -> None:
+    """Begin the next training or test episode of agent `i`, unless it has finished its plan."""
     place, state = team.places[i], team.envs.states[i]
     while place.stage != DONE and not stop[0]:
         if place.episodes_done == (
@@ -168,9 +170,11 @@ def _next_episode(tables: Tables, plan: Plan, team: Team, i: Any, stop: Array) -
 
 @kernel
 def begin_turn(kind: Any, address: int) -> tuple[Any, Any, Any]:
-    """Begin the episodes that are due. Returns the lengths of `LEARNING`, `TESTED` and `CHOOSING`.
+    """Begin a new episode for each agent whose last one is over, and sort the agents into lists.
 
-    Pinned are the `Tables`, the `Plan`, the `Team`, the unrolled actions and the `stop` flag.
+    Return how many agents are learning, are in a test, and need a first action for training. `kind`
+    and `address` locate the pinned `Tables`, `TrainingPlan`, `Team`, unrolled actions and `stop`
+    flag.
     """
     tables, plan, team, _, stop = unpin(kind, address)
     n_learning = n_tested = n_choosing = np.uint64(0)
@@ -193,7 +197,7 @@ def begin_turn(kind: Any, address: int) -> tuple[Any, Any, Any]:
 
 @inline
 def _step(tables: Tables, team: Team, n_actions: int, n_learning: Any, n_tested: Any) -> None:
-    """Take the actions of the agents that learn, and then of those in a test."""
+    """Step the envs of the agents that are learning, and then of those that are in a test."""
     outcomes = team.rewards, team.flags, team.flags
     for stage in range(2):
         agents, count = team.lists[stage], n_tested if stage == TESTED else n_learning
@@ -207,7 +211,10 @@ def _step(tables: Tables, team: Team, n_actions: int, n_learning: Any, n_tested:
 
 @inline
 def _step_packed(packed: Packed, team: Team, n_actions: Any) -> None:
-    """The same for all at once. An agent that is done restarts, which nothing reads."""
+    """Step the envs of all agents of a team at once, on a packed table.
+
+    The env of an agent that has finished restarts, and nothing reads the result.
+    """
     size, outcomes = np.uint64(len(team.places)), (team.following, team.rewards, team.flags)
     step_block(
         packed, team.envs, team.actions, n_actions, team.is_done, outcomes, np.uint64(0), size
@@ -218,7 +225,7 @@ def _step_packed(packed: Packed, team: Team, n_actions: Any) -> None:
 
 @kernel
 def take_steps(kind: Any, address: int, n_learning: Any, n_tested: Any) -> None:
-    """Take each agent's action, and list those whose episode is then over."""
+    """Step each agent's env with its chosen action, and list the agents whose episode is over."""
     tables, plan, team, actions, _ = unpin(kind, address)
     if len(plan.rows):
         _step_packed(Packed(tables[0], plan.rows), team, np.uint64(len(actions)))

@@ -11,8 +11,7 @@ from gridnoise_gym.kernels import interface as task, learner as stubs, learning
 from gridnoise_gym.kernels.acting import Compiled, no_action, read_values
 from gridnoise_gym.kernels.jit import inline, kernel
 from gridnoise_gym.kernels.learner import Step
-from gridnoise_gym.kernels.memory import on_stack, row_of_each
-from gridnoise_gym.kernels.pinning import unpin
+from gridnoise_gym.kernels.memory import on_stack, row_of_each, unpin
 from gridnoise_gym.kernels.table import Table
 from gridnoise_gym.kernels.team import (
     CHOOSING,
@@ -27,7 +26,10 @@ from gridnoise_gym.kernels.team import (
 
 @inline
 def _index(number: Any) -> int:
-    """An int64 that the compiler knows not to be negative, which spares a test at each use."""
+    """Return `number` as an int64 that the compiler knows is not negative.
+
+    This spares a test each time that it is used as an index.
+    """
     return int(np.int64(np.uint32(number)))
 
 
@@ -39,7 +41,10 @@ def _read(agent: Compiled, stacked: Any, team: Team, i: Any) -> None:
 
 @inline
 def _explore(agent: Compiled, stacked: Any, team: Team, count: Any) -> None:
-    """Choose for the agents in `CHOOSING`. Their exponentials are one loop, which vectorises."""
+    """Choose an exploring action for each of the first `count` agents in the list `CHOOSING`.
+
+    Under Boltzmann exploration, all their exponentials are computed in one loop, which vectorises.
+    """
     agents, tuning, width = team.lists[CHOOSING], agent.tuning, np.uint64(len(agent.tuning.actions))
     if tuning.has_own_choice:
         for k in range(count):
@@ -67,7 +72,10 @@ def _explore(agent: Compiled, stacked: Any, team: Team, count: Any) -> None:
 def _learn(
     table: Table, agent: Compiled, stacked: Any, team: Team, time_limit: int, count: Any
 ) -> None:
-    """`acting.learn_and_choose` for the agents in `LEARNING`, which have just taken a step."""
+    """Update each learning agent from the step that it has just taken, and choose its next action.
+
+    This does for a team what `acting.learn_and_choose` does for one agent.
+    """
     agents, taken, n_going = team.lists[LEARNING], team.lists[SPARE], np.uint64(0)
     on_policy = agent.tuning.on_policy
     for k in range(count):
@@ -101,16 +109,18 @@ def _learn(
 
 @kernel
 def train_team(kind: Any, address: int, given: Compiled, stacked: Any, turns: int) -> int:
-    """Take a team through its plan, for at most `turns` steps of each agent. Returns the steps.
+    """Train and test a team of agents by its plan, for at most `turns` steps of each agent.
 
-    Pinned is what `begin_turn` takes. A later call goes on where this one ended.
+    Return the total number of steps. A later call goes on where this one ended. `kind` and
+    `address` locate the pinned arguments of `begin_turn`.
     """
     tables, plan, team, actions, stop = unpin(kind, address)
     steps = 0
     # On the stack, one state's values stay in registers.
     values = on_stack(8, np.float64) if len(actions) <= 8 else given.values
     agent = Compiled(given.learner, given.tuning, given.legal, values)
-    if agent.legal.shape[1] != len(actions):  # from here on, a learner's loops have a known length
+    # This test tells the compiler the length of a learner's loops over the actions.
+    if agent.legal.shape[1] != len(actions):
         return steps
     for _ in range(turns):
         n_learning, n_tested, n_starting = begin_turn(kind, address)

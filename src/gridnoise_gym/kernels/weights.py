@@ -41,7 +41,7 @@ Z_GRID = 2**20
 
 
 def _normal_quantiles() -> Array:
-    """The standard normal at the midpoints of `2**Z_BITS` bins of equal probability.
+    """Tabulate the standard normal's quantiles at the midpoints of `2**Z_BITS` equally likely bins.
 
     Rounding to a grid hides any difference in the last bits between maths libraries.
     """
@@ -56,7 +56,7 @@ Z_MAX = float(Z[-1])
 
 
 def pack(contexts: Sequence[Noise]) -> Array:
-    """Contexts as `CONTEXT` records."""
+    """Convert `Noise` contexts to the array of `CONTEXT` records that kernels read."""
     derived = (0,) * (len(CONTEXT.names or ()) - len(FIELDS))
     rows = [(*(as_number(n, getattr(noise, n)) for n in FIELDS), *derived) for noise in contexts]
     records = np.array(rows, CONTEXT)
@@ -65,23 +65,23 @@ def pack(contexts: Sequence[Noise]) -> Array:
 
 
 def unpack(record: Record) -> Noise:
-    """The context that a `CONTEXT` record holds."""
+    """Convert a `CONTEXT` record back to a `Noise`."""
     return Noise(*map(from_number, FIELDS, record.item()))
 
 
 @short_kernel
 def derive(contexts: Array) -> None:
-    """Compute the fields of `CONTEXT` records that follow from the others."""
+    """Fill in the fields of each `CONTEXT` record that follow from its other fields."""
     for i in range(len(contexts)):
         derive_one(contexts[i])
 
 
 @inline
 def derive_one(context: Record) -> None:
-    """`derive`, for one record."""
+    """Fill in the derived fields of one context record: `key`, `w_max` and `exp_mean`."""
     context.key = absorb(NOISE_ROOT, context.noise_seed)
     if context.distribution == POISSON:
-        # The series of exp(mean), up to the last term that a float can tell.
+        # Sum the series of exp(mean), up to the last term that still changes the total.
         k, term, total = 0, 1.0, 0.0
         while total + term > total:
             total += term
@@ -94,25 +94,31 @@ def derive_one(context: Record) -> None:
 
 @inline
 def row_key(context: Record, source: int, action: int) -> Any:
-    """The key of one row. `source` is a pose's number or, with the support "states", a state's."""
+    """Hash a source and an action into the key from which that row's weights are drawn.
+
+    `source` is a pose's number or, with the support "states", a state's index.
+    """
     return absorb(absorb(context.key, source), action)
 
 
 @inline
 def can_jump(context: Record, key: Any) -> bool:
-    """Whether the row with this key is among the `density` that are noisy."""
+    """Return whether the row with this key can jump. Only the share `density` of rows can."""
     return bool(context.density == 1.0 or to_unit(absorb(key ^ DENSITY_ROOT, 0)) < context.density)
 
 
 @inline
 def count_branches(context: Record, n_targets: int) -> int:
-    """The number of a row's weights. Without `branching`, each target is one branch."""
+    """Return how many weights a row has: `branching` if it is set, or else one for each target."""
     return int(context.branching) if context.branching else n_targets
 
 
 @inline
 def target_of(context: Record, key: Any, branch: int, n_targets: int) -> int:
-    """Where one branch of a row leads."""
+    """Return the target to which one branch of a row leads.
+
+    Without `branching`, it is the branch's own number.
+    """
     if not context.branching:
         return branch
     return int(np.int64(high_product(absorb(key ^ BRANCH_ROOT, branch), np.uint64(n_targets))))
@@ -120,7 +126,7 @@ def target_of(context: Record, key: Any, branch: int, n_targets: int) -> int:
 
 @inline
 def gaussian_weight(mean: float, std: float, bits: Any, quarter: Any) -> float:
-    """`|mean + std * z|` for the `z` of one quarter of 64 hashed bits.
+    """Return the weight `|mean + std * z|`, with the normal `z` taken from a quarter of 64 bits.
 
     Four targets share a hash, which more than doubles the speed of whole rows.
     """
@@ -130,13 +136,13 @@ def gaussian_weight(mean: float, std: float, bits: Any, quarter: Any) -> float:
 
 @inline
 def standard_normal(bits: Any) -> float:
-    """The `z` that 64 random bits stand for, for rules that need a normal draw."""
+    """Convert 64 random bits to a standard normal draw, for rules that need one."""
     return float(Z[bits >> np.uint64(64 - Z_BITS)])
 
 
 @inline
 def poisson_weight(context: Record, bits: Any) -> float:
-    """The Poisson quantile that 64 hashed bits stand for."""
+    """Convert 64 hashed bits to a weight that is Poisson distributed with the context's mean."""
     threshold = to_unit(bits) * context.exp_mean
     k, term, total = 0.0, 1.0, 1.0
     while total <= threshold and k < context.w_max:
@@ -148,7 +154,7 @@ def poisson_weight(context: Record, bits: Any) -> float:
 
 @inline
 def weight(context: Record, key: Any, branch: int) -> float:
-    """The weight of one branch of the row with this key."""
+    """Return the frozen weight of one branch of the row with this key."""
     if context.distribution == POISSON:
         return poisson_weight(context, absorb(key, branch))
     return gaussian_weight(context.mean, context.std, absorb(key, branch >> 2), branch & 3)

@@ -1,13 +1,88 @@
 """Reading a layout, however it was saved."""
 
+import functools
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.core.checks import LayoutError
 from gridnoise_gym.core.files import decode_text
-from gridnoise_gym.layouts.grid import EMPTY, Layout
+
+WALL, EMPTY = "%", " "
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A parsed board, which remembers where each of its cells stood in the file.
+
+    Cells are numbered in reading order: `row * width + column`.
+
+    Attributes:
+        name: The file or shipped name, for messages.
+        rows: The rows, without the spaces after them, so they may differ in length.
+        first_line: The file's line that holds the first row, from 1.
+        first_column: The file's column that holds the first column, from 1.
+    """
+
+    name: str
+    rows: tuple[str, ...]
+    first_line: int = 1
+    first_column: int = 1
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, int]:
+        """The board's height and width, in cells."""
+        return len(self.rows), max(map(len, self.rows))
+
+    @functools.cached_property
+    def symbols(self) -> str:
+        """The symbols of all cells as one string, in reading order."""
+        width = self.shape[1]
+        return "".join(row.ljust(width, EMPTY) for row in self.rows)
+
+    @property
+    def walls(self) -> npt.NDArray[np.uint8]:
+        """A flat array with 1 for each cell that is a wall, and 0 for any other."""
+        return np.array([symbol == WALL for symbol in self.symbols], np.uint8)
+
+    def find(self, symbols: str) -> list[int]:
+        """Return the numbers of the cells that hold any of `symbols`."""
+        return [cell for cell, symbol in enumerate(self.symbols) if symbol in symbols]
+
+    def where(self, cell: int | None = None) -> str:
+        """Name the layout's file for a message, with the line and column of `cell` if given."""
+        if cell is None:
+            return self.name
+        row, column = divmod(cell, self.shape[1])
+        return f"{self.name}, line {self.first_line + row}, column {self.first_column + column}"
+
+    def error(self, problem: str, cell: int | None = None) -> LayoutError:
+        """Build a `LayoutError` whose message gives the problem and its place in the file."""
+        return LayoutError(f"{self.where(cell)}: {problem}")
+
+    def region(self, start: int) -> list[int]:
+        """Return the sorted cells that can be reached by walking from `start`.
+
+        Raise if walls do not enclose them.
+        """
+        height, width = self.shape
+        symbols = self.symbols
+        queue, seen = [start], {start}
+        for cell in queue:
+            row, column = divmod(cell, width)
+            if not (0 < row < height - 1 and 0 < column < len(self.rows[row]) - 1):
+                raise self.error(f"there is a gap to the outside. Close it with {WALL!r}.", cell)
+            for neighbour in (cell - width, cell + width, cell + 1, cell - 1):
+                if symbols[neighbour] != WALL and neighbour not in seen:
+                    seen.add(neighbour)
+                    queue.append(neighbour)
+        return sorted(seen)
+
 
 MAX_BYTES = 2**20
 MAX_SIDE = 256
@@ -21,7 +96,7 @@ _SPACES = str.maketrans("\t\xa0", EMPTY * 2)
 
 
 def shipped_layouts() -> dict[str, list[str]]:
-    """The names of the shipped layouts of each game."""
+    """Return the names of the layouts that come with the package, by game."""
     names: dict[str, list[str]] = {}
     for path in sorted(_FOLDER.glob("*/*.lay")):
         names.setdefault(path.parent.name, []).append(path.stem)
@@ -29,7 +104,10 @@ def shipped_layouts() -> dict[str, list[str]]:
 
 
 def load_layout(source: LayoutSource, game: str, symbols: str) -> Layout:
-    """Read a shipped name, a path or a layout's text. Letters take the case of `symbols`."""
+    """Parse a layout that is given as a shipped name, a path or its own text.
+
+    Letters may be in either case, and are changed to the case that they have in `symbols`.
+    """
     if not isinstance(source, str | os.PathLike):
         raise LayoutError(
             f"layout must be a shipped name, a path or a layout's text, not {checks.shown(source)}."
@@ -51,7 +129,10 @@ def load_layout(source: LayoutSource, game: str, symbols: str) -> Layout:
 
 
 def portable_layout(source: str, folder: Path) -> str:
-    """`source` in a form that needs no file: a path, from `folder`, becomes the file's text."""
+    """Replace the path of a layout file by the file's text, so that the file is no longer needed.
+
+    A relative path starts from `folder`. Any other `source` is returned as it is.
+    """
     is_shipped = any(source in names for names in shipped_layouts().values())
     path = folder / os.path.expanduser(source)
     if is_shipped or _LINE_END.search(source) or not os.path.isfile(path):

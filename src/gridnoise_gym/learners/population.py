@@ -19,10 +19,9 @@ from gridnoise_gym.kernels.cuda.learning import Outputs, new_agents, train_agent
 from gridnoise_gym.kernels.devices import resolve_device
 from gridnoise_gym.kernels.guards import explaining
 from gridnoise_gym.kernels.jit import Array, specialise
-from gridnoise_gym.kernels.memory import aligned
-from gridnoise_gym.kernels.pinning import Pinned
+from gridnoise_gym.kernels.memory import Pinned, aligned
 from gridnoise_gym.kernels.selection import NEVER
-from gridnoise_gym.kernels.team import Plan, Tables, new_team
+from gridnoise_gym.kernels.team import Tables, TrainingPlan, new_team
 from gridnoise_gym.kernels.threads import check_stop, count_workers, map_on_threads
 from gridnoise_gym.learners.cohort import (
     Cohort,
@@ -157,7 +156,7 @@ class Population(Cohort):
         tests: Sequence[ContextLike] | None,
         lengths: Rounds,
         test_env: gym.Env[Any, Any] | None,
-    ) -> tuple[Tables, Plan]:
+    ) -> tuple[Tables, TrainingPlan]:
         selector, changes = selector_and_tests(context, tests)
         with _preparing:
             (tested, test_base), base = self._tested(test_env), weights.pack([self._problem.noise])
@@ -169,10 +168,12 @@ class Population(Cohort):
         is_packed = test_env is None and packed.suits(np.concatenate([extremes, contexts]))
         rows = self._rows if is_packed and not self._gpu else packed.NO_ROWS
         episodes = lengths.train_games * (self.settings.algorithm != "random"), lengths.test_games
-        return tables, Plan(selector.selection, base, contexts, *episodes, self._time_limit, rows)
+        return tables, TrainingPlan(
+            selector.selection, base, contexts, *episodes, self._time_limit, rows
+        )
 
     def _train_on_threads(
-        self, tables: Tables, plan: Plan, turns: list[int], outputs: Outputs, stop: Array
+        self, tables: Tables, plan: TrainingPlan, turns: list[int], outputs: Outputs, stop: Array
     ) -> int:
         """Train, and fill `outputs`. `q[agent, k]` holds the values after `turns[k]` more steps."""
         first = first_tables(self.settings.learner, *self._legal.shape)

@@ -10,7 +10,7 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.acting import Compiled
 from gridnoise_gym.kernels.dispatch import implementations
 from gridnoise_gym.kernels.jit import Array, unrolled
-from gridnoise_gym.kernels.learner_guard import LearnerGuard
+from gridnoise_gym.kernels.learner import LearnerGuard
 from gridnoise_gym.kernels.learning import Tuning
 from gridnoise_gym.learners.rules.double_q import DoubleQLearner
 from gridnoise_gym.learners.rules.dyna_q import DynaQLearner

@@ -9,7 +9,7 @@ PLAYER: Colour = (56, 220, 235)
 
 
 def draw_ball(canvas: Canvas, cell: int, dx: int, dy: int) -> None:
-    """The ball, and a marker on the cell that it is heading for."""
+    """Draw the ball, and a marker on the cell that it is heading for."""
     canvas.stamp(cell + dy * canvas.columns + dx, _paint_marker, dx, dy)
     canvas.stamp(cell, _paint_ball)
 
@@ -17,7 +17,7 @@ def draw_ball(canvas: Canvas, cell: int, dx: int, dy: int) -> None:
 def draw_run(
     canvas: Canvas, cells: list[int], colour: Colour, thickness: float, upright: bool = False
 ) -> None:
-    """A paddle or a brick: one rounded bar over neighbouring cells."""
+    """Draw a paddle or a brick as one rounded bar over neighbouring cells."""
     for cell in cells:
         canvas.stamp(
             cell, _paint_run, cell == cells[0], cell == cells[-1], colour, thickness, upright
@@ -26,19 +26,25 @@ def draw_run(
 
 @inline
 def mark(walls: Array, codes: Array, cell: int, code: int) -> None:
-    """Add to a cell's code. Each wall has a look of its own."""
+    """Add the bits of `code` to the code that identifies a cell's picture.
+
+    A wall's code also gets the cell's number, because each wall has a look of its own.
+    """
     codes[cell] |= code | (cell + 1) * (walls[cell] != 0) << 32
 
 
 @inline
 def mark_ball(walls: Array, codes: Array, cell: int, ahead: int, dx: int, dy: int) -> None:
-    """The codes of `draw_ball`. They leave the lowest four bits to the paddles."""
+    """Add the ball and its direction marker to the codes that identify the cells' pictures.
+
+    The lowest four bits are left to the paddles.
+    """
     mark(walls, codes, cell, 16)
     mark(walls, codes, ahead, 32 * (5 + 3 * dx + dy))
 
 
 def write_ball(symbols: Array, cell: int, ahead: int) -> None:
-    """The ball as `.`, and the cell that it is heading for as `x`."""
+    """Write the ball into a text picture as `.`, and the cell that it is heading for as `x`."""
     symbols[ahead], symbols[cell] = "x", "."
 
 

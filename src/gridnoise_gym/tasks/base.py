@@ -19,7 +19,7 @@ from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.dispatch import implementations
 from gridnoise_gym.kernels.guards import Guard, explaining
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.kernels.slipping import Choices
+from gridnoise_gym.kernels.sampler import Choices
 from gridnoise_gym.kernels.task_guard import guarded
 from gridnoise_gym.noise import FIELDS, SUPPORTS
 from gridnoise_gym.registry import TASKS

@@ -1,4 +1,7 @@
-"""Items as bits of a state, from its field `first` on. A bit is set while its item is there."""
+"""Storing items as bits of a state, from its field `first` on.
+
+A bit is set while its item is on the board.
+"""
 
 import math
 
@@ -10,30 +13,30 @@ WORD_BITS = 32  # a task that can be enumerated has all of its items in one word
 
 
 def count_words(n_items: int) -> int:
-    """The fields that the items take."""
+    """Return how many fields of a state are needed to hold one bit for each item."""
     return math.ceil(n_items / WORD_BITS)
 
 
 def items_left(state: Array, first: int) -> Array:
-    """The numbers of the items that are there, if nothing follows them in the state."""
+    """Return the numbers of the items still on the board. Their bits must end the state."""
     return np.flatnonzero(state[first:, None] >> np.arange(WORD_BITS) & 1)
 
 
 @inline
 def has(state: Array, first: int, item: int) -> int:
-    """1 if the item is there, else 0."""
+    """Return 1 if the item is still on the board, and 0 if it is not."""
     return int(state[first + item // WORD_BITS] >> item % WORD_BITS & 1)
 
 
 @inline
 def toggle(state: Array, first: int, item: int) -> None:
-    """Take away an item that is there, or put back one that is not."""
+    """Flip an item's bit, which takes the item off the board or puts it back."""
     state[first + item // WORD_BITS] ^= 1 << item % WORD_BITS
 
 
 @inline
 def fill(state: Array, first: int, n_items: int) -> None:
-    """Put all items there."""
+    """Set the bits of all `n_items` items, which puts them all on the board."""
     while n_items > WORD_BITS:
         state[first] = (1 << WORD_BITS) - 1
         first, n_items = first + 1, n_items - WORD_BITS
@@ -42,7 +45,7 @@ def fill(state: Array, first: int, n_items: int) -> None:
 
 @inline
 def count(state: Array, first: int, n_items: int) -> int:
-    """How many of the first `n_items` are there."""
+    """Count how many of the first `n_items` items are still on the board."""
     total = 0
     for item in range(n_items):
         total += has(state, first, item)
@@ -51,7 +54,7 @@ def count(state: Array, first: int, n_items: int) -> int:
 
 @inline
 def write_flags(state: Array, first: int, n_items: int, out: Array) -> None:
-    """Set `out[item]` to 1 or 0 for each item."""
+    """Set `out[item]` to 1 for each item that is on the board, and to 0 for each other."""
     for start in range(0, n_items, WORD_BITS):
         word, flags = state[first + start // WORD_BITS], out[start:]
         for bit in range(min(WORD_BITS, n_items - start)):

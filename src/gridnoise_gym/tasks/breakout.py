@@ -30,7 +30,7 @@ BRICK_PLANE, BAR_PLANE, BALL_PLANE, MARKER_PLANE = range(1, 5)
 
 
 class Court(NamedTuple):
-    """Breakout's `rules`."""
+    """The fixed data of a Breakout board, which kernels take as its `rules`."""
 
     walls: Array  # by cell
     bricks: Array  # by cell: its brick, or `NO_BRICK`
@@ -103,7 +103,7 @@ def _land(
 
 @inline
 def _marker(court: Court, state: Array) -> int:
-    """The cell that the ball is heading for."""
+    """Return the cell that the ball is heading for."""
     return int(state[BALL_CELL] + state[BALL_DY] * court.width + state[BALL_DX])
 
 
@@ -120,7 +120,7 @@ def _is_solid(court: Court, state: Array, cell: int) -> bool:
 
 @inline
 def _break(court: Court, state: Array, cell: int) -> float:
-    """Break the brick on a cell, if there is one. The last wins the episode."""
+    """Break the brick on a cell, if there is one, and return the reward. The last brick wins."""
     if not _has_brick(court, state, cell):
         return 0.0
     bits.toggle(state, BRICKS, court.bricks[cell])
@@ -133,7 +133,11 @@ def _break(court: Court, state: Array, cell: int) -> float:
 
 @implements(task.pose_number, Court)
 def _pose_number(court: Court, state: Array) -> int:
-    """The digits, from the lowest: dx, whether the ball is falling, its cell, and the bar."""
+    """Encode the positions of the bar and the ball as one number.
+
+    Its digits, from the lowest, are the ball's dx, whether it is falling, its cell, and the bar's
+    place.
+    """
     place = (state[BAR_CELL] - court.leftmost) * len(court.interior) + court.ranks[state[BALL_CELL]]
     return int(6 * place + 3 * (state[BALL_DY] > 0) + state[BALL_DX] + 1)
 
@@ -197,7 +201,8 @@ def _observe_grid(court: Court, state: Array, out: Array) -> None:
 def _mark_legal(
     court: Court, state: Array, streams: Array, near: Array, queue: Array, seen: Array
 ) -> None:
-    """Mark the poses that legal actions reach, with any non-empty set of bricks at each step.
+    """Mark in `seen` each pose that legal actions can reach, with any non-empty set of bricks
+    present at each step.
 
     Only the bricks next to the ball can affect a step, and the ball is never inside one.
     """
@@ -239,7 +244,7 @@ def _list_near_bricks(court: Court, cell: int, near: Array) -> int:
 
 
 def _build_court(layout: Layout) -> tuple[Court, list[list[int]]]:
-    """The rules, and the cells of each brick."""
+    """Check a Breakout layout, and return its rules and the cells of each brick."""
     symbols, width = layout.symbols, layout.shape[1]
     parts = layout.find(BAR + BALL)
     if len(parts) != 3 or symbols[parts[0] : parts[0] + 3] != BAR + BALL + BAR:

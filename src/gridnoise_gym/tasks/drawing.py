@@ -27,17 +27,20 @@ _OVERSAMPLING = 4
 
 
 def picture_tile(shape: tuple[int, int]) -> int:
-    """Pixels to a cell in a picture for people. It is even, as video encoders need."""
+    """Return how many pixels wide a cell is in a picture of a board for people.
+
+    The number is even, as video encoders need.
+    """
     return min(max(2 * (640 // max(shape)), 8), 64)
 
 
 def pixel_space(shape: tuple[int, int]) -> spaces.Box:
-    """The space of the `"rgb"` observation of a board."""
+    """Return the space of the `"rgb"` observation for a board of this shape."""
     return spaces.Box(0, 255, (shape[0] * OBSERVED_TILE, shape[1] * OBSERVED_TILE, 3), np.uint8)
 
 
 class Pen:
-    """Draws on a transparent tile whose corners are (0, 0) and (1, 1)."""
+    """A pen that draws shapes on a transparent tile whose corners are (0, 0) and (1, 1)."""
 
     def __init__(self, size: int) -> None:
         from PIL import Image, ImageDraw
@@ -59,32 +62,32 @@ class Pen:
         colour: Colour,
         radius: float = 0,
     ) -> None:
-        """A rectangle, with corners of this radius."""
+        """Draw a filled rectangle whose corners are rounded by `radius`."""
         box = self._box(left, top, right, bottom)
         self._draw.rounded_rectangle(box, round(radius * self._size), colour)
 
     def disc(self, x: float, y: float, radius: float, colour: Colour) -> None:
-        """A filled circle."""
+        """Draw a filled circle."""
         self._draw.ellipse(self._box(x - radius, y - radius, x + radius, y + radius), colour)
 
     def pie(self, radius: float, start: float, end: float, colour: Colour) -> None:
-        """A part of a centred disc. Angles are degrees, clockwise from east."""
+        """Draw a slice of a disc at the tile's centre. Angles are degrees, clockwise from east."""
         low, high = 0.5 - radius, 0.5 + radius
         self._draw.pieslice(self._box(low, low, high, high), start, end, colour)
 
     def polygon(self, points: list[tuple[float, float]], colour: Colour) -> None:
-        """A filled polygon."""
+        """Draw a filled polygon."""
         self._draw.polygon([(x * self._size, y * self._size) for x, y in points], colour)
 
     def line(
         self, start: tuple[float, float], end: tuple[float, float], width: float, colour: Colour
     ) -> None:
-        """A straight line."""
+        """Draw a straight line."""
         points = [(x * self._size, y * self._size) for x, y in (start, end)]
         self._draw.line(points, colour, max(round(width * self._size), 1))
 
     def text(self, x: float, y: float, words: str, height: float, colour: Colour) -> None:
-        """Words centred on a point."""
+        """Draw words centred on a point."""
         place = x * self._size, y * self._size
         self._draw.text(place, words, colour, anchor="mm", font_size=height * self._size)
 
@@ -94,7 +97,10 @@ Painter = Callable[..., None]
 
 @functools.lru_cache(maxsize=4096)
 def _sprite(tile: int, painter: Painter, arguments: tuple[Hashable, ...]) -> tuple[Array, Array]:
-    """A painter's work as `paint` and `keep`: a pixel becomes `(pixel * keep + paint) / 255`."""
+    """Render a painter's tile once, and return it as the arrays `paint` and `keep`.
+
+    Stamping the tile turns a pixel into `(pixel * keep + paint) / 255`.
+    """
     pen = Pen(tile * _OVERSAMPLING)
     painter(pen, *arguments)
     rgba = np.asarray(pen.image.reduce(_OVERSAMPLING), np.uint16)
@@ -102,7 +108,10 @@ def _sprite(tile: int, painter: Painter, arguments: tuple[Hashable, ...]) -> tup
 
 
 def scene(painter: Painter, *arguments: Any) -> Array:
-    """A square picture of what `painter(pen, *arguments)` draws, for a task without a board."""
+    """Return a square picture of what `painter(pen, *arguments)` draws.
+
+    Tasks without a board use it.
+    """
     pen = Pen(2 * 384)
     pen.box(0, 0, 1, 1, BACKGROUND)
     painter(pen, *arguments)
@@ -119,7 +128,7 @@ class Canvas:
 
     @classmethod
     def of_walls(cls, walls: Array, tile: int) -> "Canvas":
-        """A board that shows only its walls, which are the true cells of `walls[row, column]`."""
+        """Create a canvas that shows only the walls, the true cells of `walls[row, column]`."""
         height, width = walls.shape
         canvas = cls(np.full((height * tile, width * tile, 3), BACKGROUND, np.uint8), tile)
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(walls != 0, 1), (3, 3))
@@ -130,10 +139,10 @@ class Canvas:
         return canvas
 
     def copy(self) -> "Canvas":
-        """The same picture, to draw more on."""
+        """Return a copy of the canvas, on which more can be drawn without changing this one."""
         return Canvas(self.pixels.copy(), self.tile)
 
-    def stamp(self, cells: Any, painter: Painter, *arguments: Hashable) -> None:
+    def stamp(self, cells: int | Array, painter: Painter, *arguments: Hashable) -> None:
         """Draw `painter(pen, *arguments)` on a cell, or on each of an array of cells."""
         paint, keep = _sprite(self.tile, painter, arguments)
         tiles = self.pixels.reshape(-1, self.tile, self.columns, self.tile, 3)
@@ -142,18 +151,18 @@ class Canvas:
 
 
 def paint_dot(pen: Pen, radius: float, colour: Colour, y: float = 0.5) -> None:
-    """A disc, such as food."""
+    """Draw a dot in a tile, such as a piece of food."""
     pen.disc(0.5, y, radius, colour)
 
 
 def paint_eater(pen: Pen, dx: int, dy: int, colour: Colour) -> None:
-    """A disc whose mouth is open in a direction."""
+    """Draw a disc whose mouth is open in the direction `(dx, dy)`."""
     angle = math.degrees(math.atan2(dy, dx))
     pen.pie(0.42, angle + 36, angle + 324, colour)
 
 
 def _paint_wall(pen: Pen, around: tuple[bool, ...]) -> None:
-    """A wall cell that joins the walls among the 3 x 3 cells `around` it."""
+    """Draw a wall tile so that it joins the other walls among the 3 x 3 cells `around` it."""
 
     def is_wall(dx: int, dy: int) -> bool:
         return around[3 * (dy + 1) + dx + 1]

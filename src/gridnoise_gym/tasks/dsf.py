@@ -19,8 +19,8 @@ from gridnoise_gym.tasks.drawing import Pen
 REWARD_FUNCTIONS = ("absolute", "progress", "weighted")
 ABSOLUTE, PROGRESS, WEIGHTED = range(3)
 STEEPNESS = 5.0
-TOLERANCE = 1e-4  # actions are float32
-N_TARGETS = 21  # the whole levels from 0
+TOLERANCE = 1e-4  # allows for actions being float32
+N_TARGETS = 21  # a jump lands on one of the whole levels from 0 to 20
 MAX_DELAY = 20
 _LIMIT = 1e6
 
@@ -50,12 +50,13 @@ CONDITIONS = {
     "Del3": Condition(_DELAYED, 4, 6, delay=2),
 }
 
-# The fields of a state, all but the first floats. The last are the flows still on their way.
+# These are the fields of a state. All but the first are floats, and those from `PENDING` on are the
+# player's flows that have yet to take effect.
 STEP, LEVEL, INFLOW, FLOW, PENDING = range(5)
 
 
 class Tank(NamedTuple):
-    """DSF's `rules`."""
+    """The fixed settings of the DSF task, which kernels take as its `rules`."""
 
     inflow: Array
     start: float
@@ -69,7 +70,10 @@ class Tank(NamedTuple):
 
 @inline
 def reward_of(function: int, before: float, inflow: float, after: float, steepness: float) -> float:
-    """The reward of a step. `before` and `after` are the level minus the goal."""
+    """Return the reward of one step of the tank, by the numbered reward function.
+
+    `before` and `after` are the level minus the goal, before and after the step.
+    """
     off = abs(after)
     if function == ABSOLUTE:
         return max(-1.0, 1.0 - steepness * off)
@@ -95,7 +99,10 @@ def _status(tank: Tank, state: Array) -> int:
 
 @inline
 def _advance(tank: Tank, state: Array, action: float, stream: Record, target: int) -> float:
-    """Let the flows of one step run. With a `target` of 0 or more, the level ends there instead."""
+    """Apply one step's inflow and the player's flow to the tank, and return the reward.
+
+    A `target` of 0 or more is a jump, and the level ends there instead.
+    """
     values = state.view(np.float64)
     inflow = tank.inflow[state[STEP]] + tank.inflow_noise * (1 - 2 * (uniform(stream) < 0.5))
     values[PENDING + tank.delay] = action * tank.max_flow

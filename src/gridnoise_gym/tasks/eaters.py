@@ -1,5 +1,6 @@
 """Eaters (Nuxoll and Laird): score as much as you can, seeing only the cells around you."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from gridnoise_gym.tasks.drawing import Canvas, Pen
 from gridnoise_gym.tasks.grid import DX, DY, EAST, as_text
 from gridnoise_gym.tasks.planes import plane_writer
 
-# What a cell holds, with its symbol in a layout and its points.
+# These say what a cell can hold, with the symbol in a layout and the points of each.
 EMPTY, WALL, FOOD, BONUS = range(4)
 SYMBOLS, EATER = " %.o", "E"
 POINTS = (0, 0, 5, 10)
@@ -35,7 +36,10 @@ STATUS, CELL, FACING, EARNED, BUMPS, MOVES, FOOD_LEFT, REGION_SIZE, BOARD = rang
 
 
 class Arena(NamedTuple):
-    """Eaters' `rules`. Cells are numbered on the board with its added walls."""
+    """The fixed data of an Eaters board, which kernels take as its `rules`.
+
+    Cells are numbered on the board with its added border of walls.
+    """
 
     template: Array  # by cell: what it holds before walls are drawn
     starts: Array  # the cells that the eater may start on, if they are open and have a way out
@@ -47,19 +51,19 @@ class Arena(NamedTuple):
 
 @inline
 def content(state: Array, cell: int) -> int:
-    """What a cell holds."""
+    """Return what a cell holds: `EMPTY`, `WALL`, `FOOD` or `BONUS`."""
     return int(state[BOARD:].view(np.uint8)[np.uint64(cell)])
 
 
 @inline
 def neighbour(world: Arena, cell: int, action: int) -> int:
-    """The cell beside `cell`."""
+    """Return the cell next to `cell` in the direction of `action`."""
     return cell + DY[action] * world.width + DX[action]
 
 
 @inline
 def seen_cell(world: Arena, state: Array, place: int) -> int:
-    """The cell at a place of the view, which is counted in reading order."""
+    """Return the board cell at a place of the eater's view. Places are counted in reading order."""
     row, column = divmod(place, VIEW)
     return int(state[CELL] + (row - SIGHT) * world.width + column - SIGHT)
 
@@ -96,7 +100,10 @@ def _count_walls_beside(world: Arena, board: Array, cell: int) -> int:
 
 @inline
 def _draw_walls(world: Arena, board: Array, stream: Record) -> None:
-    """Draw random walls. They tend to extend others, and never touch one only at a corner."""
+    """Add random walls to a new board.
+
+    They tend to extend other walls, and never touch one only at a corner.
+    """
     for x in range(2, 13):
         for y in range(2, 13):
             cell, corners = (y + SIGHT) * world.width + x + SIGHT, 0
@@ -109,7 +116,10 @@ def _draw_walls(world: Arena, board: Array, stream: Record) -> None:
 
 @inline
 def _survey(world: Arena, state: Array) -> None:
-    """Count the food, and list the eater's region in reading order."""
+    """Count the food on the board, and list the cells that the eater can reach in reading order.
+
+    Both results are stored in the state.
+    """
     board, region = state[BOARD:].view(np.uint8), state[BOARD + world.board_words :].view(np.uint32)
     # Drawn walls are straight and touch no others, so they leave all open cells connected.
     if not world.draws_walls:
@@ -176,7 +186,7 @@ def _count_targets(world: Arena, state: Array, support: int) -> int:
 
 @implements(task.pose_number, Arena)
 def _pose_number(world: Arena, state: Array) -> int:
-    """The eater's cell, in reading order on the board as its layout has it."""
+    """Return the number of the eater's cell, in reading order on the board without its border."""
     y, x = divmod(state[CELL], world.width)
     return int((y - SIGHT) * (world.width - 2 * SIGHT) + x - SIGHT)
 
@@ -199,7 +209,7 @@ def _observe_vector(world: Arena, state: Array, out: Array) -> None:
 
 
 def _standard_board() -> tuple[Array, Array]:
-    """What the cells hold, and those that the eater may start on."""
+    """Return the standard Eaters board's contents, and a mask of where the eater may start."""
     cells = np.full((SIDE, SIDE), FOOD, np.uint8)
     cells[:, 2::3] = BONUS
     cells[[0, -1]] = cells[:, [0, -1]] = WALL
@@ -207,7 +217,7 @@ def _standard_board() -> tuple[Array, Array]:
 
 
 def _fixed_board(layout: Layout) -> tuple[Array, Array]:
-    eaters, food = layout.find(EATER), layout.find(SYMBOLS[FOOD:])
+    eaters, food = layout.find(EATER), layout.find(SYMBOLS[FOOD] + SYMBOLS[BONUS])
     if len(eaters) > 1:
         raise layout.error(f"there can be one eater ({EATER!r}) at most.", eaters[1])
     if not food:
@@ -230,7 +240,11 @@ def _fixed_board(layout: Layout) -> tuple[Array, Array]:
 
 @kernel
 def _mark_cells(world: Arena, states: Array, codes: Array) -> None:
-    """What each cell of the view holds, the eater, and for a wall which walls it joins."""
+    """Give each cell of the eater's view a code that identifies its picture.
+
+    The code says what the cell holds, whether the eater is on it, and which neighbours a wall
+    joins.
+    """
     for i in range(len(states)):
         walls = 0  # a bit for each cell, in rows with an empty border
         for place in range(VIEW**2):
@@ -270,7 +284,7 @@ class Eaters(Task):
         template = np.pad(cells, SIGHT, constant_values=WALL)
         self.shape, self.n_poses = template.shape, cells.size
         self.board_shape = len(cells), cells.shape[1]
-        words = -(-template.size // 8)
+        words = math.ceil(template.size / 8)
         self.state_size = BOARD + words + int((cells != WALL).sum()) // 2 + 1
         starts = np.flatnonzero(np.pad(starts, SIGHT))
         self.rules = Arena(template.ravel(), starts, self.shape[1], words, layout is None, penalty)
@@ -287,7 +301,7 @@ class Eaters(Task):
         return spaces.Box(low, high)
 
     def _cells(self, state: Array) -> tuple[Array, int, int]:
-        """The board as its layout has it, and the eater's row and column on it."""
+        """Return the board's contents without the added border, and the eater's row and column."""
         cells = state[BOARD:].view(np.uint8)[: len(self.rules.template)].reshape(self.shape)
         row, column = divmod(int(state[CELL]), self.shape[1])
         return cells[SIGHT:-SIGHT, SIGHT:-SIGHT], row - SIGHT, column - SIGHT
@@ -302,7 +316,7 @@ class Eaters(Task):
         return as_text(symbols) + f"score {_score(self.rules, state):g}, moves {state[MOVES]}\n"
 
     def picture(self, state: Array) -> Array:
-        """The whole board, dimmed outside the view."""
+        """Draw the whole board, dimmed outside the eater's view."""
         cells, row, column = self._cells(state)
         tile = drawing.picture_tile((len(cells), cells.shape[1]))
         pixels = _draw(cells, row * cells.shape[1] + column, int(state[FACING]), tile)
@@ -314,7 +328,7 @@ class Eaters(Task):
         return dimmed
 
     def seen_cells(self, state: Array) -> Array:
-        """The contents of the cells in view, by `[row, column]`."""
+        """Return the contents of the cells that the eater sees, indexed `[row, column]`."""
         places = [seen_cell(self.rules, state, place) for place in range(VIEW**2)]
         return state[BOARD:].view(np.uint8)[places].reshape(VIEW, VIEW)
 

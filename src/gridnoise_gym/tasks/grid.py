@@ -40,14 +40,18 @@ class GridTask(Task):
 
     @abc.abstractmethod
     def draw(self, canvas: Canvas, state: Array, for_people: bool) -> None:
-        """Draw all but the walls. Unless `for_people`, draw the state and nothing else."""
+        """Draw everything of a state but the walls on `canvas`.
+
+        Unless `for_people` is set, the picture is an observation, and must show the state and
+        nothing else.
+        """
 
     @abc.abstractmethod
     def write(self, symbols: Array, state: Array) -> None:
-        """Put the symbols of all but the walls into `symbols[cell]`."""
+        """Write the text symbols of everything but the walls into `symbols[cell]`."""
 
     def place_of(self, cell: int) -> tuple[int, int]:
-        """The row and the column of a cell."""
+        """Return the row and the column of a numbered cell."""
         return divmod(int(cell), int(self.shape[1]))
 
     def make_space(self, obs_type: str) -> spaces.Space[Any]:
@@ -81,12 +85,15 @@ class GridTask(Task):
 
 
 def as_text(symbols: Array) -> str:
-    """Symbols by `[row, column]` as lines."""
+    """Join an array of symbols, indexed `[row, column]`, into lines of text."""
     return "".join("".join(row).rstrip() + "\n" for row in symbols)
 
 
-def checked_bias(name: str, kind: Any, purposeful: str, bias: Any) -> float:
-    """How often a mover that is `"random"` or `purposeful` acts on its preference."""
+def checked_bias(name: str, kind: object, purposeful: str, bias: object) -> float:
+    """Check the kind and the bias of a ghost or an opponent, and return the bias.
+
+    That is how often it takes its preferred move, and it is 0 for the kind `"random"`.
+    """
     if checks.choice(name, kind, ("random", purposeful)) == purposeful:
         return checks.number(f"{name}_bias", DEFAULT_BIAS if bias is None else bias, 0, 1)
     if bias is not None:
@@ -95,10 +102,11 @@ def checked_bias(name: str, kind: Any, purposeful: str, bias: Any) -> float:
 
 
 def biased_moves(n_moves: int, bias: float) -> Array:
-    """Records whose `ends` are what `choose` takes, by `legal moves << n_moves | preferred moves`.
+    """Tabulate the cumulative probabilities of the moves of a biased ghost or opponent.
 
-    Both are sets of bits. With probability `bias` the mover takes a preferred move, and otherwise
-    any legal one. With none legal it takes move 0.
+    The table is indexed by `legal << n_moves | preferred`, where both are sets of moves as bits.
+    Each record's `ends` is what `choose` takes. With probability `bias` the mover takes a preferred
+    move, and otherwise any legal one. With none legal it takes move 0.
     """
     members = (np.arange(2**n_moves)[:, None] >> np.arange(n_moves)) & 1
     members[0, 0] = 1
@@ -109,7 +117,7 @@ def biased_moves(n_moves: int, bias: float) -> Array:
 
 @inline
 def start_planes(walls: Array, out: Array) -> None:
-    """Begin a `"grid"` observation: the walls in its first plane, and zeros in the others."""
+    """Begin a `"grid"` observation with the walls in its first plane and zeros elsewhere."""
     for i in range(len(out)):
         out[i] = 0
     for cell in range(len(walls)):

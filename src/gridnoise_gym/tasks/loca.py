@@ -26,7 +26,7 @@ T2_REWARD = 2.0
 
 
 class Corridor(NamedTuple):
-    """LoCA's `rules`."""
+    """The fixed data of the LoCA gridworld, which kernels take as its `rules`."""
 
     walls: Array  # by cell of the picture
     start_ends: Array  # by cell: cumulative probabilities
@@ -52,7 +52,7 @@ def _status(rules: Corridor, state: Array) -> int:
 
 @implements(task.is_open, Corridor)
 def _is_open(rules: Corridor, state: Array, action: int) -> bool:
-    """There is no way back from the last column."""
+    """Return whether a move is legal: it may not cross a wall, or go west from the last column."""
     y = state[Y] + DY[action]
     return bool((y >= 0) & (y < ROWS) & ((state[X] < COLUMNS - 1) | (DX[action] >= 0)))
 
@@ -146,7 +146,7 @@ class LoCA(GridTask):
 
     def __init__(self, phase: int = 1, start_columns: Sequence[int] | None = None) -> None:
         phase = checks.integer("phase", phase, 1, 3)
-        first, last = (COLUMNS - 1) * (phase == 2), COLUMNS - 1
+        first, last = COLUMNS - 1 if phase == 2 else 0, COLUMNS - 1
         if start_columns is not None:
             checks.numbers_within("start_columns", start_columns, 0, last, 2)
             first = checks.integer("start_columns[0]", start_columns[0], 0, last)

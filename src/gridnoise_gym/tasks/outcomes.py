@@ -1,7 +1,7 @@
 """Enumerating what a task's clean rules can do."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _CHUNK = 2**18
 
 
 class Outcomes(NamedTuple):
-    """The outcomes of some pairs of a state and an action, pair after pair."""
+    """The clean outcomes of some pairs of a state and an action, listed pair after pair."""
 
     counts: Array
     ends: Array
@@ -25,7 +25,7 @@ class Outcomes(NamedTuple):
 
 
 def describe_states(task: Task, purpose: str) -> tuple[Array, Array]:
-    """The status `[index]` and the action mask `[index, action]` of every state."""
+    """Return the status `[index]` and the action mask `[index, action]` of a task's states."""
     n_states = task.count_states(purpose)
     statuses = np.empty(n_states, np.int8)
     masks = np.empty((n_states, task.n_actions), np.int8)
@@ -34,21 +34,24 @@ def describe_states(task: Task, purpose: str) -> tuple[Array, Array]:
 
 
 def states_of(task: Task, indices: Array) -> Array:
-    """The state with each of these indices, one to a row."""
+    """Decode state indices into an array with one state in each row."""
     states = np.zeros((len(indices), task.state_size), np.int64)
     task.run(enumeration.decode_states, np.array(indices, np.int64), states)
     return states
 
 
 def indices_of(task: Task, states: Array) -> Array:
-    """The index of each row of `states`."""
+    """Encode each row of `states`, and return the array of their indices."""
     indices = np.empty(len(states), np.int64)
     task.run(enumeration.encode_states, states.copy(), indices)
     return indices
 
 
 def check_no_draws(streams: Array) -> None:
-    """Refuse rules that advanced the scratch stream of an enumeration, which starts at 0."""
+    """Raise if a task's rules drew directly from the random stream while they were enumerated.
+
+    The scratch stream starts at 0, so any other counter shows a draw.
+    """
     if streams["counter"][0]:
         raise GridnoiseError(
             "A task that is enumerated must take all of its chance from choose. These rules also "
@@ -57,18 +60,21 @@ def check_no_draws(streams: Array) -> None:
 
 
 def playable(masks: Array) -> Array:
-    """The actions of an agent that obeys the mask: the legal ones, or all if none is legal."""
+    """Turn action masks into booleans, with all actions allowed in a state where none is legal."""
     legal = masks != 0
     return np.asarray(legal | ~legal.any(axis=-1, keepdims=True))
 
 
-def masked(values: Any, masks: Array) -> Array:
-    """`values` with minus infinity for each illegal action."""
+def masked(values: Array | float, masks: Array) -> Array:
+    """Return action values with minus infinity for each illegal action.
+
+    A state where no action is legal keeps all its values.
+    """
     return np.where(playable(masks), values, -np.inf)
 
 
 def enumerate_outcomes(task: Task, indices: Array, actions: Array) -> Iterator[Outcomes]:
-    """The outcomes of each `(indices[i], actions[i])`, in chunks of bounded size."""
+    """Yield the clean outcomes of each pair `(indices[i], actions[i])`, in bounded chunks."""
     state, streams = task.blank_state(), np.zeros(1, STREAM)
     indices, actions = (np.ascontiguousarray(array, np.int64) for array in (indices, actions))
     room = _CHUNK
@@ -87,7 +93,7 @@ def enumerate_outcomes(task: Task, indices: Array, actions: Array) -> Iterator[O
 
 
 def reachable_states(task: Task, purpose: str, legal_only: bool = True) -> Array:
-    """The indices of the states that the clean game can reach, ended ones too, in order."""
+    """Return the sorted indices of all states that the clean task can reach, even ended ones."""
     statuses, masks = describe_states(task, purpose)
     allowed = playable(masks) if legal_only else np.ones(masks.shape, bool)
     allowed[statuses != PLAYING] = False

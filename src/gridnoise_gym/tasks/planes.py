@@ -1,4 +1,7 @@
-"""A square of a board as planes of 0 and 1, in vector instructions that numba does not find."""
+"""Writing a square of a board as planes of 0 and 1.
+
+It is written in vector instructions, which numba does not find by itself.
+"""
 
 from typing import Any
 
@@ -8,7 +11,8 @@ from numba.extending import intrinsic
 
 
 def plane_writer(side: int, values: tuple[int, ...]) -> Any:
-    """For compiled code: `write(board, corner, width, out)`, with a plane for each of `values`.
+    """Build a compiled function that writes a square of a board as planes of 0 and 1, one for each
+    of `values`. Compiled code calls it as `write(board, corner, width, out)`.
 
     `board` has a byte for each cell, in rows of `width`, and the square starts at the cell
     `corner`. `out` is of bytes or floats. Both are contiguous, and no index is ever checked.

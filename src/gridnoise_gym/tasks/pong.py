@@ -28,7 +28,7 @@ PLAYER_PLANE, OPPONENT_PLANE, BALL_PLANE, MARKER_PLANE = range(1, 5)
 
 
 class Field(NamedTuple):
-    """Pong's `rules`."""
+    """The fixed data of a Pong board, which kernels take as its `rules`."""
 
     walls: Array  # by cell of the board, which has a border of one cell around the interior
     opponent_moves: Array  # from `biased_moves`
@@ -79,7 +79,9 @@ def _step(field: Field, state: Array, action: int, stream: Record) -> float:
 
 @inline
 def _move_opponent(field: Field, state: Array, stream: Record) -> None:
-    """It prefers the one legal move that ends with its centre nearest to the ball's row."""
+    """Move the opponent's paddle at random, with a bias for the legal move that ends nearest to the
+    ball's row.
+    """
     centre, legal_moves = state[OPPONENT], 0
     for action in range(3):
         legal_moves |= _can_move(field, centre, action) << action
@@ -117,7 +119,11 @@ def _count_targets(field: Field, state: Array, support: int) -> int:
 @implements(task.pose_number, Field)
 @implements(task.encode, Field)
 def _pose_number(field: Field, state: Array) -> int:
-    """The digits, from the lowest: dy, whether the ball heads right, x, y, player, opponent."""
+    """Encode the paddles and the ball as one number.
+
+    Its digits, from the lowest, are the ball's dy, whether it heads right, its x and y, the
+    player's row and the opponent's.
+    """
     paddles = (state[OPPONENT] - 1) * (field.height - 2) + state[PLAYER] - 1
     place = (paddles * field.height + state[Y]) * field.width + state[X]
     return int(6 * place + 3 * (state[DX] > 0) + state[DY] + 1)

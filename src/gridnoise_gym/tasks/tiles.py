@@ -1,4 +1,4 @@
-"""Many `"rgb"` observations at once, copied together from tiles that are drawn once.
+"""Building many `"rgb"` observations at once, by copying tiles that are drawn only once.
 
 A task marks each cell that differs from the background with a code, which decides its picture.
 The first frame with a new code is drawn in Python, and its tiles are kept. So the drawing code
@@ -17,7 +17,7 @@ _LINE = 3 * TILE  # bytes
 
 
 class Tiles:
-    """The tiles that one task has shown so far."""
+    """A cache of the tiles that one task has shown so far, by their codes."""
 
     def __init__(self, background: Array) -> None:
         self._background = background
@@ -26,7 +26,10 @@ class Tiles:
         self._known = np.zeros(0, np.int64), np.zeros((0, TILE, TILE, 3), np.uint8)
 
     def compose(self, codes: Array, out: Array, draw: Callable[[int], Array]) -> None:
-        """Fill `out` from `codes[frame, cell]`. `draw(frame)` gives a frame the slow way."""
+        """Build RGB frames in `out` from the cached tile of each of `codes[frame, cell]`.
+
+        For a frame with a new code, `draw(frame)` draws it the slow way, and its tiles are cached.
+        """
         known, done = self._known, 0  # another thread may replace `_known` at any time
         while (done := _compose(self._background, *known, codes, out, done)) < len(codes):
             new, cells = np.unique(codes[done], return_index=True)
@@ -42,7 +45,10 @@ class Tiles:
 def _compose(
     background: Array, known: Array, tiles: Array, codes: Array, out: Array, first: int
 ) -> int:
-    """Fill the frames from `first` on. Returns the first that has an unknown code."""
+    """Copy the background and the known tiles into the frames of `out`, from `first` on.
+
+    Return the first frame that has an unknown code, or the number of frames if none has.
+    """
     size, columns = background.size, background.shape[1] // TILE
     for frame in range(first, len(codes)):
         copy_bytes(out, frame * size, background, 0, size)
@@ -63,7 +69,7 @@ def _compose(
 
 @inline
 def _place_of(code: int, known: Array) -> int:
-    """By bisection; -1 if it is not there."""
+    """Find the position of `code` in the sorted array `known`. Return -1 if it is not there."""
     place, left = 0, len(known)
     if left == 0:
         return -1

@@ -25,11 +25,12 @@ STAGE, TRIAL, PHASE, COMMON, TRIAL_END, MEANS = range(6)
 
 
 class Trials(NamedTuple):
-    """The `rules` of both tasks."""
+    """The fixed settings of either two-stage task, which kernels take as its `rules`."""
 
     p_common: float
-    phase_ends: tuple[int, int, int]  # the trials that are over when each phase is
-    # [whether phase 1 is over, 2 * (stage - 1) + action]. NaN is drawn from `low` to `high`.
+    phase_ends: tuple[int, int, int]  # the number of trials played by the end of each phase
+    # The mean rewards are indexed by [whether phase 1 is over, 2 * (stage - 1) + action]. A NaN is
+    # replaced by a uniform draw from `low` to `high`.
     means: Array
     drifts: bool  # if so, a reward is 0 or 1 and its mean drifts; if not, it is normal
     spread: float  # the standard deviation of that drift, or of that reward
@@ -50,7 +51,10 @@ def _start(rules: Trials, state: Array, stream: Record) -> None:
 
 @inline
 def _begin_trial(rules: Trials, state: Array) -> None:
-    """Phase 2 skips the first stage, and stays in the first of the second stages."""
+    """Set the phase, the stage and the mean rewards for the coming trial.
+
+    Phase 2 skips the first stage, and always starts in second stage A.
+    """
     trial, state[STAGE] = state[TRIAL], FIRST_STAGE
     if trial < rules.phase_ends[2]:
         state[PHASE] = 1 + (trial >= rules.phase_ends[0]) + (trial >= rules.phase_ends[1])
@@ -128,7 +132,7 @@ def _observe_vector(rules: Trials, state: Array, out: Array) -> None:
 
 
 class TwoStageTask(Task):
-    """What the two tasks share. An episode is one whole run of trials."""
+    """The base class of the two two-stage tasks. An episode is one whole run of trials."""
 
     browser_screen = "gridnoise_gym.suites.two_stage.screen:ChoiceScreen"
     rules: Trials
@@ -230,7 +234,8 @@ class TwoStageLoCA(TwoStageTask):
                 "visits must be one number, or one for each of the 3 phases."
             )
         if phase is not None:
-            lengths *= np.arange(1, 4) == checks.integer("phase", phase, 1, 3)
+            is_played = np.arange(1, 4) == checks.integer("phase", phase, 1, 3)
+            lengths = np.where(is_played, lengths, 0)
         named = {"reward_means": reward_means, "changed_means": changed_means}
         rows = [checks.numbers_within(name, row, -1e9, 1e9, 2, 4) for name, row in named.items()]
         means = np.array([np.repeat(row, 4 // len(row)) for row in rows])

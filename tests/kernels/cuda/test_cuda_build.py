@@ -15,9 +15,8 @@ from helpers.cuda import V3
 import gridnoise_gym as gn
 from gridnoise_gym.kernels import devices
 from gridnoise_gym.kernels.cuda import driver
-from gridnoise_gym.kernels.cuda.arguments import CONTEXT, KERNELS, STRUCTS
+from gridnoise_gym.kernels.cuda.arguments import CONTEXT, KERNELS, STRUCTS, Pointer, Struct
 from gridnoise_gym.kernels.cuda.source import OPTIONS, cuda_source
-from gridnoise_gym.kernels.cuda.structs import Pointer, Struct
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 USERS = {

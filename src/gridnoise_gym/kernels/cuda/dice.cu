@@ -1,4 +1,4 @@
-// The counter-based stream of one episode. A table needs no more of a roll than its value.
+// The counter-based random stream of one env. A table needs only the value of a roll.
 
 INLINE u64 next_bits(Stream& stream) {
   stream.counter += GAMMA;
@@ -9,7 +9,7 @@ INLINE double uniform(Stream& stream) { return to_unit(next_bits(stream)); }
 
 INLINE i64 roll(Stream& stream) { return top_53(next_bits(stream)); }
 
-// A draw from 0..n-1, exactly uniform (Lemire 2019).
+// Draw a whole number from 0 to n-1, exactly uniformly (Lemire 2019).
 INLINE i64 below(Stream& stream, u64 n) {
   while (true) {
     const u64 bits = next_bits(stream), low = bits * n;

@@ -1,13 +1,15 @@
-"""Everything that calls CuPy: one GPU, its memory, and launches on it."""
+"""All calls to CuPy: choosing a GPU, managing its memory, and launching kernels on it."""
 
 import contextlib
 import functools
 import importlib
 import math
 from collections.abc import Iterator, Mapping
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from gridnoise_gym.core import extras
 from gridnoise_gym.core.checks import GridnoiseError, MissingExtraError, TooLargeError
@@ -15,14 +17,15 @@ from gridnoise_gym.kernels.cuda.arguments import KERNELS
 from gridnoise_gym.kernels.cuda.source import OPTIONS, cuda_source
 from gridnoise_gym.kernels.jit import Array
 
-DeviceArray: TypeAlias = Any  # a `cupy.ndarray`; one of records holds their bytes, a row for each
+# This is a `cupy.ndarray`. An array of records is stored as bytes, with a row for each record.
+DeviceArray: TypeAlias = Any
 
 _BLOCK = 256
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
 
-def load_cupy() -> Any:
-    """CuPy, or the error that says how to install it."""
+def load_cupy() -> ModuleType:
+    """Import and return CuPy, or raise an error that says how to install it."""
     try:
         extras.require("cuda13", "device='cuda'", "cupy")
     except MissingExtraError as error:
@@ -31,23 +34,23 @@ def load_cupy() -> Any:
 
 
 def is_on_a_gpu(value: Any) -> bool:
-    """Whether `value` is an array of any library in the memory of an NVIDIA GPU."""
+    """Return whether `value` is an array, of any library, in the memory of an NVIDIA GPU."""
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_CUDA
 
 
 @functools.cache
-def _kernel(cupy: Any, gpu_number: int, n_actions: int, name: str) -> Any:
+def _kernel(cupy: ModuleType, gpu_number: int, n_actions: int, name: str) -> Any:
     return cupy.RawModule(code=cuda_source(n_actions), options=OPTIONS).get_function(name)
 
 
 class Gpu:
-    """One GPU; by default CuPy's current one. Call its other methods within `use`."""
+    """A handle on one GPU, by default CuPy's current one. Call its other methods within `use`."""
 
     def __init__(self, number: int | None = None) -> None:
         self.number = int(self._cupy.cuda.runtime.getDevice() if number is None else number)
 
     @functools.cached_property
-    def _cupy(self) -> Any:
+    def _cupy(self) -> ModuleType:
         return load_cupy()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -55,12 +58,16 @@ class Gpu:
 
     @property
     def name(self) -> str:
-        """The card's name."""
+        """The name of the graphics card."""
         return str(self._cupy.cuda.runtime.getDeviceProperties(self.number)["name"].decode())
 
     @contextlib.contextmanager
     def use(self, own_stream: bool = False) -> Iterator[None]:
-        """Work on this GPU, in its current stream or in this thread's own, to overlap others."""
+        """Make this the current GPU inside a `with` block.
+
+        With `own_stream`, work goes to this thread's own CUDA stream, so that it can overlap the
+        work of other threads.
+        """
         cuda = self._cupy.cuda
         stream = cuda.Stream.ptds if own_stream else contextlib.nullcontext()
         try:
@@ -70,7 +77,8 @@ class Gpu:
             raise TooLargeError(f"The GPU has too little free memory. {error}") from None
 
     def free_bytes(self, wanted: float = math.inf) -> int:
-        """What can still be taken, within any limit on CuPy's pool.
+        """Return how many bytes of GPU memory can still be allocated, within any limit on CuPy's
+        pool.
 
         A block that the pool holds unused serves only the stream that freed it, so it does not
         count. If less than `wanted` is free, the pool first gives back what it can.
@@ -86,37 +94,40 @@ class Gpu:
         return count()
 
     def check_room(self, size: int, purpose: str) -> None:
-        """Raise unless `size` bytes are free."""
+        """Raise `TooLargeError` unless `size` bytes of GPU memory are free."""
         if size > (free := self.free_bytes(size)):
             raise TooLargeError(
                 f"{purpose} would take {size / 1e6:,.1f} MB of the GPU's memory, and "
                 f"{free / 1e6:,.1f} MB are free. Ask for less, or use device='cpu'."
             )
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray:
-        """An array that holds anything."""
+    def empty(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> DeviceArray:
+        """Allocate an uninitialised array on the GPU."""
         return self._cupy.empty(*_as_stored(shape, np.dtype(dtype)))
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray:
-        """An array of zeros."""
+    def zeros(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> DeviceArray:
+        """Allocate an array of zeros on the GPU."""
         return self._cupy.zeros(*_as_stored(shape, np.dtype(dtype)))
 
     def upload(self, array: Array, into: DeviceArray = None) -> DeviceArray:
         """Copy an array of at least one axis to the GPU."""
         into = self.empty(array.shape, array.dtype) if into is None else into
         into.set(np.ascontiguousarray(array).view(into.dtype).reshape(into.shape))
-        self.wait()  # so that `array` may change or go
+        self.wait()  # After this wait, the caller may change or free `array`.
         return into
 
     def download(self, array: DeviceArray, into: Array | None = None) -> Array:
-        """Copy an array from the GPU. `into` is contiguous, and needed for records."""
+        """Copy an array from the GPU to the host.
+
+        If `into` is given, it must be contiguous. An array of records needs it.
+        """
         into = np.empty(array.shape, array.dtype) if into is None else into
-        self.wait()  # here, and not inside the copy, where other threads would wait too
+        self.wait()  # Wait here, because a wait inside the copy would hold up other threads too.
         array.get(out=into.view(array.dtype).reshape(array.shape))
         return into
 
     def adopt(self, name: str, value: Any) -> DeviceArray:
-        """A user's array that `is_on_a_gpu`, as CuPy's, without a copy."""
+        """Wrap a user's GPU array, of any library, as a CuPy array without copying it."""
         if (number := value.__dlpack_device__()[1]) != self.number:
             raise GridnoiseError(f"{name} must be on GPU {self.number}, not on GPU {number}.")
         if isinstance(value, self._cupy.ndarray):
@@ -127,7 +138,7 @@ class Gpu:
             raise GridnoiseError(f"{name} cannot be read through DLPack: {error}") from None
 
     def wait(self) -> None:
-        """Return when all that was launched in this stream is done."""
+        """Block until all work that was launched in the current CUDA stream is done."""
         self._cupy.cuda.get_current_stream().synchronize()
 
     def launch(
@@ -138,12 +149,15 @@ class Gpu:
         n_actions: int = 1,
         block: int = _BLOCK,
     ) -> None:
-        """Start a kernel on at least this many threads. `values` are the fields of its struct."""
+        """Launch the named CUDA kernel on at least this many threads.
+
+        `values` are the fields of the struct that the kernel takes.
+        """
         # CuPy passes a NumPy array of one element by value.
         argument = KERNELS[name].pack(values, self._address)
         kernel = _kernel(self._cupy, self.number, n_actions, name)
         if threads:
-            kernel((-(-threads // block),), (block,), (argument,))
+            kernel((math.ceil(threads / block),), (block,), (argument,))
 
     def _address(self, array: DeviceArray, element: np.dtype[Any]) -> int:
         last_axis, dtype = _as_stored((), element)
@@ -159,7 +173,7 @@ class Gpu:
 
 
 def on_host(name: str, value: Any) -> Any:
-    """A user's `value`, copied into a NumPy array if it `is_on_a_gpu`."""
+    """Copy `value` into a NumPy array if it is on a GPU, and otherwise return it as it is."""
     if not is_on_a_gpu(value):
         return value
     gpu = Gpu(value.__dlpack_device__()[1])
@@ -171,6 +185,6 @@ def _as_stored(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[tuple[int,
     return ((*shape, dtype.itemsize), np.dtype(np.uint8)) if dtype.names else (shape, dtype)
 
 
-def bytes_of(shape: tuple[int, ...], dtype: Any) -> int:
-    """The size of an array."""
+def bytes_of(shape: tuple[int, ...], dtype: npt.DTypeLike) -> int:
+    """Return the size in bytes of an array with this shape and dtype."""
     return math.prod(shape) * int(np.dtype(dtype).itemsize)

@@ -1,4 +1,5 @@
-// Copying rows of a table, such as each state's observation, with a thread for each unit.
+// These kernels copy rows of a table, such as each state's observation. Each thread copies one byte
+// or one word.
 
 template <typename Unit>
 INLINE void gather(const Gather& job) {

@@ -1,4 +1,4 @@
-// SplitMix64, behind both the frozen noise and the trajectories.
+// SplitMix64, the hash behind both the frozen noise and the trajectories.
 
 INLINE u64 mix(u64 x) {
   x = (x ^ (x >> 30)) * FIRST_MULTIPLIER;

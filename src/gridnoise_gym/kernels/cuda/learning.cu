@@ -1,9 +1,19 @@
 // Tabular learning, with a thread for each agent. An illegal action has the value minus infinity.
 //
 // numba nests its loops: rounds, episodes, steps. Here that would make a warp wait for its longest
-// episode each time, so there is one loop, in which every agent takes its next step, wherever it is.
+// episode each time. So there is one loop, in which every agent takes its next step, at any stage.
 
 constexpr i64 TRAINING_STAGE = 0;
+
+// Compute exp(-x) for x >= 0 by addition and multiplication alone, to match numba bit for bit.
+
+INLINE double exp_of_minus(double x) {
+  x = x < CUT_OFF ? x : double(CUT_OFF);
+  const int knot = int(x * KNOTS_PER_UNIT + 0.5);
+  const double r = knot * (1.0 / KNOTS_PER_UNIT) - x, r2 = r * r;
+  const double tail = 1.0 / 24 + r * (1.0 / 120) + r2 * (1.0 / 720);
+  return KNOTS[knot] * ((1.0 + r) + r2 * ((1.0 / 2 + r * (1.0 / 6)) + r2 * tail));
+}
 
 // One agent's part of the arrays of a `Training`.
 struct Memory {
@@ -22,7 +32,7 @@ INLINE double best_value(const double* values) {
   return best;
 }
 
-// One of the actions whose value is at least `least`, each as likely as the next.
+// Draw uniformly among the actions whose value is at least `least`.
 INLINE int any_reaching(const double* values, double least, Stream& stream) {
   int count = 0;
   for (int action = 0; action < N_ACTIONS; ++action) count += values[action] >= least;
@@ -56,7 +66,7 @@ INLINE int explore(const Tuning& learner, const double* values, Stream& stream) 
   return any_reaching(values, least, stream);
 }
 
-// Update `value` from one step, and choose the next action. It may be one of `next_values`.
+// Update `value` from one step, and choose the next action. `value` may be one of `next_values`.
 INLINE int update_and_choose(
     const Tuning& learner, double& value, double reward, const double* next_values,
     bool terminated, Stream& stream) {
@@ -76,7 +86,7 @@ INLINE void make_context_own(Agent& agent) {
   derive(agent.context);
 }
 
-INLINE void select_training_context(const Plan& plan, Agent& agent) {
+INLINE void select_training_context(const TrainingPlan& plan, Agent& agent) {
   const i64 episode = i64(u64(agent.rounds_done) * plan.train_games + agent.episodes_done);
   const i64 chosen = select_context(
       plan.selection, plan.base, agent.first_counter, episode, agent.train_steps, agent.context);
@@ -84,8 +94,9 @@ INLINE void select_training_context(const Plan& plan, Agent& agent) {
   agent.next_switch = next_switch(plan.selection, chosen);
 }
 
-// From training to the first test, from there to the next, and from the last to a new round.
-INLINE void next_stage(const Plan& plan, const Memory& memory, Agent& agent) {
+// Move an agent on from training to its first test, from one test to the next, or from the last
+// test to a new round.
+INLINE void next_stage(const TrainingPlan& plan, const Memory& memory, Agent& agent) {
   if (agent.stage == TRAINING_STAGE) {
     agent.world = agent.stream;
   } else {
@@ -153,11 +164,11 @@ INLINE void take_step(const Training& job, const Memory& memory, Agent& agent) {
   if (terminated || agent.age == job.plan.time_limit) end_episode(agent);
 }
 
-// Take each agent some turns further through the plan.
+// Advance each agent through the plan by at most `job.turns` steps.
 KERNEL train_agents(const Training job) {
   const i64 i = thread_number();
   if (i >= job.n_agents) return;
-  const Plan& plan = job.plan;
+  const TrainingPlan& plan = job.plan;
   const i64 first_value = i * job.n_states * N_ACTIONS;
   const Memory memory{
       job.q + first_value, job.tried + first_value, job.returns + i * plan.n_tests * plan.rounds};

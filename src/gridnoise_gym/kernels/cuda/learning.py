@@ -11,18 +11,18 @@ from gridnoise_gym.kernels.cuda.source import WARP
 from gridnoise_gym.kernels.cuda.table import gather, upload_table
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.learning import CHOICES, TESTS, WORLD, Tuning
-from gridnoise_gym.kernels.team import Plan, Tables
+from gridnoise_gym.kernels.team import Tables, TrainingPlan
 from gridnoise_gym.kernels.threads import check_stop
 
-# A launch cannot be interrupted, so both of these bound its length.
+# A launch cannot be interrupted, so these two limits keep each one short.
 TURNS = 2**14
 MAX_BATCH = 2**18
-_SHARE = 0.5  # of the free memory; the rest is for trainings on other threads
+_SHARE = 0.5  # A batch takes this share of the free memory. The rest is left for other threads.
 _taking_memory = threading.Lock()  # so that two threads never count on the same free bytes
 
 
 class Outputs(NamedTuple):
-    """Arrays by agent to fill in. One of length 0 is not wanted."""
+    """The arrays that training fills in, indexed by agent. An array of length 0 is skipped."""
 
     returns: Array
     q: Array
@@ -30,7 +30,10 @@ class Outputs(NamedTuple):
 
 
 def new_agents(counters: Array, seed_masks: Array) -> Array:
-    """`AGENT` records before any training, from their counters by `[agent, stream]`."""
+    """Build the `AGENT` records of untrained agents from their streams' counters.
+
+    `counters` is indexed by `[agent, stream]`.
+    """
     agents = np.zeros(len(counters), AGENT.dtype)
     agents["seed_mask"] = seed_masks
     agents["first_counter"] = agents["stream"]["counter"] = counters[:, WORLD]
@@ -43,15 +46,16 @@ def train_agents(
     gpu: Gpu,
     tables: Tables,
     learner: Tuning,
-    plan: Plan,
+    plan: TrainingPlan,
     first_q: Array,
     agents: Array,
     outputs: Outputs,
     stop: Array,
 ) -> int:
-    """What `kernels.training.train_team` does, with a thread for each of `agents`.
+    """Train and test `agents` on the GPU, fill in `outputs`, and return the total number of steps.
 
-    Returns the steps of all. Calls from several threads run on the GPU side by side.
+    Each agent has a GPU thread, and learns as it would in `kernels.training.train_team`. Calls from
+    several host threads run on the GPU side by side.
     """
     with gpu.use(own_stream=True):
         table = upload_table(gpu, tables[0])
@@ -71,11 +75,11 @@ def train_agents(
             _train_batch(gpu, job | batch, n_actions, stop)
             steps += _collect(gpu, batch, rest)
             done += batch["n_agents"]
-            del batch  # its memory serves the next one
+            del batch  # This frees its memory for the next batch.
         return steps
 
 
-def _upload_plan(gpu: Gpu, plan: Plan, rounds: int) -> dict[str, Any]:
+def _upload_plan(gpu: Gpu, plan: TrainingPlan, rounds: int) -> dict[str, Any]:
     selection = plan.selection._asdict()
     selection |= {
         name: gpu.upload(selection[name]) for name in ("options", "given", "starts", "widths")
@@ -90,7 +94,10 @@ def _upload_plan(gpu: Gpu, plan: Plan, rounds: int) -> dict[str, Any]:
 
 
 def _new_batch(gpu: Gpu, first_q: DeviceArray, agents: Array, outputs: Outputs) -> dict[str, Any]:
-    """The arrays of as many of `agents` as fit. `first_q` has a first axis of length 1."""
+    """Allocate the GPU arrays for as many of `agents` as fit in memory.
+
+    `first_q` holds the initial action values, with a first axis of length 1.
+    """
     each = sum(bytes_of(array.shape[1:], array.dtype) for array in (agents, *outputs))
     with _taking_memory:
         gpu.check_room(each, "One agent")
@@ -115,7 +122,7 @@ def _train_batch(gpu: Gpu, job: dict[str, Any], n_actions: int, stop: Array) -> 
 
 
 def _collect(gpu: Gpu, batch: dict[str, Any], outputs: Outputs) -> int:
-    """Fill in the start of each output that is wanted. Returns the steps."""
+    """Download a trained batch into the first rows of `outputs`, and return its number of steps."""
     size = batch["n_agents"]
     for name, array in outputs._asdict().items():
         if array.size:

@@ -1,7 +1,7 @@
-// Whole rows. Hashing a weight twice costs less than storing it and reading it back, so one kernel
-// only sums, and the other writes each entry once.
+// These kernels compute whole rows of weights. Hashing a weight twice costs less than storing it
+// and reading it back, so one kernel only sums, and the other writes each entry once.
 
-// The four running sums of numba's rows, in the same order.
+// Add up a row's weights with the same four running sums as numba's kernel, in the same order.
 INLINE double sum_of_weights(const Context& context, u64 key, i64 n_branches) {
   double a = 0.0, b = 0.0, c = 0.0, d = 0.0;
   const i64 fours = context.distribution == POISSON || context.branching ? 0 : n_branches / 4;
@@ -20,7 +20,7 @@ INLINE u64 key_of(const Rows& rows, i64 row) {
   return row_key(rows.context, rows.sources[row], rows.actions[row]);
 }
 
-// A thread for each row: divide its scale by N + sum(w).
+// Divide each row's scale by N + sum(w), with a thread for each row.
 KERNEL normalise_rows(const Rows rows) {
   const i64 row = thread_number();
   if (row >= rows.n_rows) return;
@@ -29,7 +29,8 @@ KERNEL normalise_rows(const Rows rows) {
   rows.scales[row] /= double(n_branches) + total;
 }
 
-// A warp for each row, so that neighbouring threads write neighbouring entries.
+// Write the scaled weights. Each row has a warp, so neighbouring threads write neighbouring
+// entries.
 KERNEL fill_rows(const Rows rows) {
   const i64 row = thread_number() / WARP, lane = thread_number() % WARP;
   if (row >= rows.n_rows) return;

@@ -1,4 +1,4 @@
-"""Launching the row kernels."""
+"""Computing whole rows of the noise on the GPU."""
 
 import numpy as np
 
@@ -17,7 +17,11 @@ def rows_on_gpu(
     normalised: bool,
     playing: Array | bool = True,
 ) -> DeviceArray:
-    """What `weight_rows` gives or, if `normalised`, `jump_rows`; but zeros where not `playing`."""
+    """Compute on the GPU the weight of each target, for each pair of a source and an action.
+
+    With `normalised`, the result holds the probabilities of the jumps instead. A row is all zeros
+    where `playing` is false.
+    """
     n_rows = len(sources)
     gpu.check_room(bytes_of((n_rows, n_targets + 3), float), f"{n_rows:,} rows")
     job = {

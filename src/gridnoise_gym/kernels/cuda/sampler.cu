@@ -1,8 +1,9 @@
-// One noisy step, with the draws of numba's sampler.
+// One noisy step, which takes the same random draws as numba's sampler.
 
 constexpr i64 NO_JUMP = -1;
 
-// Rounds end in the clean step in proportion to 1, and on target j in proportion to w_j / N.
+// Draw the target of a jump, or NO_JUMP, by rejection sampling. A round ends in the clean step with
+// a chance proportional to 1, and on target j with one proportional to w_j / N.
 INLINE i64 draw_jump(
     const Table& table, i64 state, i64 action, const Context& context, Stream& stream) {
   while (true) {
@@ -17,7 +18,7 @@ INLINE i64 draw_jump(
   }
 }
 
-// Uniform over the legal actions, or over all if none is legal.
+// Draw uniformly among the legal actions, or among all actions if none is legal.
 INLINE i64 random_action(const Table& table, i64 state, Stream& stream) {
   const i8* legal = table.masks + state * N_ACTIONS;
   int count = 0;

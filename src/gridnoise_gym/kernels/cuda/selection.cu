@@ -10,7 +10,7 @@ INLINE i64 choose_option(const Selection& selection, u64 key, i64 episode, i64 s
   return chosen;
 }
 
-// Sets the fields of `context` that are not derived, and returns its option.
+// Set the fields of `context` that are not derived, and return the number of the chosen option.
 INLINE i64 select_context(
     const Selection& selection, const Context& base, u64 first_counter, i64 episode, i64 step,
     Context& context) {
@@ -28,7 +28,7 @@ INLINE i64 select_context(
   return chosen;
 }
 
-// The step at which the choice changes even within an episode.
+// Return the step at which a schedule next changes the context, even within an episode.
 INLINE i64 next_switch(const Selection& selection, i64 chosen) {
   return selection.mode == BY_STEP ? selection.starts[chosen + 1] : NEVER;
 }

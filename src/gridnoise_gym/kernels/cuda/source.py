@@ -1,4 +1,4 @@
-"""The CUDA source as one text, with the constants that numba's kernels use."""
+"""Joining the CUDA source into one text, with the constants that numba's kernels use."""
 
 import functools
 from collections.abc import Iterable
@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gridnoise_gym.kernels import exponential, hashing, interface, selection, weights
-from gridnoise_gym.kernels.cuda.arguments import STRUCTS
-from gridnoise_gym.kernels.cuda.structs import c_name
+from gridnoise_gym.kernels import hashing, interface, learning, selection, weights
+from gridnoise_gym.kernels.cuda.arguments import STRUCTS, c_name
 from gridnoise_gym.noise import FIELDS, LEVEL_FIELDS
 
 # A fused multiply-add rounds once where numba rounds twice, and so would give another MDP.
@@ -19,7 +18,7 @@ WARP = 32
 # There is no #include, because CuPy's cache would not notice an edit to an included file.
 _FILES = (
     *("hashing", "dice", "weights", "rows", "gather", "table", "sampler", "stepping"),
-    *("selection", "exponential", "learning"),
+    *("selection", "learning"),
 )
 _SHARED = {
     hashing: (
@@ -36,13 +35,16 @@ _SHARED = {
         *("ROUND_ROBIN", "RANDOM", "FIXED", "BY_EPISODE", "BY_STEP", "NEVER", "SELECTION_ROOT"),
         *("FOR_OPTION", "FOR_LEVELS", "FOR_SEED"),
     ),
-    exponential: ("KNOTS_PER_UNIT", "CUT_OFF", "KNOTS"),
+    learning: ("KNOTS_PER_UNIT", "CUT_OFF", "KNOTS"),
 }
 
 
 @functools.cache
 def cuda_source(n_actions: int) -> str:
-    """All kernels. The number of actions is a constant, so that loops over them unroll."""
+    """Return the source text of all CUDA kernels, for a task with this many actions.
+
+    The number is compiled in as a constant, so that loops over the actions unroll.
+    """
     constants = {name: getattr(module, name) for module, names in _SHARED.items() for name in names}
     constants |= {
         "N_FIELDS": len(FIELDS),

@@ -23,7 +23,7 @@ INLINE void show(const Table& table, const View& view, i64 i, const Outcome& out
   }
 }
 
-// The infos of an episode that a call does not report on are zeros.
+// Fill in the view of an env that this call does not report on. Its infos are zeros.
 INLINE void show_without_info(const View& view, i64 i, i64 state) {
   view.indices[i] = state;
   view.jumped[i] = view.slipped[i] = view.won[i] = false;
@@ -42,7 +42,7 @@ KERNEL reset_episodes(const Reset job) {
   }
 }
 
-// Runs before `step_episodes`, which does nothing at all if this finds a fault.
+// Check the actions before `step_episodes`, which does nothing at all if this finds a fault.
 KERNEL check_step(const Step job) {
   const i64 i = thread_number();
   if (i >= job.envs.size) return;
@@ -76,7 +76,7 @@ KERNEL step_episodes(const Step job) {
   if ((terminated || truncated) && !job.verdict->some_ended) job.verdict->some_ended = 1;
 }
 
-// Same-step autoreset: move the view of each env that has just ended to `last`, and restart it.
+// For same-step autoreset, move the view of each env that has just ended to `last`, and restart it.
 KERNEL finish_episodes(const Finish job) {
   const i64 i = thread_number();
   if (i >= job.envs.size) return;

@@ -12,14 +12,13 @@ from gridnoise_gym.kernels.jit import Array, Record
 from gridnoise_gym.kernels.table import Table
 
 PROGRESS = ("states", "counters", "ages", "ended")
-_OUTPUT_BYTES = (
-    32  # of an episode in one step, besides its observation and its mask: an upper bound
-)
+# One env's outputs in one step take at most this many bytes, besides its observation and its mask.
+_OUTPUT_BYTES = 32
 _VIEWS_ALIVE = 4  # this step's and the one before it, each perhaps with its final view
 
 
 class DeviceView(NamedTuple):
-    """What the player of each env sees, with the infos."""
+    """The observations and infos of a batch of envs, as arrays on the GPU."""
 
     obs: DeviceArray
     indices: DeviceArray
@@ -30,12 +29,15 @@ class DeviceView(NamedTuple):
     reported: DeviceArray
 
     def fields(self) -> dict[str, Any]:
-        """Those of a `VIEW`."""
+        """Return this view as the fields of the `VIEW` struct that the CUDA kernels take."""
         return self._asdict() | {"size": len(self.indices), "n_keys": len(self.reported)}
 
 
 class DeviceStep(NamedTuple):
-    """What one step did. If its verdict has a fault, it did nothing and the rest is void."""
+    """The results of one step of a batch.
+
+    If the verdict reports a fault, no env was stepped and the other fields mean nothing.
+    """
 
     verdict: Record
     rewards: DeviceArray
@@ -44,12 +46,12 @@ class DeviceStep(NamedTuple):
 
 
 class Batch:
-    """Envs of one enumerated task. Call `set_tables` and `set_contexts` first.
+    """A batch of envs of one enumerated task on a GPU. Call `set_tables` and `set_contexts` first.
 
     Args:
-        gpu: Where they live. It must be in use during every call.
-        size: Their number.
-        n_actions: The task's.
+        gpu: The GPU that holds the envs. It must be in use during every call.
+        size: The number of envs.
+        n_actions: The number of the task's actions.
         time_limit: The age at which an episode is truncated.
     """
 
@@ -63,41 +65,47 @@ class Batch:
         self.everyone = gpu.upload(np.ones(size, bool))
 
     def set_tables(self, table: Table, observations: DeviceArray | None) -> None:
-        """Use this table, and each state's observation; None if that is its index."""
+        """Upload the task's table to the GPU, and keep the observation of each state.
+
+        `observations` is None if the observation is the state's index.
+        """
         uploaded = upload_table(self._gpu, table)
         obs_bytes = 0 if observations is None else observations.nbytes // len(observations)
         self._check_room(_VIEWS_ALIVE * (_OUTPUT_BYTES + self._n_actions + obs_bytes))
         self._table, self._observations = uploaded, observations
 
     def set_contexts(self, contexts: Array) -> None:
-        """Use these `CONTEXT` records. The table must be prepared for their supports."""
+        """Upload a `CONTEXT` record for each env. The table must be prepared for their supports."""
         self._gpu.upload(contexts, self._live["contexts"])
 
     def set_time_limit(self, steps: int) -> None:
-        """Truncate episodes at this age."""
+        """Set the number of steps after which an episode is truncated."""
         self._live["time_limit"] = steps
 
     def read(self, name: str) -> Array:
-        """One of the arrays that change as the episodes go on."""
+        """Download one of the arrays that track the envs' progress, such as `"states"`."""
         return self._gpu.download(self._live[name])
 
     def save(self) -> dict[str, Array]:
-        """All that changes as the episodes go on."""
+        """Download all arrays that change as the episodes go on, so that they can be restored."""
         return {name: self.read(name) for name in PROGRESS}
 
     def restore(self, saved: dict[str, Array]) -> None:
-        """Go on from what `save` gave."""
+        """Upload arrays that `save` returned, so that the envs go on from that point."""
         for name, array in saved.items():
             self._gpu.upload(array, self._live[name])
 
     def seed(self, which: Sequence[int], streams: Array) -> None:
-        """Give some envs new `STREAM` records."""
+        """Give the envs numbered in `which` new random streams, from `STREAM` records."""
         counters = self.read("counters")
         counters[which] = streams["counter"]
         self.restore({"counters": counters})
 
     def new_view(self, n_keys: int) -> DeviceView:
-        """Room for a view. Taking it before a launch means that a lack of it changes no episode."""
+        """Allocate GPU arrays for the observations and infos of one call.
+
+        This is done before the launch, so that running out of memory changes no episode.
+        """
         empty, size, table = self._gpu.empty, self._size, self._observations
         indices = empty((size,), np.int64)
         obs = indices if table is None else empty((size, *table.shape[1:]), table.dtype)
@@ -106,11 +114,14 @@ class Batch:
         return DeviceView(obs, indices, masks, jumped, slipped, won, empty((n_keys, size), bool))
 
     def reset(self, view: DeviceView, which: DeviceArray) -> None:
-        """Restart the envs that `which` marks. The infos of the others are zeros."""
+        """Restart the envs that `which` marks, and fill in `view`. The others' infos are zeros."""
         self._launch("reset_episodes", view, which=which)
 
     def step(self, view: DeviceView, actions: DeviceArray, autoreset: bool) -> DeviceStep:
-        """Step every env. `actions` are int64, and may have any values."""
+        """Step every env on the GPU, fill in `view`, and return the rewards and flags.
+
+        `actions` are int64. If one is out of range, the verdict says so and no env is stepped.
+        """
         gpu, shape = self._gpu, (self._size,)
         results = {
             "rewards": gpu.empty(shape, float),
@@ -125,11 +136,14 @@ class Batch:
         return DeviceStep(gpu.download(verdict, np.empty(1, VERDICT.dtype))[0], **results)
 
     def finish(self, view: DeviceView, last: DeviceView) -> None:
-        """Restart the envs that have ended, and move their view to `last`."""
+        """Restart the envs whose episode has ended, and move their final view to `last`."""
         self._launch("finish_episodes", view, last=last.fields())
 
     def observe(self, view: DeviceView, which: DeviceArray) -> DeviceArray:
-        """The observations of a view, with zeros for the envs that `which` does not mark."""
+        """Look up and return the observation of each state in a view.
+
+        Envs that `which` does not mark get zeros, unless the observation is the index itself.
+        """
         if self._observations is not None:
             gather(self._gpu, self._observations, view.indices, which, view.obs, self._n_actions)
         return view.obs

@@ -1,4 +1,4 @@
-// An enumerated task. Its state is its index.
+// The rules of an enumerated task, looked up in tables. A state is stored as its index.
 
 struct Outcome {
   i64 state;
@@ -23,7 +23,7 @@ INLINE Outcome clean_step(const Table& table, i64 state, i64 action, Stream& str
 }
 
 INLINE Outcome land(const Table& table, i64 state, i64 support, i64 target) {
-  if (table.statuses[state] != PLAYING) return {state, 0.0, false};  // it ended at its start
+  if (table.statuses[state] != PLAYING) return {state, 0.0, false};  // the episode ended at once
   const i64 k = table.items[state] * table.n_columns + table.first_targets[support] + target;
   return {table.jump_successors[k], table.jump_rewards[k], true};
 }

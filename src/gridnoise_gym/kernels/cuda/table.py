@@ -1,4 +1,4 @@
-"""Tables on the GPU: a task's, and others that are looked up by state."""
+"""Tables on the GPU: uploading a task's table, and looking up rows by state."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from gridnoise_gym.kernels.table import Table
 
 
 def upload_table(gpu: Gpu, table: Table) -> dict[str, Any]:
-    """The fields of a `TABLE`."""
+    """Copy an enumerated task's table to the GPU, and return the fields of its `TABLE` struct."""
     arrays = {
         name: np.asarray(array, TABLE.fields[name].element)
         for name, array in table._asdict().items()
@@ -28,9 +28,10 @@ def gather(
     out: DeviceArray,
     n_actions: int,
 ) -> None:
-    """Set `out[i]` to `rows[indices[i]]` where `which[i]`, and to zeros elsewhere.
+    """Set `out[i]` to `rows[indices[i]]` on the GPU where `which[i]` is true, and else to zeros.
 
-    `n_actions` only picks source that is compiled already.
+    `n_actions` does not affect the result. It picks a version of the source that is already
+    compiled.
     """
     row_bytes = bytes_of(rows.shape[1:], rows.dtype)
     name, unit = ("gather_bytes", 1) if row_bytes % 4 else ("gather_words", 4)

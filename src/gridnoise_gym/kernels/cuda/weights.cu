@@ -1,4 +1,5 @@
-// The frozen weights. The order of the operations decides their last bits: keep it as numba's.
+// The frozen weights. The order of the operations decides their last bits, so it must stay the same
+// as in numba's kernels.
 
 INLINE void derive(Context& context) {
   context.key = absorb(NOISE_ROOT, context.noise_seed);

@@ -22,7 +22,7 @@ from gridnoise_gym.learners import (
 
 
 class DoubleQLearner(NamedTuple):
-    """The settings are those of `QLearner`."""
+    """The settings of Double Q-learning, which mean the same as those of `QLearner`."""
 
     step_size: float = 0.05
     discount: float = 0.9

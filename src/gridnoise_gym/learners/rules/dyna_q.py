@@ -24,7 +24,11 @@ _ENDED, _UNTRIED = -1, -2
 
 
 class DynaQLearner(NamedTuple):
-    """As `QLearner`. `planning_steps` is the number of replays after each step."""
+    """The settings of Dyna-Q.
+
+    `planning_steps` is the number of replays after each step, and the others mean the same as in
+    `QLearner`.
+    """
 
     step_size: float = 0.05
     discount: float = 0.9
@@ -34,14 +38,14 @@ class DynaQLearner(NamedTuple):
     ranges = {"planning_steps": (0, 10**6)}  # type: ignore[misc]  # noqa: RUF012
 
     def is_sound(self, *arrays: Array) -> bool:
-        """Whether stored tables hold no index that is out of range."""
+        """Return whether a stored Dyna-Q agent's tables are consistent and in range."""
         q, _, successors, tried, n_tried = arrays
         in_range = ((successors >= _UNTRIED) & (successors < len(q))).all()
         return bool(in_range and lists_exactly(tried, n_tried, successors != _UNTRIED))
 
 
 class DynaTables(NamedTuple):
-    """The first three are by `[state, action]`."""
+    """A Dyna-Q agent's values and model. The first three arrays are indexed `[state, action]`."""
 
     q: Array
     rewards: Array
@@ -84,6 +88,9 @@ def _update(learner: DynaQLearner, tables: DynaTables, step: Step, stream: Recor
 
 
 def lists_exactly(pairs: Array, count: Array, marked: Array) -> bool:
-    """Whether the first `count[0]` of `pairs` are the `[state, action]` that are `marked`."""
+    """Return whether the first `count[0]` of `pairs` are exactly the true entries of `marked`.
+
+    Each pair is a state and an action, and their order does not matter.
+    """
     listed = sorted(pairs[: count[0]].tolist())
     return bool(count[0] == len(listed) and listed == np.argwhere(marked).tolist())

@@ -1,4 +1,4 @@
-"""Q-learning (Watkins and Dayan 1992): the values of the greedy policy."""
+"""Q-learning (Watkins and Dayan 1992), which learns the values of the greedy policy."""
 
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from gridnoise_gym.learners import (
 
 
 class QLearner(NamedTuple):
-    """The defaults are those of Bono (2022).
+    """The settings of Q-learning. The defaults are those of Bono (2022).
 
     Attributes:
         step_size: The share of each error that an update corrects.
@@ -32,13 +32,13 @@ class QLearner(NamedTuple):
 
 @implements(new_tables, QLearner)
 def new_q(learner: Any, n_states: int, n_actions: int) -> Array:
-    """One table of values, by `[state, action]`."""
+    """Create a `[state, action]` table that is filled with the learner's initial value."""
     return np.full((n_states, n_actions), learner.initial_value)
 
 
 @implements(action_value, QLearner)
 def q_value(learner: Any, q: Array, state: int, action: int) -> Any:
-    """An entry of that table."""
+    """Return the value that the table `q` holds for a state and an action."""
     return q[state, action]
 
 

@@ -27,7 +27,7 @@ _ENDED = -1
 
 
 class RMaxLearner(NamedTuple):
-    """Its settings.
+    """The settings of R-max.
 
     Attributes:
         discount: The weight of the next state's value. It must be below 1.
@@ -49,7 +49,7 @@ class RMaxLearner(NamedTuple):
     }
 
     def is_sound(self, *arrays: Array) -> bool:
-        """Whether stored tables hold no index that is out of range."""
+        """Return whether a stored R-max agent's tables are consistent and in range."""
         q, tries, _, successors, _, known, n_known = arrays
         in_range = ((successors >= _ENDED) & (successors < len(q))).all()
         in_range &= ((tries >= 0) & (tries <= self.known_after)).all()
@@ -57,12 +57,12 @@ class RMaxLearner(NamedTuple):
 
 
 class RMaxTables(NamedTuple):
-    """The first four are by `[state, action]`."""
+    """An R-max agent's values and model. The first four arrays are indexed `[state, action]`."""
 
     q: Array
     tries: Array
-    rewards: Array  # their sum
-    successors: Array  # of each try: a state, or `_ENDED`
+    rewards: Array  # the sum of the rewards of those tries
+    successors: Array  # where each try led: a state, or `_ENDED`
     values: Array  # by state: the largest of its legal `q`
     known: Array  # [k, 2]: the states and actions, in the order in which they became known
     n_known: Array  # one number
@@ -96,7 +96,10 @@ def _choose_action(
 
 @inline
 def _back_up(learner: RMaxLearner, tables: RMaxTables, legal: Array, k: int) -> float:
-    """Update known pair `k` from the model. Returns the change in its state's value."""
+    """Recompute the value of the `k`-th known state and action from the model.
+
+    Return how much the value of that state changed.
+    """
     state, action, future = tables.known[k, 0], tables.known[k, 1], 0.0
     for try_ in range(learner.known_after):
         after = tables.successors[state, action, try_]
@@ -122,7 +125,7 @@ def _update(learner: RMaxLearner, tables: RMaxTables, step: Step, stream: Record
     last = tables.n_known[0]
     tables.known[last, 0], tables.known[last, 1] = state, action
     tables.n_known[0] += 1
-    # No other value depends on this pair, unless it changes its state's.
+    # The other values need planning only if this pair has changed its state's value.
     change = np.inf if _back_up(learner, tables, step.legal, last) else 0.0
     while change > learner.tolerance:
         change = 0.0

@@ -20,7 +20,11 @@ from gridnoise_gym.learners.rules.q_learning import new_q, q_value
 
 
 class RobustQLearner(NamedTuple):
-    """As `QLearner`. `expected_slip` is the share of actions that any legal one will replace."""
+    """The settings of robust Q-learning.
+
+    `expected_slip` is the share of actions that it expects a random legal one to replace. The
+    others mean the same as in `QLearner`.
+    """
 
     step_size: float = 0.05
     discount: float = 0.9

@@ -1,4 +1,4 @@
-"""SARSA (Rummery and Niranjan 1994): the values of the policy that explores."""
+"""SARSA (Rummery and Niranjan 1994), which learns the values of the policy that explores."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from gridnoise_gym.learners.rules.q_learning import new_q, q_value
 
 
 class SarsaLearner(NamedTuple):
-    """The settings are those of `QLearner`."""
+    """The settings of SARSA, which mean the same as those of `QLearner`."""
 
     step_size: float = 0.05
     discount: float = 0.9
