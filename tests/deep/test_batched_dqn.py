@@ -10,7 +10,7 @@ from scipy import stats
 
 import gridnoise_gym as gn
 from gridnoise_gym.deep import BatchedDQN, dqn
-from gridnoise_gym.deep.inputs import Inputs
+from gridnoise_gym.deep.networks import Inputs
 from gridnoise_gym.learners.deep_settings import BatchedDQNSettings
 
 QUICK = {"learning_starts": 100, "epsilon_updates": 200, "learning_rate": 2e-3, "buffer_size": 5000}

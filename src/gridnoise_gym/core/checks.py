@@ -90,8 +90,9 @@ def _not_whole(name: str, value: object, low: int, high: int) -> GridnoiseError:
 
 def whole_steps(value: object) -> int:
     """Check `total_timesteps` and return it as an int. A whole float such as `1e5` is accepted."""
-    is_whole = isinstance(value, float) and value.is_integer()
-    return integer("total_timesteps", int(value) if is_whole else value, 0)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return integer("total_timesteps", value, 0)
 
 
 def numbers_within(name: str, value: Any, low: float, high: float, *lengths: int) -> list[float]:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gridnoise_gym.deep.inputs import Inputs
-from gridnoise_gym.deep.networks import CHOICES, SAMPLES, Networks
+from gridnoise_gym.deep.networks import CHOICES, SAMPLES, Inputs, Networks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.deep_settings import BatchedDQNSettings
 
@@ -44,7 +43,11 @@ def layer_sizes(settings: BatchedDQNSettings, inputs: Inputs, n_actions: int) ->
 def bytes_per_agent(
     settings: BatchedDQNSettings, inputs: Inputs, n_actions: int, snapshots: int
 ) -> int:
-    """Estimate the bytes of a full replay buffer, the networks, Adam, an update and snapshots."""
+    """Estimate one DQN's memory in bytes.
+
+    That covers a full replay buffer, the networks, Adam's state, one update, and `snapshots` saved
+    copies of the network.
+    """
     sizes = np.array(layer_sizes(settings, inputs, n_actions))
     weights = int((sizes[:-1] + 1) @ sizes[1:])
     step = sum(kind.itemsize for kind in _kinds(inputs, n_actions))
@@ -53,14 +56,14 @@ def bytes_per_agent(
 
 
 def _uniforms(seeds: Array, purpose: int, width: int) -> Iterator[Array]:
-    """Yield draws `[agent, width]` from [0, 1) for ever. Each agent has its own generator."""
+    """Yield `[agent, width]` arrays of uniform draws for ever, with a generator for each agent."""
     generators = [np.random.default_rng([seed, purpose]) for seed in seeds.tolist()]
     while True:
         yield from np.stack([each.random((_DRAWS_AT_ONCE, width)) for each in generators], axis=1)
 
 
 class DQNs:
-    """The networks, replay buffers and optimisers of the agents with these `seeds`."""
+    """The networks, replay buffers and optimisers of many DQN agents, one for each of `seeds`."""
 
     def __init__(
         self, settings: BatchedDQNSettings, seeds: Array, inputs: Inputs, n_actions: int
@@ -90,7 +93,10 @@ class DQNs:
         return np.where(explores, actions, best)
 
     def learn(self, step: Steps) -> None:
-        """Remember one step of each agent, and make the updates that are due."""
+        """Store one transition of each agent in its replay buffer, and train when that is due.
+
+        The target networks are refreshed on their own schedule.
+        """
         settings = self._settings
         for stored, new in zip(self._replay, step, strict=True):
             stored[self.n_steps % settings.buffer_size] = new

@@ -1,17 +1,60 @@
-"""Many dense networks of one shape, which run as one batched matrix product for each layer."""
+"""Many dense networks of one shape, their inputs, and one of them as an agent object.
+
+The networks run together, as one batched matrix product for each layer.
+"""
 
 import contextlib
 import itertools
+import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.scoring.asking import greedy
 from gridnoise_gym.tasks.outcomes import masked
+
+
+class Inputs:
+    """A converter from observations to a network's flat inputs. An index becomes one-hot, and any
+    observed context comes last.
+
+    Args:
+        space: The env's observation space, without the context.
+        n_context: The number of observed fields of the context.
+    """
+
+    def __init__(self, space: spaces.Space[Any], n_context: int) -> None:
+        self._is_index, self._shape = isinstance(space, spaces.Discrete), space.shape or ()
+        self._own_size, self._n_context = spaces.flatdim(space), n_context
+        self.size = self._own_size + n_context
+        fits_bytes = not n_context and (self._is_index or space.dtype == np.uint8)
+        self.dtype = np.dtype(np.uint8 if fits_bytes else np.float32)
+
+    def __call__(self, obs: Any) -> Array:
+        """Flatten one observation, or a batch of them, into the network inputs `[batch, size]`."""
+        own = np.asarray(obs["obs"] if self._n_context else obs)
+        if self.is_batch(obs) and own.shape[1:] != self._shape:
+            raise checks.GridnoiseError(
+                f"An observation must have the shape {self._shape}, and these have {own.shape}."
+            )
+        flat = own.reshape(-1, math.prod(self._shape))
+        if self._is_index:
+            indices = checks.indices("observation", flat[:, 0], self._own_size)
+            flat = indices[:, None] == np.arange(self._own_size)
+        if self._n_context:
+            flat = np.hstack([flat, np.reshape(obs["context"], (len(flat), -1))])
+        return flat.astype(self.dtype)
+
+    def is_batch(self, obs: Any) -> bool:
+        """Return whether `obs` is a batch of observations."""
+        return bool(np.shape(obs["obs"] if self._n_context else obs) != self._shape)
+
 
 WEIGHTS, CHOICES, SAMPLES = range(3)  # what each of an agent's generators draws
 
@@ -22,7 +65,10 @@ def parameter_shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:
 
 
 class Networks(NamedTuple):
-    """`parameters` holds each layer's weights `[agent, in, out]` and biases `[agent, 1, out]`."""
+    """One dense network for each agent, with the weights of all agents stacked.
+
+    `parameters` holds each layer's weights `[agent, in, out]` and biases `[agent, 1, out]`.
+    """
 
     parameters: list[torch.Tensor]
 
@@ -39,7 +85,7 @@ class Networks(NamedTuple):
 
     @classmethod
     def from_arrays(cls, parameters: Sequence[Array], device: str) -> "Networks":
-        """Make networks with copies of these parameters."""
+        """Make networks whose weights and biases are copies of these NumPy arrays, on `device`."""
         return cls([torch.tensor(each, dtype=torch.float32, device=device) for each in parameters])
 
     def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -52,7 +98,10 @@ class Networks(NamedTuple):
         return signals
 
     def values(self, inputs: Array) -> Array:
-        """Call the networks on a NumPy array, without gradients. Raise if one has diverged."""
+        """Return the networks' Q-values for NumPy inputs, as a NumPy array and without gradients.
+
+        Raise if a network has diverged.
+        """
         with torch.no_grad():
             found = self(torch.from_numpy(inputs).to(self.parameters[0].device)).cpu().numpy()
         if not np.isfinite(found).all():
@@ -70,7 +119,7 @@ class Networks(NamedTuple):
         return Networks([each.detach()[agents].clone() for each in self.parameters])
 
     def take(self, others: "Networks", agents: slice | Array = slice(None)) -> None:
-        """Copy some agents' weights from `others`."""
+        """Overwrite the weights of these agents' networks with those that they have in `others`."""
         for ours, theirs in zip(self.parameters, others.parameters, strict=True):
             ours[agents] = theirs.detach()[agents]
 
@@ -93,10 +142,33 @@ def check_device(device: str) -> str:
 
 @contextlib.contextmanager
 def without_denormals() -> Iterator[None]:
-    """Flush denormal floats to 0. They are slow, and Adam's averages decay into them."""
+    """Treat denormal floats as 0 inside a `with` block.
+
+    Arithmetic on them is slow, and Adam's averages decay into them.
+    """
     was_on = sys.float_info.min / 2 == 0  # torch has no getter, but Python's floats obey the flag
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(was_on)
+
+
+class TrainedDQN:
+    """One agent of a population, as it was at some point of its training."""
+
+    def __init__(self, network: Networks, inputs: Inputs, reward_scale: float) -> None:
+        self._network, self._inputs, self._scale = network, inputs, reward_scale
+
+    def q_values(self, observation: Any) -> Array:
+        """Return the network's action values for an observation or a batch, in the env's reward
+        units.
+        """
+        values = self._network.values(self._inputs(observation)[None])[0].astype(float)
+        is_batch = self._inputs.is_batch(observation)
+        return np.asarray((values if is_batch else values[0]) / self._scale)
+
+    @greedy
+    def predict(self, observation: Any, action_masks: Any) -> tuple[Array, None]:
+        """Return `(action, None)` with the best legal action, or with one for each of a batch."""
+        return masked(self.q_values(observation), np.asarray(action_masks)).argmax(axis=-1), None

@@ -14,15 +14,15 @@ import torch
 
 from gridnoise_gym.core import checks, extras
 from gridnoise_gym.deep import dqn
-from gridnoise_gym.deep.inputs import Inputs
 from gridnoise_gym.deep.networks import (
+    Inputs,
     Networks,
+    TrainedDQN,
     check_device,
     check_finite,
     parameter_shapes,
     without_denormals,
 )
-from gridnoise_gym.deep.trained import TrainedDQN
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import Selector
 from gridnoise_gym.envs.wrappers import VectorSelectContext
@@ -44,11 +44,11 @@ from gridnoise_gym.tasks.outcomes import masked, playable
 
 
 class BatchedDQN(Cohort):
-    """Independent DQNs that train at once. Its methods follow `Population`.
+    """A population of independent DQNs that train at once. Its methods follow `Population`.
 
     Args:
         env: An env of this package from `gym.make`, with discrete actions and a time limit.
-        agents: How many; or a range of their numbers.
+        agents: The number of agents; or a range of their numbers.
         seed: Agent `i` depends on this and on `i`. The other agents can change only its rounding.
         own_noise: As for `Population`.
         observe_context: What the networks see of the context, as `observe` of `SelectContext`.
@@ -77,7 +77,7 @@ class BatchedDQN(Cohort):
         self._snapshots: dict[int, Networks] = {}
 
     def bytes_per_agent(self, rounds: int = 100) -> int:
-        """Return the most memory that one agent takes in a training of this many rounds."""
+        """Return the most bytes that one agent takes in a training of this many rounds."""
         return dqn.bytes_per_agent(
             self.settings, self._inputs, self._problem.task.n_actions, rounds
         )
@@ -95,9 +95,10 @@ class BatchedDQN(Cohort):
         test_env: gym.Env[Any, Any] | None = None,
         stop: Array | None = None,
     ) -> PopulationResult:
-        """Train every agent from scratch, as `Population.train` does.
+        """Train every DQN from scratch, in rounds of training episodes followed by greedy tests.
 
-        `keep_after` names more numbers of episodes, beside each round's, for `agent` to go back to.
+        The arguments are those of `Population.train`. The networks are kept after each round, and
+        also after each number of episodes in `keep_after`, so that `agent` can return them.
         """
         plan, stop = Rounds(rounds, train_games, test_games).checked(), stop_flag(stop)
         selector, changes = selector_and_tests(context, tests)
@@ -130,12 +131,18 @@ class BatchedDQN(Cohort):
         *,
         stop: Array | None = None,
     ) -> None:
-        """Train every agent from scratch, and keep it as it is after each number of `steps`."""
+        """Train every DQN from scratch, and keep a copy of its network after each number of
+        `steps`.
+        """
         selector, _ = selector_and_tests(context, [])
         self._learn(selector, sorted(set(rising("steps", steps))), True, stop_flag(stop))
 
     def agent(self, number: int, after: int | None = None) -> TrainedDQN:
-        """Return one agent, as it was at the end of training or `after` some episodes or steps."""
+        """Return one trained DQN as an agent object.
+
+        It has the network from the end of training or, with `after`, the one kept after that many
+        episodes or steps.
+        """
         if not self._snapshots:
             raise checks.GridnoiseError("There is no agent yet. Call train first.")
         if after is not None and after not in self._snapshots:
@@ -146,11 +153,11 @@ class BatchedDQN(Cohort):
         return TrainedDQN(own, self._inputs, self.settings.reward_scale)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write every network that `agent` can give to exactly this path, as an `.npz` archive.
+        """Save all networks that training has kept to exactly this path, as an `.npz` archive.
 
         The replay buffers and the optimisers are not kept, since `train` always starts anew.
         """
-        self.agent(0)  # raises if nothing has been trained
+        self.agent(0)  # This raises if nothing has been trained.
         header = {
             "settings": dataclasses.asdict(self.settings),
             "own_noise": self.own_noise,
@@ -166,7 +173,7 @@ class BatchedDQN(Cohort):
     def load(
         cls, path: str | os.PathLike[str], env: gym.Env[Any, Any], device: str = "cpu"
     ) -> Self:
-        """Read a saved population, for an env with the same observations and actions."""
+        """Load a saved population of DQNs, for an env with the same observations and actions."""
         header, arrays = storage.read_agent(Path(path), storage.DQNS)
         try:
             arguments = {key: header[key] for key in ("own_noise", "observe_context")}
@@ -188,7 +195,9 @@ class BatchedDQN(Cohort):
 
     @property
     def _spaces(self) -> dict[str, Any]:
-        """What a saved population must find again in an env."""
+        """The env's kind and shape of observation and its number of actions, as a saved file has
+        them.
+        """
         obs_type, space = self._problem.obs_type, self._space
         size = list(space.shape or [gym.spaces.flatdim(space)])
         return {"obs_type": obs_type, "shape": size, "actions": self._problem.task.n_actions}
@@ -201,11 +210,13 @@ class BatchedDQN(Cohort):
         self._problem.check_transfer_to(tested)
         if tested.time_limit is None:
             raise checks.GridnoiseError("test_env needs max_episode_steps.")
-        masks = self.seeds * self.own_noise
-        return Evaluator(tested, changes, plan.test_games, self._observed, masks)
+        return Evaluator(tested, changes, plan.test_games, self._observed, self._seed_masks)
 
     def _actor(self, networks: Networks) -> Actor:
-        """Return an actor for that evaluator. It runs the networks of agents that still play."""
+        """Return a function that gives each test episode the greedy action of its agent's network.
+
+        Only the networks of agents that are still playing are run.
+        """
         n_agents = len(self.seeds)
         networks_of = functools.lru_cache(maxsize=1)(lambda *live: networks.of(list(live)))
 
@@ -230,7 +241,8 @@ class BatchedDQN(Cohort):
             )
 
     def _learn(self, selector: Selector, counts: list[int], by_step: bool, stop: Array) -> int:
-        """Train, and copy each network at each of `counts`. Returns the steps that counted.
+        """Train all DQNs, and keep a copy of each network after each of `counts` episodes. With
+        `by_step` the counts are steps. Return the total number of steps that counted.
 
         The batch steps together, so an agent that has passed its last count keeps playing, and
         those steps are ignored.
@@ -253,10 +265,13 @@ class BatchedDQN(Cohort):
         return steps
 
     def _steps(self, agents: dqn.DQNs, selector: Selector) -> Generator[Array]:
-        """Step every agent and learn, for ever. Yields `[agent]`: whether its episode has ended."""
+        """Let every DQN act and learn, one step at a time and for ever.
+
+        After each step, yield a boolean for each agent that says whether its episode has ended.
+        """
         native = self._problem.vector(len(self.seeds), "SameStep")
         envs = VectorSelectContext(native, selector, self._observed)
-        envs.mask_noise_seeds(self.seeds * self.own_noise)
+        envs.mask_noise_seeds(self._seed_masks)
         obs, info = envs.reset(seed=self.seeds.tolist())
         inputs, legal = self._inputs(obs), playable(info["action_mask"])
         while True:
@@ -264,7 +279,7 @@ class BatchedDQN(Cohort):
             obs, rewards, terminated, truncated, info = envs.step(actions)
             inputs, legal = self._inputs(obs), playable(info["action_mask"])
             last, last_legal = inputs.copy(), legal.copy()
-            for i in np.flatnonzero(truncated):  # `obs` is already of the next episode
+            for i in np.flatnonzero(truncated):  # Here `obs` is already of the next episode.
                 last[i] = self._inputs(info["final_obs"][i])[0]
                 last_legal[i] = playable(info["final_info"]["action_mask"][i])
             scaled = rewards * self.settings.reward_scale

@@ -8,11 +8,11 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.tasks import Task
 
-_ROUNDING = 1e-6  # a few steps of float32
+_ROUNDING = 1e-6  # a few rounding steps of float32
 
 
 def checked_action(task: Task, action: Any) -> float:
-    """One action, as a kernel takes it."""
+    """Check one action against the task's action space, and return it as a plain int or float."""
     if not task.n_actions:
         if type(action) is np.ndarray and action.shape == (1,):
             action = action.item()
@@ -26,7 +26,10 @@ def checked_action(task: Task, action: Any) -> float:
 
 
 def checked_actions(task: Task, actions: Any, size: int) -> Array:
-    """An action for each of `size` envs, as a kernel takes them."""
+    """Check that there is a valid action for each of `size` envs, and return them as a flat array.
+
+    Its dtype is int64, or float64 for a continuous action.
+    """
     try:
         array = np.asarray(actions)
     except ValueError:
@@ -61,8 +64,11 @@ def _checked_numbers(array: Array, size: int) -> Array:
     return ready
 
 
-def _within_bounds(name: str, action: Any) -> float:
-    """A continuous action. One that rounding has put just beyond a bound counts as the bound."""
+def _within_bounds(name: str, action: object) -> float:
+    """Return a continuous action as a float, or raise unless it is from -1 to 1.
+
+    An action that rounding has put just beyond a bound counts as that bound.
+    """
     try:
         return min(max(checks.number(name, action, -1 - _ROUNDING, 1 + _ROUNDING), -1.0), 1.0)
     except checks.GridnoiseError as error:

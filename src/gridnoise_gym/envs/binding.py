@@ -1,6 +1,7 @@
 """The compiled calls of a vector env's step, with their arguments looked up once."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,12 @@ Call = functools.partial[None]
 
 
 class Binding:
-    """Kernels bound to some envs and their task's present rules. Each compiles at its first use.
+    """The kernels of a vector env, bound to its arrays and to its task's present rules. Each kernel
+    compiles at its first use.
 
     Attributes:
-        actions: Where a step reads its actions.
-        parts: The envs of each thread.
+        actions: The array from which a step reads its actions.
+        parts: The slice of the envs that each thread steps.
     """
 
     def __init__(
@@ -42,18 +44,21 @@ class Binding:
         size, self._pinned = len(envs.states), list[Pinned]()
         self.actions = np.zeros(size, np.int64 if task.n_actions else np.float64)
         self.parts = [slice(size * k // n_parts, size * (k + 1) // n_parts) for k in range(n_parts)]
-        self.copy_actions: Any = None  # if the action is a number
+        self.copy_actions: Any = None  # stays None if the action is continuous
         if task.n_actions:
             self.copy_actions = specialise(stepping.copy_actions, self.actions, self.actions, 0)
 
     @functools.cached_property
     def steps(self) -> list[Call]:
-        """For each part, `step(view, results)`."""
+        """For each thread, a function `step(view, results)` that steps that thread's envs."""
         return self._calls(stepping.step_episodes, self._task.kernel_rules)
 
     @functools.cached_property
     def packed_steps(self) -> list[Call]:
-        """The same for contexts that suit `kernels.packed`, by that way if the rules allow it."""
+        """For each thread, a faster `step(view, results)` for contexts that suit `kernels.packed`.
+
+        It uses a packed table if the rules fit one, and otherwise only skips the check for slips.
+        """
         by_index = isinstance(self._task, TableTask) and self._examples[0].obs.dtype == np.int64
         if by_index and len(rows := packed.pack_rows(self.rules)):
             return self._calls(packed.step_packed, packed.Packed(self.rules, rows))
@@ -61,11 +66,13 @@ class Binding:
 
     @functools.cached_property
     def restart_ended(self) -> Call:
-        """`restart_ended(view, results, flags, masks)`."""
+        """A function of `(view, results, flags, masks)` that restarts the envs that have ended."""
         more = np.zeros((1, 1), bool), self._examples[0].masks
         return self._calls(stepping.restart_ended, self._task.kernel_rules, *more)[0]
 
-    def _calls(self, kernel: Any, rules: Any, *more: Array, may_slip: bool = True) -> list[Call]:
+    def _calls(
+        self, kernel: Callable[..., None], rules: Any, *more: Array, may_slip: bool = True
+    ) -> list[Call]:
         calls = []
         for part in self.parts:
             share = stepping.new_share(part, may_slip)

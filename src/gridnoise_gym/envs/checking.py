@@ -8,6 +8,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from gridnoise_gym.core.checks import GridnoiseError, shown
 from gridnoise_gym.envs.single import NoisyEnv
+from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.tables import enumerated
 from gridnoise_gym.tasks import Task, TaskLike, make_task
 
@@ -15,17 +16,19 @@ _EPISODES, _STEPS = 20, 200
 
 
 def check_task(task: TaskLike, **arguments: Any) -> None:
-    """Raise a `GridnoiseError` that names the first mistake found in a task.
+    """Check a user's task, and raise a `GridnoiseError` that names the first mistake found.
 
     It plays random episodes with each observation and support, and draws them. If the task can be
     enumerated, it also compares the rules with their tables, from every state.
 
     Args:
         task: A `Task`: an object, a class or a `"module:Class"`.
-        **arguments: Of the class.
+        **arguments: The arguments of the task's class.
     """
     built = make_task(task, arguments)
-    obs_types = dict.fromkeys([*built.obs_types, *["index"] * built.is_enumerable])
+    obs_types = list(built.obs_types)
+    if built.is_enumerable and "index" not in obs_types:
+        obs_types.append("index")
     supports = [s for s in built.supports if built.is_enumerable or s in built.unlisted_supports]
     for obs_type, support in itertools.product(obs_types, supports):
         _check_play(NoisyEnv(built, obs_type=obs_type, support=support, mean=0.1, std=0.1))
@@ -64,7 +67,7 @@ def _episode(env: NoisyEnv, seed: int) -> list[Any]:
     return steps
 
 
-def _check_drawing(task: Task, state: Any) -> None:
+def _check_drawing(task: Task, state: Array) -> None:
     if not isinstance(task.text(state), str):
         raise GridnoiseError("text must return a string.")
     picture = np.asarray(task.picture(state))

@@ -31,20 +31,21 @@ METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "ren
 # This variable is set while an agent of the benchmark trains. Its threads and subprocesses see it.
 BUDGET_RUNS = "GRIDNOISE_BUDGET_RUNS"
 _TABLES_FROM = 16  # with fewer envs, the call into the kernel takes longer than the rules
-_LOOKING_UP_FROM, _LOOKED_UP_BYTES = 128, 2**20  # envs, and all states' observations
-_BYTES_PER_ENV = 300  # for its context, its counters, its seed and its part of `info`
+# Observations are looked up in a table from this many envs on, if that table fits these bytes.
+_LOOKING_UP_FROM, _LOOKED_UP_BYTES = 128, 2**20
+_BYTES_PER_ENV = 300  # for an env's context, counters, seed and part of `info`
 _ARGUMENTS = (*FIELDS, "obs_type", "view_radius", "render_mode", "max_states")
 
 
 class EnvCore:
-    """Some envs of one task."""
+    """The base class of the single env and the vector env, which holds some envs of one task."""
 
-    is_counted = False  # whether a benchmark's agent may have it while it trains
+    is_counted = False  # whether a benchmark's agent may use this env while it trains
     _spec: EnvSpec | None = None
     view_radius: int | None = None
     _by_index: Array | None = None  # each state's observation, where those are looked up
     _may_be_packed = False  # whether the contexts are known to suit `kernels.packed`
-    _has_new_generator = False  # one that the user has assigned, and no episode has drawn from
+    _has_new_generator = False  # whether the user assigned an `np_random` not yet drawn from
     _window: Window | None = None  # Gymnasium may close an env whose constructor raised
 
     def _set_up(
@@ -57,7 +58,10 @@ class EnvCore:
         arguments: Mapping[str, Any],
         own_arguments: Iterable[str] = (),
     ) -> dict[str, Any]:
-        """Build the task and its clean games. Returns the `arguments` that are left for the env."""
+        """Check the env's arguments, build its task, and allocate `size` envs without noise.
+
+        Return the `arguments` that the caller must still apply, such as the context's fields.
+        """
         if os.environ.get(BUDGET_RUNS) and not self.is_counted:
             raise checks.GridnoiseError(
                 "The benchmark could not count the steps of an env that an agent makes for itself. "
@@ -101,7 +105,7 @@ class EnvCore:
                 "is. Use fewer envs or episodes at once, or a smaller obs_type."
             ) from None
 
-    def _checked_radius(self, given: Any) -> int | None:
+    def _checked_radius(self, given: object) -> int | None:
         """Return the radius of the centred view, or None for any other observation."""
         if self.obs_type == CENTRED and self.task.centred_highs:
             radius = VIEW_RADIUS if given is None else given
@@ -113,7 +117,10 @@ class EnvCore:
         return None
 
     def _move_to_tables(self, size: int) -> None:
-        """Run on tables, where that is faster. Observations then come from a table too."""
+        """Replace the task by its enumerated tables, where that is faster.
+
+        The observations then come from a table too.
+        """
         task = self.task
         if self.obs_type == "index":
             self.task = fastest_form(task)
@@ -136,7 +143,7 @@ class EnvCore:
 
     @property
     def spec(self) -> EnvSpec | None:
-        """What `gym.make` or `gym.make_vec` made it from."""
+        """The spec from which `gym.make` or `gym.make_vec` made this env."""
         return self._spec
 
     @spec.setter
@@ -147,11 +154,14 @@ class EnvCore:
             self._set_time_limit(spec.max_episode_steps)
 
     def _set_time_limit(self, steps: int) -> None:
-        """Truncate episodes after this many steps. A single env leaves that to its wrapper."""
+        """Set the number of steps after which a vector env truncates an episode.
+
+        It does nothing in a single env, which leaves that to its `TimeLimit` wrapper.
+        """
 
     @property
     def np_random(self) -> np.random.Generator:
-        """Gymnasium's generator. One that is assigned seeds the env anew, from its next step."""
+        """Gymnasium's random generator. Assigning one seeds the env anew, from its next step."""
         return super().np_random  # type: ignore[misc, no-any-return]
 
     @np_random.setter
@@ -161,13 +171,13 @@ class EnvCore:
 
     @property
     def context_records(self) -> Array:
-        """The live contexts as kernels read them, for wrappers that write checked ones in place."""
+        """The envs' own array of context records. Wrappers write checked contexts into it."""
         self._may_be_packed = False
         return self._live.contexts
 
     @property
     def state_records(self) -> Array:
-        """The live states as kernels read them, one to a row."""
+        """The envs' own array of states, in the form that kernels read, with a row for each env."""
         return self._live.states
 
     def set_boards(self, boards: Sequence[int] | Array | None, weights: Any = None) -> None:
@@ -182,10 +192,13 @@ class EnvCore:
         self.task = task.choosing(choice)
 
     def check_boards(self, boards: Boards) -> None:
-        """For this package: raise if the env may not play one of these boards, which exist."""
+        """Raise if this env is not allowed to play one of `boards`.
 
-    def _starts_on(self, boards: Mapping[int, Any]) -> dict[int, Array]:
-        """Return first states in place of the numbers that the reset option `board` gives."""
+        This is an internal hook that allows every board. The benchmark's envs override it.
+        """
+
+    def _starts_on(self, boards: Mapping[int, object]) -> dict[int, Array]:
+        """Check the board number chosen for each env, and return the start state on that board."""
         task = with_boards(self.task, "The reset option 'board'")
         numbers = {i: task.checked_board(board) for i, board in boards.items()}
         self.check_boards(np.array([*numbers.values()], np.int64))
@@ -200,7 +213,7 @@ class EnvCore:
             self.task = self.task.choosing(state.choice)
 
     def view_states(self, indices: Sequence[int] | Array) -> tuple[Array, Array]:
-        """The observations and the action masks of the states with these indices."""
+        """Return the observations and the action masks of the states with these indices."""
         last = self.task.count_states("view_states") - 1
         if not (isinstance(indices, np.ndarray) and indices.dtype.kind in "iu"):
             indices = np.array(
@@ -217,9 +230,13 @@ class EnvCore:
         return self._observe(states, view.obs), view.masks
 
     def _observe(self, states: Array, written: Array, out: Array | None = None) -> Array:
-        """The observations of `states`, from what a kernel has `written` into their view."""
+        """Return the final observations of `states`, given what a kernel has `written` for them.
+
+        They are looked up by index, drawn as pixels or just reshaped, as the env requires.
+        """
         if self._by_index is not None:
-            return self._by_index.take(written, 0, out, "wrap")  # "raise" would copy `out`
+            # The mode "raise" would copy `out`.
+            return self._by_index.take(written, 0, out, "wrap")
         if self.obs_type == "rgb":
             out = self._new_observations(len(states)) if out is None else out
             self.task.frames(states, out)
@@ -234,7 +251,7 @@ class EnvCore:
         if self.obs_type == "index" or self._by_index is not None:
             obs = np.empty(size, np.int64)
         elif self.obs_type == "rgb":
-            obs = np.empty(size, bool)  # which no kernel writes
+            obs = np.empty(size, bool)  # a placeholder, which no kernel writes
         elif self.view_radius:
             obs = self._new_observations(size)  # its shape tells the kernel the radius
         else:
@@ -247,10 +264,12 @@ class EnvCore:
         self._may_be_packed = len(contexts) >= _TABLES_FROM and packed.suits(contexts)
 
     def _seed(self, which: Sequence[int], seeds: Sequence[int]) -> None:
-        """Seed the envs with these numbers. A range stands for all."""
-        self._live.streams[slice(None) if isinstance(which, range) else which] = seeded_streams(
-            seeds
-        )
+        """Give the envs numbered in `which` new random streams from `seeds`.
+
+        A range means all envs.
+        """
+        places = slice(None) if isinstance(which, range) else which
+        self._live.streams[places] = seeded_streams(seeds)
 
     def _seed_from_generator(self) -> None:
         size = len(self._live.states)
@@ -264,7 +283,11 @@ class EnvCore:
             self._seed_from_generator()
 
     def _states_of(self, state: EnvState) -> Array:
-        """The rows of a saved state that fits this env, as this env's rules take them."""
+        """Check that a saved `EnvState` fits this env, and return its states with a row for each
+        env.
+
+        They are converted between indices and full states if this env stores the other form.
+        """
         if type(state) is not EnvState or state.identity != self.task.identity:
             raise checks.GridnoiseError(
                 "set_state takes what get_state returned, in an env with the same task and task "
@@ -299,7 +322,7 @@ class EnvCore:
         self.task.run(stepping.count_targets, envs, counts)
         return counts
 
-    def _render_env(self, i: int) -> Any:
+    def _render_env(self, i: int) -> str | Array | None:
         if self.render_mode is None:
             return None
         if not self._started:
@@ -317,7 +340,8 @@ class EnvCore:
     def __repr__(self) -> str:
         contexts = self._live.contexts
         parts = [self._spec.id if self._spec else type(self.task).__name__]
-        parts += [f"{len(contexts):,} envs"] * hasattr(self, "num_envs")
+        if hasattr(self, "num_envs"):
+            parts.append(f"{len(contexts):,} envs")
         noise = as_changes(weights.unpack(contexts[0]))
         for name, field in FIELDS.items():
             if (contexts[name] != contexts[name][0]).any():
@@ -336,24 +360,27 @@ class EnvCore:
 
 
 def view_unchecked(env: EnvCore, states: Array) -> tuple[Array, Array]:
-    """`env.view_states` for states as kernels hold them, one to a row, which must be valid."""
+    """Return an env's observations and action masks for the rows of `states`.
+
+    The states are in the form that kernels hold, and must be valid, since nothing checks them.
+    """
     return env._view_of(states)
 
 
 def not_started(method: str) -> error.ResetNeeded:
-    """The error for a call that needs an episode."""
+    """Build the error which says that `reset()` must be called before `method`."""
     return error.ResetNeeded(f"Call reset() before {method}().")
 
 
-def checked_seed(seed: Any) -> int | None:
-    """A trajectory's seed: None, or a whole number of any size."""
+def checked_seed(seed: object) -> int | None:
+    """Return a reset's seed, or raise unless it is None or a non-negative whole number."""
     if seed is None or (type(seed) is int and seed >= 0):
         return seed
     return checks.integer("seed", seed, 0, 2**64 - 1)
 
 
-def checked_options(options: Any, known: Sequence[str]) -> Mapping[str, Any]:
-    """The options of a reset."""
+def checked_options(options: object, known: Sequence[str]) -> Mapping[str, Any]:
+    """Return a reset's options as a mapping, or raise if one is not `known`. None gives `{}`."""
     if options is None:
         return {}
     if not isinstance(options, Mapping):

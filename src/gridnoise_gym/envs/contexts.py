@@ -12,7 +12,7 @@ from gridnoise_gym.noise import as_number, checked_field
 
 
 def changed(contexts: Array, changes: Mapping[str, Any], which: Array | None = None) -> Array:
-    """A checked copy of `CONTEXT` records, with `changes` made to those that `which` marks.
+    """Return a copy of `CONTEXT` records, with `changes` checked and applied where `which` is true.
 
     Each change is one value, or a sequence with a value for every record.
     """
@@ -36,12 +36,12 @@ def _column(name: str, value: Any, size: int) -> Any:
             f"not {checks.shown(value)}."
         )
     if hasattr(value, "dtype") and (array := np.asarray(value)).dtype.kind in "iuf":
-        # Numbers are valid if their extremes are, and NaN is taken for both.
+        # All the numbers are valid if their extremes are. A NaN counts as both extremes.
         _stored(name, array.min())
         _stored(name, array.max())
-        return array + 0
+        return array + 0  # -0.0 becomes 0.0
     return [_stored(name, item) for item in value]
 
 
-def _stored(name: str, value: Any) -> Any:
+def _stored(name: str, value: object) -> Any:
     return as_number(name, checked_field(name, value))

@@ -21,13 +21,13 @@ from gridnoise_gym.mdp.tables import enumerated
 from gridnoise_gym.noise import ContextLike, as_changes
 from gridnoise_gym.tasks.outcomes import indices_of
 
-_CHUNK_BYTES = 2**26  # of observations on the host at once
+_CHUNK_BYTES = 2**26  # the most bytes of observations on the host at once
 _INFO = {
     "action_mask": "masks",
     "jumped": "jumped",
     "slipped": "slipped",
     "is_success": "won",
-}  # the fields of a `DeviceView`
+}  # each key of `info`, and its field in a `DeviceView`
 
 
 def _info(view: DeviceView) -> dict[str, Any]:
@@ -62,14 +62,14 @@ class CudaVectorEnv(NoisyVectorEnv):
 
     @property
     def context_records(self) -> Array:
-        """Refused: the GPU would not see what a wrapper wrote into them."""
+        """Raise an error, because the GPU would not see what a wrapper wrote into the contexts."""
         raise checks.GridnoiseError(
             "A selector needs an env with device='cpu'. On a GPU, use set_context with a mask."
         )
 
     @property
     def state_records(self) -> Array:
-        """A copy of the states on the host, as the rules of `task` read them, one to a row."""
+        """A copy of the envs' states on the host, in the task's own form, one to a row."""
         with self._gpu.use():
             return self._endings.states(self._batch.read("states"))
 
@@ -117,7 +117,7 @@ class CudaVectorEnv(NoisyVectorEnv):
             last = batch.new_view(len(_INFO) + 2) if mode is AutoresetMode.SAME_STEP else None
             verdict, *results = batch.step(view, ready, mode is not AutoresetMode.DISABLED)
             if verdict["bad_action"]:
-                self._checked_on_host(actions)  # raises the error that names it
+                self._checked_on_host(actions)  # This raises the error that names the bad action.
                 raise checks.GridnoiseError("actions changed while the env was reading them.")
             if verdict["needs_reset"]:
                 raise self._not_reset(batch.read("ended"))
@@ -175,7 +175,7 @@ class CudaVectorEnv(NoisyVectorEnv):
         self._uploaded = self._enumerated.rules
 
     def _upload_observations(self, n_states: int) -> DeviceArray:
-        shape, dtype = (n_states, *self._obs_shape), self._space.dtype
+        shape, dtype = (n_states, *self._obs_shape), np.dtype(self._space.dtype)
         self._gpu.check_room(bytes_of(shape, dtype), f"Each state's {self.obs_type!r} observation")
         table = self._gpu.empty(shape, dtype)
         size = max(_CHUNK_BYTES // bytes_of(shape[1:], dtype), 1)
@@ -192,7 +192,7 @@ class CudaVectorEnv(NoisyVectorEnv):
             self._batch.seed(which, seeded_streams(seeds))
 
     def _start(self, which: Any, starts: Any = None) -> tuple[Any, dict[str, Any]]:
-        # No task with `starts` on chosen boards can be enumerated, so none runs here.
+        # `starts` is never needed here: a task with a choice of boards cannot be enumerated.
         with self._gpu.use():
             which = which if is_on_a_gpu(which) else self._gpu.upload(which)
             view = self._batch.new_view(len(_INFO))
@@ -205,7 +205,11 @@ class CudaVectorEnv(NoisyVectorEnv):
         return obs, _info(view)
 
     def _from_gpu(self, name: str, value: Any, kinds: str, dtype: type) -> DeviceArray | None:
-        """`value` as kernels take it, if it is on a GPU and has a fitting element for each env."""
+        """Return a user's GPU array as a CuPy array of `dtype`, if it has one fitting value per
+        env.
+
+        Return None if it is not on a GPU, or has the wrong shape or kind of element.
+        """
         if not is_on_a_gpu(value):
             return None
         with self._gpu.use():
@@ -216,7 +220,7 @@ class CudaVectorEnv(NoisyVectorEnv):
     def _checked_on_host(self, actions: Any) -> Array:
         return checked_actions(self.task, on_host("actions", actions), self.num_envs)
 
-    def _checked_mask(self, name: str, mask: Any) -> Array:
+    def _checked_mask(self, name: str, mask: object) -> Array:
         return super()._checked_mask(name, on_host(name, mask))
 
     def __getstate__(self) -> dict[str, Any]:

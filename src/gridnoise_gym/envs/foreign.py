@@ -1,4 +1,4 @@
-"""Noise for anyone's MDP."""
+"""Adding noise to a user's own MDP, which is given as a toy-text env or as arrays."""
 
 import copy
 from typing import Any
@@ -27,7 +27,7 @@ def add_noise(
     goals: Any = None,
     **arguments: Any,
 ) -> gym.Env[Any, Any]:
-    """A noisy version of an env with a toy-text table `P`, such as FrozenLake or Taxi.
+    """Make a noisy version of an env with a toy-text table `P`, such as FrozenLake or Taxi.
 
     The targets are the states that the clean game can reach, terminal ones too.
     `gym.make_vec(result.spec, n)` gives the vector form.
@@ -71,8 +71,11 @@ def add_noise(
     return _make(name, task, {"max_episode_steps": time_limit} | arguments)
 
 
-def _overridden(env: Any) -> str | None:
-    """Say which method a subclass replaces, if it may change how its base plays the table."""
+def _overridden(env: object) -> str | None:
+    """Describe how an env's subclass overrides `step` or `reset`, or return None if it does not.
+
+    Such a subclass may play differently from its table.
+    """
     classes = [cls for cls in type(env).__mro__ if cls not in gym.Wrapper.__mro__]
     for method in ("step", "reset"):
         if len(owners := [cls for cls in classes if method in vars(cls)]) > 1:
@@ -83,7 +86,10 @@ def _overridden(env: Any) -> str | None:
 def _departure_from(
     outcomes: reading.Transitions, legal: Array, env: Any, time_limit: int | None
 ) -> str | None:
-    """Play a copy of the env at random, and describe the first step that its table lacks."""
+    """Play a copy of the env at random, and describe the first step that its table does not allow.
+
+    Return None if all steps agree with the table.
+    """
     generator, age = np.random.default_rng(0), 0
     try:
         twin = copy.deepcopy(env)
@@ -121,7 +127,8 @@ def from_arrays(
     a_indices: Any = None,
     **arguments: Any,
 ) -> gym.Env[Any, Any]:
-    """A noisy env from the arrays of an MDP. The rest is as for `add_noise`.
+    """Make a noisy env from an MDP's arrays of transitions and rewards. Arguments that are not
+    listed here mean what they do in `add_noise`.
 
     Args:
         transitions: `[state, action, next state]`, a SciPy sparse matrix with the rows

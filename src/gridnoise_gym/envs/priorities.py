@@ -22,7 +22,7 @@ PRIORITIES: dict[str, Callable[[Array], Array]] = {
 
 
 def new_records(boards: Array) -> Array:
-    """Return the records of boards that have no episode yet."""
+    """Create the replay statistics for boards on which no episode has been played yet."""
     records = np.zeros(len(boards), RECORD)
     records["board"], records["best_return"], records["optimal"] = boards, -np.inf, np.nan
     return records
@@ -30,9 +30,11 @@ def new_records(boards: Array) -> Array:
 
 @short_kernel
 def add_episodes(records: Array, places: Array, returns: Array, wins: Array, memory: int) -> None:
-    """Add each episode to the record at its place. Means are plain up to `memory` episodes.
+    """Update the boards' mean return, best return and win rate with some finished episodes.
 
-    After that, each new episode has the weight `1 / memory`, and the older ones fade.
+    `places` says which record each episode belongs to. Means are plain averages for the first
+    `memory` episodes. After that each new episode has the weight `1 / memory`, and the older ones
+    fade.
     """
     for k in range(len(places)):
         record = records[places[k]]

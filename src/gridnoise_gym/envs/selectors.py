@@ -32,7 +32,7 @@ _UNITS = {"episodes": selection.BY_EPISODE, "steps": selection.BY_STEP}
 
 
 class Selector:
-    """What `ContextSet`, `ContextRanges` and `ContextSchedule` share.
+    """The base class of the rules that choose the context during training.
 
     Attributes:
         contexts: The changes that each `info["context_id"]` stands for.
@@ -53,7 +53,7 @@ class Selector:
         self._highs = {name: high for name, (_, high) in (ranges or {}).items()}
         # A draw for a whole number is rounded down, so its range is one wider.
         widths = {
-            name: high - low + (FIELDS[name].kind is int)
+            name: high - low + (1 if FIELDS[name].kind is int else 0)
             for name, (low, high) in (ranges or {}).items()
         }
         self.selection = selection.Selection(
@@ -71,23 +71,24 @@ class Selector:
 
     @property
     def extremes(self) -> list[dict[str, Any]]:
-        """Changes to a context, between which lie all that this makes."""
-        return [
-            *self.contexts,
-            *(changes | self._highs for changes in self.contexts if self._highs),
-        ]
+        """The changes to a context that bound everything that this selector can choose."""
+        highest = [changes | self._highs for changes in self.contexts] if self._highs else []
+        return [*self.contexts, *highest]
 
     def prepare(self, task: Task, bases: Array) -> None:
-        """Check every context that this could make of the `CONTEXT` records, and ready the task."""
+        """Check each context that this selector can make from `bases`, and prepare the task for it.
+
+        `bases` are the envs' own contexts, as `CONTEXT` records.
+        """
         for changes in self.contexts:
             task.prepare_contexts(records.changed(bases, changes | self._highs))
 
 
 class ContextSet(Selector):
-    """One of some contexts at each reset.
+    """A selector that picks one of a list of contexts at each reset.
 
     Args:
-        contexts: A list of them; by default the env's own alone.
+        contexts: A list of contexts; by default the env's own alone.
         order: `"round_robin"`, `"random"`, or `"fixed"`, which keeps to the first.
         new_noise_seed: Whether each episode gets a new `noise_seed`.
     """
@@ -108,13 +109,13 @@ class ContextSet(Selector):
 
 
 class ContextRanges(Selector):
-    """Domain randomisation: a uniform draw of the level at each reset.
+    """A selector that draws the level uniformly from ranges at each reset (domain randomisation).
 
     Args:
         mean: `(low, high)`, or one number; by default the env's own.
-        std: The same.
+        std: The range of `std`, in the same form.
         new_noise_seed: Whether each episode gets a new `noise_seed`.
-        **others: The same for `slip`, `density` and `branching`. The last includes both ends.
+        **others: Ranges of `slip`, `density` and `branching`. The last includes both ends.
     """
 
     def __init__(
@@ -136,7 +137,7 @@ class ContextRanges(Selector):
 
 
 class ContextSchedule(Selector):
-    """A context for each stage of training: a switch, or a curriculum.
+    """A selector with a context for each stage of training, for a switch or a curriculum.
 
     Args:
         stages: For each episode or step at which a stage begins, its context. The first is at 0.
@@ -171,9 +172,10 @@ class ContextSchedule(Selector):
         stages: int = 100,
         **options: Any,
     ) -> "ContextSchedule":
-        """A curriculum from the level `first` to `last`, which is reached at `length` and stays.
+        """Make a schedule that moves linearly from the level `first` to the level `last`.
 
-        It rises in `stages` equal parts, or at every episode or step if `length` is less.
+        It reaches `last` after `length` episodes or steps, and stays there. It moves in `stages`
+        equal parts, or at every episode or step if `length` is less.
         """
         first = checks.mapping("first", first, "{'std': 0}")
         last = checks.mapping("last", last, "{'std': 0.5}")
@@ -196,7 +198,7 @@ class ContextSchedule(Selector):
 
 
 def selector_from(record: Mapping[str, Any]) -> Selector:
-    """The selector whose `record` this is."""
+    """Rebuild a selector from its `record`, the plain data that an env's spec stores."""
     classes = {kind.__name__: kind for kind in (ContextSet, ContextRanges, ContextSchedule)}
     arguments = dict(record)
     kind = classes[checks.choice("class", arguments.pop("class"), classes)]

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -28,8 +29,8 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
     """Any task, with noise on its transition function. Make one with `gym.make`.
 
     Every `info` holds `action_mask` (int8; 1 for a legal action), `jumped`, `slipped` and
-    `is_success`
-    (true once the episode is won). An episode that has ended stays as it is, and pays nothing.
+    `is_success` (true once the episode is won). An episode that has ended stays as it is, and pays
+    nothing.
 
     Args:
         task: A built-in task's name, or a `Task`: an object, a class or a `"module:Class"`.
@@ -40,7 +41,7 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
     """
 
     metadata = common.METADATA
-    _observe_episode: Any
+    _observe_episode: Callable[..., None] | None
 
     def __init__(
         self,
@@ -64,12 +65,12 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
 
     @property
     def context(self) -> Noise:
-        """The noise in force."""
+        """The env's current noise."""
         return weights.unpack(self._live.contexts[0])
 
     @property
     def n_targets(self) -> int:
-        """`N`, the number of targets of the support in force."""
+        """`N`, the number of targets where a jump can land under the current support."""
         return int(self._count_targets()[0])
 
     def set_context(self, context: ContextLike | None = None, /, **changes: Any) -> None:
@@ -122,7 +123,8 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
             raise common.not_started("step")
         if self._has_new_generator:
             self._seed_from_generator()
-        if self.task.rules is not self._bound[0]:  # a new support, or a new choice of boards
+        # A new support or a new choice of boards replaces the rules.
+        if self.task.rules is not self._bound[0]:
             self._bind()
         _, _, step_episode, address, copy_mask, observe = self._bound
         reward, ended, jumped, slipped, won = step_episode(None, address, action)
@@ -132,10 +134,17 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         return observe(), reward, ended, False, info
 
     def check_free(self, user: str) -> None:
-        """For this package: raise if `user` may not train in a context or an env of its own."""
+        """Raise if `user` is not allowed to change this env's context or to train outside it.
+
+        This is an internal hook that allows everything. The benchmark's envs override it.
+        """
 
     def get_state(self) -> EnvState:
-        """The state, the random stream and the choice of boards; not the context or a wrapper."""
+        """Return a snapshot of the episode, from which `set_state` can go on.
+
+        It holds the state, the random stream and the choice of boards, but not the context or any
+        wrapper's state.
+        """
         self._before_saving()
         return EnvState(
             self.task.identity,
@@ -146,7 +155,11 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         )
 
     def set_state(self, state: EnvState, seed: int | None = None) -> None:
-        """Go on from a saved state: exactly as the saved env would, or with chance from `seed`."""
+        """Restore a snapshot that `get_state` returned.
+
+        The env then goes on exactly as the saved one would or, given `seed`, with a new random
+        stream.
+        """
         seed = common.checked_seed(seed)
         self._live.states[:] = self._states_of(state)
         self._restore_choice(state)
@@ -160,17 +173,17 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         self._look()
 
     def action_masks(self) -> Array:
-        """Booleans for the actions that are legal now, as MaskablePPO asks for them."""
+        """Return booleans that mark the actions that are legal now, as MaskablePPO needs."""
         if not self._started:
             raise common.not_started("action_masks")
         return playable(self._view.masks[0])
 
     def render(self) -> Any:
-        """The episode as `render_mode` asks."""
+        """Render the current state as text, as pixels or in a window, as `render_mode` says."""
         return self._render_env(0)
 
     def close(self) -> None:
-        """Close the window, if there is one."""
+        """Close the render window, if there is one."""
         self._close_window()
 
     def _seed_from_generator(self) -> None:
@@ -178,13 +191,16 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         self._seeded_from = self.np_random
 
     def _look(self) -> None:
-        """Bring the action mask up to date."""
-        if self._observe_episode is None:  # compiled only for those who plan
+        """Rewrite the observation and the action mask after the state was set from outside."""
+        if self._observe_episode is None:  # It is compiled only when first needed.
             self._observe_episode = self._specialised(stepping.observe_episode)
         self._observe_episode(None, self._pinned.address)
 
-    def _specialised(self, kernel: Any, *examples: Any) -> Any:
-        """Once compiled for a kind, a kernel no longer reads that argument, and takes None."""
+    def _specialised(self, kernel: Callable[..., Any], *examples: object) -> Callable[..., Any]:
+        """Compile a kernel for this env's pinned arguments, and return a direct call to it.
+
+        The compiled kernel no longer reads its `kind` argument, so callers pass None for it.
+        """
         compiled = specialise(kernel, self._pinned.kind, self._pinned.address, *examples)
         return explaining(compiled, self._pinned.values[0])
 
@@ -201,12 +217,15 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         return frame
 
     def _bind(self) -> None:
-        """Look up once what each step needs. `__getstate__` leaves all of it out."""
+        """Pin the env's arrays, and cache the compiled calls that `reset` and `step` use.
+
+        `__getstate__` leaves all of this out of a pickle.
+        """
         view, rules = self._view, self.task.rules
         pinned = self._pinned = Pinned(self.task.kernel_rules, self._live, view, self.task.choices)
         self._stream = self._live.streams["counter"]
         self._observe_episode = None
-        observe: Any
+        observe: Callable[[], Any]
         if self.obs_type == "index":
             observe = view.obs.item
         elif self.obs_type == "rgb":
@@ -214,7 +233,7 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
             observe = self._frame if self.task.mark_cells else pixels
         else:
             observe = view.obs.reshape(self._obs_shape).copy
-        # A plain tuple, because unpacking one is quicker than looking up each of its parts.
+        # This is a plain tuple, because unpacking one is quicker than looking up each of its parts.
         self._bound = (
             rules,
             self._specialised(stepping.reset_episode),

@@ -13,11 +13,11 @@ from gridnoise_gym.tasks import Task
 
 
 class PortableSpec(EnvSpec):
-    """An `EnvSpec` whose arguments become plain data when it is written, and not before."""
+    """An `EnvSpec` that converts its arguments to plain data only when it is written as JSON."""
 
     @classmethod
     def of(cls, spec: EnvSpec) -> "PortableSpec":
-        """The same spec, as this class."""
+        """Copy an `EnvSpec` into a `PortableSpec` with the same fields."""
         return cls(**_fields(spec))
 
     def to_json(self) -> str:

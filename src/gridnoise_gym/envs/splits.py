@@ -1,7 +1,7 @@
 """Train and test levels for the evaluation protocols in section 2.5.3 of Bono (2022)."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,17 +19,20 @@ SPLITS = (
 
 
 class Split(NamedTuple):
-    """Levels to train on and levels to test on, as dicts of `mean` and `std`. None is in both."""
+    """Levels to train on and levels to test on, as dicts of `mean` and `std`.
+
+    No level is in both.
+    """
 
     train: list[dict[str, float]]
     test: list[dict[str, float]]
 
 
 def context_split(name: str, mean: float = 0.4, std: float = 0.4, points: int = 3) -> Split:
-    """The levels of one protocol.
+    """Return the levels of noise to train on and to test on, for one evaluation protocol.
 
-    All train on the same levels, in which one factor varies while the other is 0, so that one
-    trained agent serves every test.
+    All protocols train on the same levels, in which one factor varies while the other is 0, so that
+    one trained agent serves every test.
 
     Args:
         name: Where the tests lie. `"interpolation"`: halfway between neighbouring training levels.
@@ -48,7 +51,7 @@ def context_split(name: str, mean: float = 0.4, std: float = 0.4, points: int = 
     ]
     seen, beyond = np.arange(last + 1), np.arange(last + 1, 2 * last + 1)
 
-    def on_axes(places: Array) -> list[tuple[Any, Any]]:
+    def on_axes(places: Array) -> list[tuple[float, float]]:
         return [(place, 0) for place in places] + [(0, place) for place in places if place]
 
     def levels(pairs: list[tuple[float, float]]) -> list[dict[str, float]]:

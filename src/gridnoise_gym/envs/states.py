@@ -8,9 +8,12 @@ from gridnoise_gym.tasks.boards import Choice
 
 @dataclass(frozen=True, slots=True, repr=False)
 class EnvState:
-    """What `get_state` returns. Keep, compare, hash or pickle it; its fields are internal."""
+    """A snapshot of an env's episodes, which `get_state` returns.
 
-    identity: bytes  # of the task
+    You can keep, compare, hash or pickle it. Its fields are internal.
+    """
+
+    identity: bytes  # identifies the task and its arguments
     by_index: bool  # whether `states` are the indices of an env that runs on tables
     states: bytes  # int64 [env, field]
     streams: bytes  # uint64 [env]

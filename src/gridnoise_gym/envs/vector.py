@@ -28,7 +28,7 @@ from gridnoise_gym.noise import FIELDS, ContextLike, Noise, as_changes
 from gridnoise_gym.tasks import TaskLike
 
 _INT64 = np.dtype(np.int64)
-# An enum's member takes a while to look up.
+# These are looked up once, because looking up an enum's member is slow.
 _DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP
 
 
@@ -92,24 +92,24 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         self._progress = stepping.new_progress(size, self.max_episode_steps)
         self.copy = checks.flag("copy", copy)
         self._bound: Binding | None = None
-        self._outputs: _Outputs | None = None  # with `copy=False`
+        self._outputs: _Outputs | None = None  # the arrays that steps reuse with `copy=False`
         self._everyone = np.ones(size, bool)
 
     @property
     def context(self) -> tuple[Noise, ...]:
-        """The noise in force in each env."""
+        """The current noise of each env."""
         return tuple(map(weights.unpack, self._live.contexts))
 
     @property
     def shared_context(self) -> Noise | None:
-        """The noise in force in all envs, or None if they differ."""
+        """The noise that all envs have now, or None if they differ."""
         contexts = self._live.contexts
         is_shared = all((contexts[name] == contexts[name][0]).all() for name in FIELDS)
         return weights.unpack(contexts[0]) if is_shared else None
 
     @property
     def n_targets(self) -> Array:
-        """`N`, the number of targets, in each env."""
+        """`N`, the number of targets where a jump can land, in each env."""
         return self._count_targets()
 
     def set_context(
@@ -157,7 +157,8 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         """Take one step in every env."""
         bound = self._bound
-        if bound is None or bound.rules is not self.task.rules:  # a new support, or new boards
+        # A new support or a new choice of boards replaces the rules.
+        if bound is None or bound.rules is not self.task.rules:
             bound = self._bound = self._bind()
         is_plain = (
             bound.copy_actions
@@ -191,14 +192,18 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         return obs, results.rewards, results.terminated, results.truncated, info
 
     def get_state(self) -> EnvState:
-        """The states, step counts, random streams and choice of boards; not the context."""
+        """Return a snapshot of all envs, from which `set_state` can go on.
+
+        It holds the states, step counts, random streams and choice of boards, but not the contexts.
+        """
         self._before_saving()
         states, streams, ages, ended = (array.tobytes() for array in self._read_progress())
         by_index = isinstance(self.task, EnumeratedTask)
         return EnvState(self.task.identity, by_index, states, streams, ages, ended, self._choice)
 
     def set_state(self, state: EnvState, seed: int | Sequence[int] | None = None) -> None:
-        """Go on from a saved state: exactly as the saved envs would, or with chance from `seed`.
+        """Restore a snapshot that `get_state` returned. The envs then go on exactly as the saved
+        ones would or, given `seed`, with new random streams.
 
         `seed` is as for `reset`. The state of a single env goes into every env, at the age 0.
         """
@@ -219,24 +224,24 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
 
     @property
     def ended(self) -> Array:
-        """Which episodes have ended and not restarted yet."""
+        """A boolean for each env: whether its episode has ended and not yet restarted."""
         return self._progress.ended.copy()
 
     def render(self) -> tuple[Any, ...]:
-        """Each env as `render_mode` asks. The window of `"human"` shows the first."""
+        """Render each env as `render_mode` says. The window of `"human"` shows only the first."""
         return tuple(self._render_env(i) for i in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
-        """Close the window, if there is one."""
+        """Close the render window, if there is one."""
         self._close_window()
 
-    def marked_by(self, options: Any) -> Array:
-        """Which envs a reset with these `options` starts."""
+    def marked_by(self, options: object) -> Array:
+        """Return a boolean mask of the envs that a reset with these `options` would restart."""
         given = common.checked_options(options, ["board", "context", "reset_mask"])
         return self._checked_mask("reset_mask", given.get("reset_mask", self._everyone))
 
     def seeds_by_env(self, seed: Any, which: Array) -> dict[int, int]:
-        """The seeds that a reset with this `seed` gives to the envs that `which` marks."""
+        """Map the number of each env that `which` marks to the seed that a reset gives it."""
         seeds = enumerate(self._checked_seeds(seed))
         return {i: value for i, value in seeds if value is not None and which[i]}
 
@@ -245,7 +250,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         self._progress = self._progress._replace(time_limit=steps)
 
     def _read_progress(self) -> tuple[Array, ...]:
-        """All that changes as the episodes go on: states, streams, ages, and which have ended."""
+        """Return the envs' states, their streams' counters, their ages and their end flags."""
         envs, progress = self._live, self._progress
         return envs.states, envs.streams["counter"], progress.ages, progress.ended
 
@@ -262,7 +267,10 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         return Binding(self.task, self._live, self._progress, n_parts, *outputs[:2])
 
     def _new_outputs(self) -> _Outputs:
-        """Arrays for a step to fill in, its `info`, and room for observations made after it."""
+        """Allocate the arrays that one step fills in, and build the `info` that refers to them.
+
+        The last item is an array for observations that are made after the kernel has run, or None.
+        """
         size, view = self.num_envs, self._new_view()
         flags = np.empty((5, size), bool)
         results = StepResults(np.empty(size), flags[0], flags[1], flags[2], flags[3], flags[4])
@@ -271,7 +279,10 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         return view, results, info, self._new_observations(size) if is_later else None
 
     def _step_on_threads(self, bound: Binding, steps: list[Call], outputs: _Outputs) -> Array:
-        """Step the envs, and return their observations. Threads are woken as seldom as can be."""
+        """Step the envs on several threads, and return their observations.
+
+        Where it can, a thread steps and observes in one go, so that it is woken only once.
+        """
         (view, results, info, out), states = outputs, self._live.states
 
         def work(k: int, stepping: bool, observing: bool) -> None:
@@ -281,19 +292,25 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
                 part = bound.parts[k]
                 self._observe(states[part], view.obs[part], out[part])
 
-        def on_threads(*stages: bool) -> None:
-            side_by_side([functools.partial(work, k, *stages) for k in range(len(steps))])
+        def on_threads(stepping: bool, observing: bool) -> None:
+            side_by_side(
+                [functools.partial(work, k, stepping, observing) for k in range(len(steps))]
+            )
 
-        on_threads(True, self.autoreset_mode is not _SAME_STEP)
+        on_threads(stepping=True, observing=self.autoreset_mode is not _SAME_STEP)
         if self.autoreset_mode is _SAME_STEP:
             self._finish_episodes(bound, view, results, info)
-            on_threads(False, True)
+            on_threads(stepping=False, observing=True)
         return self._observe(states, view.obs) if out is None else out
 
     def _chosen_starts(self, boards: Any, which: Array) -> dict[int, Array]:
-        """Return the first state of each env that `which` marks and `boards` names a board for."""
+        """Turn the reset option `board` into a start state for each env that is reset on a chosen
+        board.
+        """
         if not isinstance(boards, list | tuple | range) and getattr(boards, "ndim", 0) == 0:
-            boards = [boards] * (self.num_envs if boards is not None else 0)
+            if boards is None:
+                return {}
+            boards = [boards] * self.num_envs
         elif len(boards) != self.num_envs:
             raise checks.GridnoiseError(
                 f"board must be one number, or one for each of the {self.num_envs} envs, "
@@ -305,12 +322,16 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
     def _start(
         self, which: Array, starts: dict[int, Array] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """The end of a reset, once its episodes have their seeds and contexts."""
+        """Restart the envs that `which` marks, and return the observations and infos of the reset.
+
+        Their seeds and contexts are already set. `starts` holds start states on chosen boards.
+        """
         view = self._new_view()
         self.task.run(stepping.reset_episodes, self._live, view, which)
         if starts:
             self._live.states[[*starts]] = [*starts.values()]
-            self.task.run(stepping.reset_episodes, self._live, view, ~self._everyone)  # only looks
+            # With no env marked, this call only rewrites the observations and the masks.
+            self.task.run(stepping.reset_episodes, self._live, view, ~self._everyone)
         self._progress.ages[which], self._progress.ended[which] = 0, False
         self._started = True
         if self.render_mode == "human":
@@ -329,7 +350,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
     def _finish_episodes(
         self, bound: Binding, view: Observations, results: StepResults, info: dict[str, Any]
     ) -> None:
-        """Restart any envs that have just ended, and add their last observations and infos."""
+        """Restart the envs that have just ended, and add `final_obs` and `final_info` to `info`."""
         ended, states = self._progress.ended.copy(), self._live.states
         if not len(indices := ended.nonzero()[0]):
             return
@@ -343,19 +364,21 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         info["final_info"] = self._reported(self._shared_info(masks, flags) | own, ended)
         info["_final_info"] = ended.copy()
 
-    def _shared_info(self, masks: Array, flags: Any) -> dict[str, Array]:
+    def _shared_info(self, masks: Array, flags: Sequence[Array] | Array) -> dict[str, Array]:
         info = {"jumped": flags[0], "slipped": flags[1], "is_success": flags[2]}
         return {"action_mask": masks} | info if self._n_actions else info
 
     @staticmethod
     def _reported(values: dict[str, Array], which: Array) -> dict[str, Any]:
-        """Infos as Gymnasium has them: each beside a mask of the envs that report it."""
+        """Build Gymnasium's vector `info`, where each `key` has a mask `_key` of the envs that
+        report it.
+        """
         info = {}
         for key, value in values.items():
             info[key], info["_" + key] = value, which.copy()
         return info
 
-    def _checked_mask(self, name: str, mask: Any) -> Array:
+    def _checked_mask(self, name: str, mask: object) -> Array:
         array = np.array(mask)
         if array.shape != (self.num_envs,) or array.dtype != bool:
             raise checks.GridnoiseError(
@@ -384,12 +407,16 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
 
 
 def _only(values: dict[str, Array], which: Array) -> dict[str, Array]:
-    """With zeros for the envs that `which` does not mark."""
+    """Copy each array of `values`, with zeros for the envs that `which` does not mark."""
     return {key: (value.T * which).T.copy() for key, value in values.items()}
 
 
 def _batched(space: spaces.Space[Any], size: int) -> spaces.Space[Any]:
-    """`batch_space`, which for a Box would take about nine batches of memory at once."""
+    """Return the space of a batch of `size` observations.
+
+    It equals Gymnasium's `batch_space`, which for a Box would take about nine batches of memory at
+    once.
+    """
     if not isinstance(space, spaces.Box):
         return batch_space(space, size)
     box: Any = batch_space(space, 1)

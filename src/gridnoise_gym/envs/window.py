@@ -1,19 +1,22 @@
 """The window of `render_mode="human"`."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gridnoise_gym.kernels.jit import Array
 
+if TYPE_CHECKING:
+    from pygame.time import Clock
+
 
 class Window:
-    """Opens with its first picture. A copy of it is a closed one."""
+    """A pygame window, which opens with its first picture. A copy of it starts closed."""
 
     def __init__(self) -> None:
-        self._clock: Any = None
+        self._clock: Clock | None = None
 
     def show(self, picture: Array, fps: int) -> None:
-        """Show a picture, and wait as long as keeps to `fps`."""
+        """Show a picture in the window, and wait long enough to keep to `fps` frames a second."""
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import pygame
 
@@ -39,5 +42,5 @@ class Window:
             pygame.display.quit()
             self._clock = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Window, ()

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -28,9 +28,11 @@ else:  # older versions of Gymnasium take no parameters here
 
 
 class Chooser:
-    """Counts the episodes and steps of some envs, and sets their contexts."""
+    """An object that counts envs' episodes and steps, and sets their contexts by a selector."""
 
-    def __init__(self, envs: Any, kind: type[EnvCore], selector: Any, observe: Observed) -> None:
+    def __init__(
+        self, envs: object, kind: type[EnvCore], selector: object, observe: Observed
+    ) -> None:
         if not isinstance(envs, kind):
             raise checks.GridnoiseError(
                 "SelectContext wraps an env of this package from gym.make, and VectorSelectContext "
@@ -56,7 +58,10 @@ class Chooser:
         self.clocks["first_counter"][which] = seeded_streams(seeds)["counter"]
 
     def reset(self, which: Array, seeds: dict[int, int]) -> None:
-        """Begin an episode in the envs that `which` marks. A seed rewinds an env's counters."""
+        """Choose contexts for the envs that `which` marks, which are starting an episode.
+
+        An env that has a seed in `seeds` first has its episode and step counters rewound.
+        """
         if seeds:
             self._rewind(list(seeds), list(seeds.values()))
         self.choose(which)
@@ -67,25 +72,26 @@ class Chooser:
         selection.select_contexts(self._selection, self._bases, self.clocks, starting, contexts)
 
     def levels(self) -> Array:
-        """The fields that each env observes."""
+        """Return the context fields that the agent observes, as a float32 array `[env, field]`."""
         contexts = self._live.context_records
         return np.stack([contexts[name] for name in self.observe], axis=1).astype(np.float32)
 
     def space(self, space: spaces.Space[Any]) -> spaces.Space[Any]:
-        """The observation space around `space`."""
+        """Return the observation space with any observed fields of the context added."""
         if not self.observe:
             return space
         high = np.array([FIELDS[name].values[1] for name in self.observe], np.float32)
         return spaces.Dict({"obs": space, "context": spaces.Box(np.zeros_like(high), high)})
 
 
-def has_wrapper(env: Any, *kinds: type) -> bool:
+def has_wrapper(env: object, *kinds: type) -> bool:
     """Return whether one of these classes is among the wrappers of a single or a vector env."""
-    is_wrapper = isinstance(env, gym.Wrapper | VectorWrapper)
-    return isinstance(env, kinds) or (is_wrapper and has_wrapper(env.env, *kinds))
+    if isinstance(env, kinds):
+        return True
+    return isinstance(env, gym.Wrapper | VectorWrapper) and has_wrapper(env.env, *kinds)
 
 
-def _innermost(env: Any) -> Any:
+def _innermost(env: object) -> object:
     if has_wrapper(env, SelectContext, VectorSelectContext):
         raise checks.GridnoiseError("This env has a selector already, and can have only one.")
     if has_wrapper(env, gym.wrappers.Autoreset):
@@ -102,7 +108,7 @@ def own_copy(options: dict[str, Any] | None) -> dict[str, Any] | None:
     return None if options is None else dict(options)
 
 
-def _refuse_context(options: Any) -> None:
+def _refuse_context(options: object) -> None:
     if isinstance(options, dict) and "context" in options:
         raise checks.GridnoiseError(
             "The selector sets the context of this env. To set one, use an env without it."
@@ -110,7 +116,7 @@ def _refuse_context(options: Any) -> None:
 
 
 class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Sets the context at each reset, and adds `info["context_id"]`.
+    """A wrapper that sets the context at each reset, and adds `info["context_id"]`.
 
     A seeded reset rewinds the selector. Its contexts change the one that the env has now.
 
@@ -127,7 +133,8 @@ class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         selector: Selector | Mapping[str, Any],
         observe: Observed = False,
     ) -> None:
-        if isinstance(selector, Mapping) and "class" in selector:  # from a spec
+        # A spec stores the selector as a dict.
+        if isinstance(selector, Mapping) and "class" in selector:
             selector = selector_from(selector)
         self._chooser = Chooser(_innermost(env), NoisyEnv, selector, observe)
         gym.utils.RecordConstructorArgs.__init__(
@@ -140,7 +147,7 @@ class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Start an episode under the next context."""
+        """Start an episode under the next context that the selector chooses."""
         _refuse_context(options)
         seed = checked_seed(seed)
         obs, info = self.env.reset(seed=seed, options=options)
@@ -149,7 +156,10 @@ class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         return self._shown(obs), info | {"context_id": self._context_id}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        """Take a step. The context that it reports is the one of the next step."""
+        """Step the env, and switch its context if a schedule says so.
+
+        `info["context_id"]` names the context of the next step.
+        """
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._chooser.by_step:
             self._chooser.clocks["step"] += 1
@@ -163,7 +173,10 @@ class SelectContext(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
 
 
 class VectorSelectContext(AnyVectorWrapper):
-    """`SelectContext` for a native vector env. Each env has its own counters and its own draws."""
+    """A wrapper that sets the contexts of a native vector env, as `SelectContext` does for one env.
+
+    Each env has its own counters and its own draws.
+    """
 
     _chooser_class, keeps_mdp = Chooser, True
 
@@ -172,14 +185,14 @@ class VectorSelectContext(AnyVectorWrapper):
     ) -> None:
         self._chooser = self._chooser_class(_innermost(env), NoisyVectorEnv, selector, observe)
         super().__init__(env)
-        self._native: Any = env.unwrapped
+        self._native = cast(NoisyVectorEnv, env.unwrapped)
         self.single_observation_space = self._chooser.space(env.single_observation_space)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Start episodes under their next contexts."""
+        """Start episodes under the next contexts that the selector chooses."""
         _refuse_context(options)
         which = self._native.marked_by(options)
         obs, info = self.env.reset(seed=seed, options=own_copy(options))
@@ -187,7 +200,7 @@ class VectorSelectContext(AnyVectorWrapper):
         return self._shown(obs), self._with_ids(info, which)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Take a step in every env."""
+        """Step every env, and choose a new context for each that restarts or is due to switch."""
         chooser, restarted = self._chooser, self._native.ended
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         chooser.clocks["step"] += ~restarted

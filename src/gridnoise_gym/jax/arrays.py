@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridnoise_gym.core.checks import TooLargeError
+from gridnoise_gym.envs import NoisyEnv
 from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.dice import ROLLS
 from gridnoise_gym.kernels.jit import Array
@@ -24,7 +25,10 @@ _BLOCK = 2**21  # entries of jump rows that are computed at once
 
 
 class TaskArrays(NamedTuple):
-    """What no context changes. The last four arrays are the clean outcomes, as in `Table`."""
+    """The arrays of a task that do not depend on the context.
+
+    The last four hold the clean outcomes, as in `kernels.table.Table`.
+    """
 
     observations: Any  # [state, ...]
     legal: Any  # [state, action]
@@ -37,7 +41,10 @@ class TaskArrays(NamedTuple):
 
 
 def check_room(n_bytes: int, budget: int, what: str, advice: str) -> None:
-    """Raise if `what` brings the arrays to more than `budget` bytes."""
+    """Raise `TooLargeError` if `n_bytes` exceeds the memory `budget` of the JAX arrays.
+
+    The message names `what` needs the memory, and suggests `advice`.
+    """
     if n_bytes > budget:
         raise TooLargeError(
             f"With {what}, the JAX arrays would take {n_bytes:,} bytes or more, but "
@@ -46,14 +53,17 @@ def check_room(n_bytes: int, budget: int, what: str, advice: str) -> None:
         )
 
 
-def observation_bytes(env: Any, n_states: int) -> int:
+def observation_bytes(env: NoisyEnv, n_states: int) -> int:
     """Return the bytes that the observations of all states of an unwrapped env take."""
     space = env.observation_space
-    return n_states * math.prod(space.shape) * min(int(space.dtype.itemsize), 4)
+    return n_states * math.prod(space.shape or ()) * min(np.dtype(space.dtype).itemsize, 4)
 
 
-def task_arrays(env: Any, clean: CleanPart) -> TaskArrays:
-    """Return the arrays of an unwrapped env, whose enumeration is `clean`."""
+def task_arrays(env: NoisyEnv, clean: CleanPart) -> TaskArrays:
+    """Convert an unwrapped env's observations and clean outcomes to the arrays that JAX samples.
+
+    `clean` is the env's enumeration.
+    """
     table, observations = clean.task.rules, env.view_states(np.arange(clean.n_states))[0]
     return TaskArrays(
         observations=observations.astype(np.int32) if env.obs_type == "index" else observations,
@@ -70,7 +80,8 @@ def task_arrays(env: Any, clean: CleanPart) -> TaskArrays:
 def context_arrays(
     clean: CleanPart, contexts: Sequence[Noise], used: int, budget: int
 ) -> dict[str, Array]:
-    """Return the arrays of `EnvParams`, each with a first axis of contexts.
+    """Compute the jump tables of these contexts, as the arrays of `EnvParams`. Each array has a
+    first axis of contexts.
 
     All contexts get the widest shape that any needs, padded with outcomes that cannot be drawn.
     `used` bytes of the `budget` are taken already.
@@ -90,12 +101,15 @@ def context_arrays(
         "landings": (landing_shape, np.int32),
         "landing_rewards": (landing_shape, np.float32),
     }
+    what = "the jumps"
+    advice = "noise that needs few numbers (slip, a Gaussian mean with std=0, or a small branching)"
+    if len(contexts) > 1:
+        what, advice = f"the jumps of {len(contexts):,} contexts", f"fewer contexts, {advice}"
     check_room(
         used + 4 * len(contexts) * sum(math.prod(shape) for shape, _ in layout.values()),
         budget,
-        f"the jumps of {len(contexts):,} contexts" if len(contexts) > 1 else "the jumps",
-        "fewer contexts, " * (len(contexts) > 1)
-        + "noise that needs few numbers (slip, a Gaussian mean with std=0, or a small branching)",
+        what,
+        advice,
     )
     arrays = {
         name: np.zeros((len(contexts), *shape), kind) for name, (shape, kind) in layout.items()
@@ -112,7 +126,7 @@ def context_arrays(
 
 
 def context_of(record: Any) -> Noise:
-    """Return the context whose `record` is among the `context_arrays`."""
+    """Decode a `Noise` from the `record` array in which the JAX params store their context."""
     return weights.unpack(np.array(record).view(weights.CONTEXT)[0])
 
 
@@ -121,17 +135,22 @@ def _as_ends(cumulative: Array) -> Array:
 
 
 def _widths(jumps: Jumps, context: Noise) -> tuple[int, int]:
-    """Return how many columns a row needs for branches, and how many for single targets."""
+    """Return how many columns a context's jump table needs for branches, and for single targets."""
     if not jumps.is_noisy or isinstance(jumps, EqualJumps):
         return 1, 0
     return (context.branching or 1, 0) if isinstance(jumps, SparseJumps) else (1, jumps.n_targets)
 
 
 def _fill_jumps(jumps: Jumps, ends: Array, targets: Array) -> None:
-    """Write the rows `source * n_actions + action`: the clean step, the branches, the targets."""
+    """Fill one context's jump table: the cumulative chances `ends`, and the branches' `targets`.
+
+    The row is `source * n_actions + action`. The columns are the clean step, each branch, and then
+    each target.
+    """
     n_rows, width = ends.shape
     equal = jumps.source_chances() if isinstance(jumps, EqualJumps) else None
-    for first in range(0, n_rows, size := max(_BLOCK // width, 1)):
+    size = max(_BLOCK // width, 1)
+    for first in range(0, n_rows, size):
         rows = np.arange(first, min(first + size, n_rows))
         sources, actions = np.divmod(rows, jumps.clean.n_actions)
         sources %= jumps.n_sources  # another context may have a source for each state

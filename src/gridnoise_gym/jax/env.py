@@ -26,13 +26,16 @@ _GYMNAX_TRUNCATES = hasattr(environment.Environment, "is_truncated")
 
 @struct.dataclass
 class EnvState(environment.EnvState):  # type: ignore[misc]
-    """The state's `index`, as in `MDP`, and the episode's steps so far, `time`."""
+    """The state of a JAX env: its `index`, as in `MDP`, and the episode's steps so far, `time`."""
 
     index: jax.Array
 
 
 class EnvParams(struct.PyTreeNode):  # type: ignore[misc]
-    """All that depends on the context. `replace` may change the first two fields."""
+    """The params of a JAX env, which hold all that depends on the context.
+
+    `replace` may change the first two fields.
+    """
 
     max_steps_in_episode: int | jax.Array
     slip: jax.Array
@@ -61,8 +64,14 @@ class EnvParams(struct.PyTreeNode):  # type: ignore[misc]
             )
 
 
-def _pick(end_at: Callable[[Any], jax.Array], first: Any, last: Any, most: int, draw: Any) -> Any:
-    """Bisect for the first of the positions `first` to `last` whose end is above `draw`.
+def _pick(
+    end_at: Callable[[jax.Array], jax.Array],
+    first: int | jax.Array,
+    last: int | jax.Array,
+    most: int,
+    draw: jax.Array,
+) -> jax.Array:
+    """Find by bisection the first position from `first` to `last` whose end is above `draw`.
 
     There are at most `most` positions. `jnp.searchsorted` would copy each env's whole row.
     """
@@ -73,7 +82,7 @@ def _pick(end_at: Callable[[Any], jax.Array], first: Any, last: Any, most: int, 
 
 
 def _draws(key: jax.Array, count: int) -> jax.Array:
-    """Return `count` whole numbers below `DRAWS`."""
+    """Draw `count` uniform whole numbers below `DRAWS` from a JAX key."""
     return jax.random.bits(key, (count,), jnp.uint32) >> 1
 
 
@@ -86,7 +95,7 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
 
     Attributes:
         mdp: The `MDP`, in the context of `default_params`.
-        arrays: What no context changes.
+        arrays: The task's arrays, which do not depend on the context.
     """
 
     def __init__(self, source: Any, memory_budget: int) -> None:
@@ -116,7 +125,7 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
 
     @property
     def name(self) -> str:
-        """The id."""
+        """The id of the env, or the name of its task's class if it has none."""
         return str(self._name)
 
     @property
@@ -130,20 +139,24 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         return self._default
 
     def stacked_params(self, contexts: Sequence[Noise]) -> EnvParams:
-        """Return params whose every array has a first axis of these contexts (internal)."""
+        """Build the params of several contexts, stacked along a first axis. This is internal."""
         return self._params(contexts, slice(None))
 
     def _params(self, contexts: Sequence[Noise], which: int | slice) -> EnvParams:
         stack = arrays.context_arrays(self._clean, contexts, self._n_bytes, self._budget)
-        limit = self._time_limit  # a single one stays an int, which can be the length of a scan
+        # For one context the limit stays an int, so that it can be the length of a scan.
+        limit = self._time_limit
         return EnvParams(
             max_steps_in_episode=limit if which == 0 else jnp.full(len(contexts), limit, jnp.int32),
             task_identity=self._clean.task.identity,
             **{name: jnp.asarray(each[which]) for name, each in stack.items()},
         )
 
-    def check_params(self, params: Any) -> None:
-        """Raise unless `params` are those of one context of this task (internal)."""
+    def check_params(self, params: object) -> None:
+        """Raise unless `params` belong to this env's task and hold a single context.
+
+        This is internal.
+        """
         if not isinstance(params, EnvParams) or params.task_identity != self._clean.task.identity:
             raise checks.GridnoiseError(
                 "params must come from make or stack_params, for an env with the same task and "
@@ -152,7 +165,7 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         params.check_single()
 
     def reset_env(self, key: jax.Array, params: EnvParams) -> tuple[jax.Array, EnvState]:
-        """Start an episode."""
+        """Draw a start state, and return its observation and the state."""
         self.check_params(params)
         ends = self.arrays.ends
         first, last = len(ends) - self._n_starts, len(ends) - 1
@@ -161,9 +174,12 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         return self.get_obs(state), state
 
     def step_env(
-        self, key: jax.Array, state: EnvState, action: Any, params: EnvParams
+        self, key: jax.Array, state: EnvState, action: int | jax.Array, params: EnvParams
     ) -> tuple[jax.Array, EnvState, jax.Array, jax.Array, dict[str, jax.Array]]:
-        """Take one noisy step, with no reset. An episode that has ended stays, and pays nothing."""
+        """Take one noisy step, and return the observation, state, reward, end flag and info.
+
+        It never resets: an episode that has ended stays as it is, and pays nothing.
+        """
         self.check_params(params)
         action = jnp.asarray(action)
         if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
@@ -204,7 +220,12 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         return (ranks.sum(axis=1) <= _below(draw, legal.sum())).sum(dtype=jnp.int32)
 
     def _jump(
-        self, index: jax.Array, action: jax.Array, params: EnvParams, draw: Any, for_target: Any
+        self,
+        index: jax.Array,
+        action: jax.Array,
+        params: EnvParams,
+        draw: jax.Array,
+        for_target: jax.Array,
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Return whether the step jumps and, if it does, its next state and its reward."""
         (n_rows, width), n_branches = params.jump_ends.shape, params.branch_targets.shape[1]
@@ -229,7 +250,9 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         outcome = _pick(table.ends.__getitem__, first, last, self._most_outcomes, draw)
         return table.successors[outcome], table.rewards[outcome]
 
-    def get_obs(self, state: EnvState, params: Any = None, key: Any = None) -> jax.Array:
+    def get_obs(
+        self, state: EnvState, params: EnvParams | None = None, key: jax.Array | None = None
+    ) -> jax.Array:
         """Return the observation of a state, or of each state of a batch."""
         return self.arrays.observations[state.index]
 
@@ -238,7 +261,7 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         return self.arrays.legal[state.index]
 
     def is_terminated(self, state: EnvState, params: EnvParams) -> jax.Array:
-        """Return whether the task has ended the episode."""
+        """Return whether the episode has reached a terminal state, whatever the time limit."""
         return ~self.arrays.playing[state.index]
 
     def is_truncated(self, state: EnvState, params: EnvParams) -> jax.Array:
@@ -250,25 +273,25 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         ended = self.is_terminated(state, params)
         return ended if _GYMNAX_TRUNCATES else ended | self.is_truncated(state, params)
 
-    def action_space(self, params: Any = None) -> spaces.Discrete:
+    def action_space(self, params: EnvParams | None = None) -> spaces.Discrete:
         """Return the space of actions."""
         return spaces.Discrete(self.num_actions)
 
-    def observation_space(self, params: Any = None) -> spaces.Space:
+    def observation_space(self, params: EnvParams | None = None) -> spaces.Space:
         """Return the space of observations."""
         space = self._space
         if not hasattr(space, "low"):
             return spaces.Discrete(self.mdp.n_states)
         return spaces.Box(space.low, space.high, space.shape, space.dtype)
 
-    def state_space(self, params: Any = None) -> spaces.Dict:
+    def state_space(self, params: EnvParams | None = None) -> spaces.Dict:
         """Return the space of states."""
         limit = (params or self._default).max_steps_in_episode
         time = spaces.Box(0, limit, (), jnp.int32)
         return spaces.Dict({"time": time, "index": spaces.Discrete(self.mdp.n_states)})
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self  # it never changes, and rejax would copy all its arrays
+        return self  # The env never changes, and rejax would otherwise copy all its arrays.
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name}, {self.mdp.n_states} states)"

@@ -20,7 +20,7 @@ from gridnoise_gym.scoring.policies import States, takes_blocked_moves
 if TYPE_CHECKING:
     from gridnoise_gym.jax.env import EnvParams, NoisyJaxEnv
 
-_LARGEST_BUDGET = 2**34  # within it, an int32 can number the clean outcomes
+_LARGEST_BUDGET = 2**34  # within this, an int32 can number the clean outcomes
 
 
 def make(
@@ -72,13 +72,14 @@ def evaluate(
     discount: float = 1.0,
     masked: bool = True,
 ) -> Standing:
-    """Return a policy's exact `value`, with `optimal`, `random`, `regret` and `share`.
+    """Score a JAX policy exactly, and return its `value`, `optimal`, `random`, `regret` and
+    `share`.
 
     Args:
         policy: A function of a batch of observations and their action masks. It returns an action
             for each, or probabilities by `[observation, action]`.
         env: An env from `make`.
-        params: Those of one context. They give the time limit too.
+        params: The params of one context. They give the time limit too.
         discount: From 0 to 1.
         masked: Whether the optimal and the random policy keep to legal actions. If so, `policy`
             must too.
@@ -107,7 +108,7 @@ def evaluate(
 
 
 class _FunctionPolicy(AskedPolicy):
-    """A function of observations and masks, which are JAX's arrays."""
+    """A policy given as a function of observations and masks, both of which are JAX arrays."""
 
     def __init__(self, function: Callable[[Any, Any], Any], env: "NoisyJaxEnv") -> None:
         self._function = function
@@ -137,7 +138,7 @@ def _env_module() -> ModuleType:
     return env
 
 
-def _check_env(env: Any, user: str) -> None:
+def _check_env(env: object, user: str) -> None:
     if not isinstance(env, _env_module().NoisyJaxEnv):
         raise checks.GridnoiseError(
             f"{user} needs the env as gridnoise_gym.jax.make returns it, with no wrapper; "

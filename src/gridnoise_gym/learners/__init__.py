@@ -1,4 +1,4 @@
-"""All that a compiled tabular learner needs. The reference learners are this package's modules."""
+"""The learners. This module exports all that a user needs to write a compiled tabular one."""
 
 from gridnoise_gym.kernels.dice import below, uniform
 from gridnoise_gym.kernels.dispatch import implements

@@ -25,7 +25,7 @@ Look = Callable[[int, int, Policy], object]
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """The agents of one job.
+    """The agents that one job trains, with what they share.
 
     Attributes:
         agents: Their numbers within the experiment.
@@ -48,7 +48,7 @@ class Group:
 
 
 class Curriculum(NamedTuple):
-    """What agents train in.
+    """The problem that agents train in, and how its context varies.
 
     Attributes:
         problem: The task, and the observations that the agents get.
@@ -82,7 +82,7 @@ class Testing(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """What rounds of training and tests gave.
+    """The results of training a group of agents in rounds with tests.
 
     Attributes:
         returns: The mean return by `[agent, test, round]`.
@@ -111,7 +111,9 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def check(self, curriculum: Curriculum, tested_in: Problem) -> None:
-        """Raise now if its agents could not train on a curriculum and then play in a problem."""
+        """Raise early if this learner's agents could not train on `curriculum` and play in
+        `tested_in`.
+        """
 
     @abc.abstractmethod
     def train(
@@ -123,14 +125,16 @@ class Learner(abc.ABC):
         """
 
     def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
-        """Train in rounds, each followed by tests.
+        """Train a group's agents in rounds, test them after each, and return the returns and
+        policies.
 
-        A learner whose agents can play their tests all at once replaces this, to be faster.
+        A learner whose agents can play their tests all at once overrides this, to be faster.
         """
         levels, plan = testing.levels, testing.plan
         seeds, kept = group.seeds, dict[int, Policy]()
         returns = np.empty((len(seeds), len(levels), plan.rounds))
         ends = [(plan.train_games * (round_ + 1), round_) for round_ in range(plan.rounds)]
+        # An event is a number of episodes with the round that ends there, or with -1 for a stage.
         events = sorted([*ends, *((episodes, -1) for episodes in testing.stages)])
 
         @functools.lru_cache(maxsize=1)
@@ -139,7 +143,8 @@ class Learner(abc.ABC):
             return Evaluator(problem, levels, plan.test_games, curriculum.observe)
 
         def look(number: int, k: int, policy: Policy) -> None:
-            if (round_ := events[k][1]) < 0 and number == 0:
+            _, round_ = events[k]
+            if round_ < 0 and number == 0:
                 testing.look(policy)
             if round_ >= 0 and levels:
                 seed = seed_of_test(int(seeds[number]), round_)
@@ -153,7 +158,10 @@ class Learner(abc.ABC):
 
     @property
     def obs_type(self) -> str | None:
-        """The observations that it gets, where a task offers them and the file names none."""
+        """The kind of observation that this learner prefers, or None.
+
+        It is used where the task offers it and the experiment names no other.
+        """
         return None
 
     @property
@@ -162,17 +170,22 @@ class Learner(abc.ABC):
         return None
 
     def runs_in_kernel(self, curriculum: Curriculum) -> bool:
-        """Return whether its training is compiled, and so can run on a thread beside other jobs."""
+        """Return whether this learner trains in compiled code, and so can share a process on
+        threads.
+        """
         return False
 
     def runs_on_gpu(self, curriculum: Curriculum) -> bool:
-        """Return whether it would use a group's `gpu`."""
+        """Return whether this learner would train on a group's GPU, if the group has one."""
         return False
 
     def agents_per_job(self, curriculum: Curriculum) -> int:
-        """Return how many of its agents are worth training together."""
+        """Return how many of this learner's agents are worth training together in one job."""
         return 1
 
     def without_warm_up(self) -> Self:
-        """Return a learner whose first episodes take as long as this one's later ones do."""
+        """Return a version of this learner that updates from its first step, for timing.
+
+        Its first episodes then take as long as this learner's later ones do.
+        """
         return self

@@ -1,19 +1,20 @@
-"""Taking an agent object to its checkpoints, on a budget of episodes or steps."""
+"""Training an agent object on a budget of episodes or steps, and looking at it at checkpoints."""
 
 import contextlib
 import inspect
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, NoReturn, Self
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import check_stop
 
-# A learner that plays whole rollouts may be many episodes ahead of what it was asked for.
+# `learn` may be called this many times without taking a step, because a learner that plays whole
+# rollouts may be many episodes ahead of what it was asked for.
 _IDLE_CALLS = 1000
-_LONG_EPISODE = 1000  # steps
+_LONG_EPISODE = 1000  # the steps requested for each episode, if `learn` counts only steps
 _ONE_PROCESS = "An env with a budget cannot go to another process. For many envs, set vector_envs."
 
 
@@ -29,11 +30,14 @@ class Checkpoints(NamedTuple):
 
 
 class BudgetSpent(BaseException):
-    """Ends a call of `learn` that asks for one step too many. Like Ctrl-C, it is not an error."""
+    """The exception that ends a call of `learn` when the budget is used up.
+
+    Like Ctrl-C, it is not an error.
+    """
 
 
 class Budget:
-    """The training of one agent. `look(k, agent)` is called once at each checkpoint `k`.
+    """The budget for training one agent. `look(k, agent)` is called once at each checkpoint `k`.
 
     The agent's env does the counting, through `take`. Only an agent in a single env is trusted to
     count its own episodes. In `n_envs` vector envs all of them count, and a checkpoint falls at
@@ -56,7 +60,10 @@ class Budget:
         self._is_looking = False
 
     def spend(self, make: Callable[[], Any]) -> None:
-        """Let a new agent learn through all checkpoints. One that stops early is judged so."""
+        """Make an agent, and let it learn through all checkpoints of the budget.
+
+        An agent that stops learning early is scored as it is at the remaining checkpoints.
+        """
         with contextlib.suppress(BudgetSpent):
             self.agent = make()
             while (k := self._passed) < len(self._counts):
@@ -71,23 +78,28 @@ class Budget:
             raise self._error
 
     def take(self, amount: int) -> None:
-        """Count steps or episodes that the agent has yet to see. It has learned from all before."""
+        """Charge `amount` steps or episodes to the budget.
+
+        If that would pass a checkpoint, score the agent first. Raise `BudgetSpent` once the last
+        checkpoint has passed.
+        """
         if self._is_looking:
             raise checks.GridnoiseError("predict must not step the env, or a copy of it.")
-        if os.getpid() != self._process:  # a fork has a budget of its own
+        # A forked process would spend only its own copy of the budget.
+        if os.getpid() != self._process:
             raise checks.GridnoiseError(_ONE_PROCESS)
         counts = self._counts
         while self._passed < len(counts) and self.taken + max(amount, 1) > counts[self._passed]:
             try:
                 self._pass_checkpoint()
-            except Exception as error:  # the agent might catch it, and so lose a score
+            except Exception as error:  # The agent might catch it, and so lose a score.
                 self._error, self._passed = error, len(counts)
         if self._passed == len(counts):
             raise BudgetSpent
         self.taken, self._n_takes = self.taken + amount, self._n_takes + 1
 
     def _learn_until(self, k: int) -> None:
-        """Call `learn` until it has reached checkpoint `k`, or takes no more steps."""
+        """Call the agent's `learn` until it reaches checkpoint `k`, or stops taking steps."""
         names, idle = inspect.signature(self.agent.learn).parameters, 0
         while self._passed == k and idle < _IDLE_CALLS:
             left = self._counts[-1 if self._at_once else k] - self.taken
@@ -95,20 +107,24 @@ class Budget:
             if not any(request.values()):
                 return
             self.agent.learn(**request)
-            idle = (
-                0 if self._n_takes > before else idle + 1 if "episodes" in request else _IDLE_CALLS
-            )
+            if self._n_takes > before:
+                idle = 0
+            elif "episodes" in request:
+                idle += 1
+            else:
+                return
 
     def _request(self, left: int, names: list[str]) -> dict[str, int]:
-        """Return what to ask of a `learn` with these parameters, to use up what is `left`."""
+        """Return the arguments for the agent's `learn` that use up the `left` steps or episodes.
+
+        `names` are the parameters that its `learn` takes.
+        """
         size = self.n_envs or 1
         if self.unit == "steps":
             steps = left // size * size
-            return (
-                {"total_timesteps": steps}
-                if "total_timesteps" in names
-                else {"episodes": min(steps, 1)}
-            )
+            if "total_timesteps" in names:
+                return {"total_timesteps": steps}
+            return {"episodes": min(steps, 1)}
         if "total_timesteps" in names and "episodes" not in names:
             return {"total_timesteps": math.ceil(left / size) * size * _LONG_EPISODE}
         return {"episodes": left}
@@ -128,5 +144,5 @@ class Budget:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # a copy of the env spends the same budget
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise checks.GridnoiseError(_ONE_PROCESS)

@@ -50,7 +50,7 @@ class Rounds(NamedTuple):
     test_games: int
 
     def checked(self) -> "Rounds":
-        """Return these counts as ints, or raise an error that names the one out of range."""
+        """Return the numbers of rounds and episodes as ints, or raise if one is out of range."""
         return Rounds(
             checks.integer("rounds", self.rounds, 1, 10**7),
             checks.integer("train_games", self.train_games, 0, 10**12),
@@ -59,7 +59,10 @@ class Rounds(NamedTuple):
 
 
 class Cohort:
-    """Independent agents in one env. `Population` describes the arguments."""
+    """The base class of populations: independent agents in one env.
+
+    `Population` describes the arguments.
+    """
 
     settings: Any
 
@@ -69,8 +72,9 @@ class Cohort:
         if not isinstance(agents, range):
             agents = range(checks.integer("agents", agents, 1, MAX_AGENTS))
         checks.integer("The number of agents", len(agents), 0, MAX_AGENTS)
-        for number in (*agents[:1], *agents[-1:]):
-            checks.integer("An agent's number", number, 0)
+        if agents:
+            checks.integer("An agent's number", agents[0], 0)
+            checks.integer("An agent's number", agents[-1], 0)
         self.seeds = agent_seeds(seed, agents)
         self.own_noise = checks.flag("own_noise", own_noise)
         self._problem = Problem.of(env, "A population")
@@ -79,6 +83,11 @@ class Cohort:
             raise checks.GridnoiseError("A population needs an env with max_episode_steps.")
         self._time_limit = self._problem.time_limit
 
+    @property
+    def _seed_masks(self) -> Array:
+        """What each agent XORs into the `noise_seed` of every context: its seed, or 0."""
+        return self.seeds if self.own_noise else np.zeros_like(self.seeds)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.seeds):,} agents, {self.settings})"
 
@@ -86,7 +95,10 @@ class Cohort:
 def selector_and_tests(
     context: ContextLike | Selector | None, tests: Sequence[ContextLike] | None
 ) -> tuple[Selector, list[dict[str, Any]]]:
-    """Return a selector of the training contexts, and each test's changes to the env's context."""
+    """Normalise a population's `context` and `tests` arguments.
+
+    Return a selector of the training contexts, and each test's changes to the env's context.
+    """
     if tests is not None and not isinstance(tests, list | tuple):
         raise checks.GridnoiseError(f"tests must be a list of contexts, not {checks.shown(tests)}.")
     if isinstance(context, Selector):

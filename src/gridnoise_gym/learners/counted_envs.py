@@ -1,7 +1,7 @@
 """The envs that agent objects learn in: they follow a curriculum, and spend a `Budget`."""
 
 import functools
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -23,19 +23,21 @@ Counted = TypeVar("Counted", bound="_Counted")
 
 
 class _Counted(EnvCore):
-    """An env counts inside all wrappers, so that `env.unwrapped` is no way around its budget.
+    """A mixin for envs that charge their steps or episodes to a training budget.
 
-    On a budget of steps it also follows a schedule, and refuses any other change of its context,
-    and any board but its own.
+    It counts inside all wrappers, so that `env.unwrapped` is no way around the budget. On a budget
+    of steps it also follows a schedule, and refuses any other change of its context, and any board
+    but its own.
     """
 
     budget: Budget
     is_counted = True
-    n_steps = 0  # of all envs together
-    _stages: tuple[tuple[int, dict[str, Any]], ...] | None = None  # first steps, and contexts
+    n_steps = 0  # the steps of all envs together
+    # The stages still to come, each as its first step and its context.
+    _stages: tuple[tuple[int, dict[str, Any]], ...] | None = None
 
     def follow(self, schedule: Selector) -> None:
-        """Take all contexts from a schedule over the steps of the whole budget."""
+        """Make this env take its contexts from a schedule over the steps of the whole budget."""
         starts = schedule.selection.starts.tolist()
         self._stages = tuple(zip(starts, schedule.contexts, strict=False))
         self._begin_stages(self.budget.taken)
@@ -43,7 +45,7 @@ class _Counted(EnvCore):
     def step(self, actions: Any) -> Any:
         budget, is_by_steps = self.budget, self.budget.unit == "steps"
         before = budget.taken
-        budget.take(len(self._live.states) * is_by_steps)
+        budget.take(len(self._live.states) if is_by_steps else 0)
         self._begin_stages(before)
         result = super().step(actions)  # type: ignore[misc]
         self.n_steps += len(self._live.states)
@@ -88,13 +90,12 @@ class _CountedVectorEnv(_Counted, NoisyVectorEnv):
 
 
 class _SharedChooser(Chooser):
-    """Numbers the episodes and the steps of all envs together, as if one env played them all."""
+    """A chooser that counts the episodes and steps of all envs together, as if one played them."""
 
     def choose(self, starting: Array) -> None:
-        envs: Any = self._live
-        begun = envs.budget.taken + np.count_nonzero(
-            ~(starting | envs.ended)
-        )  # finished or running
+        envs = cast(_CountedVectorEnv, self._live)
+        running = np.count_nonzero(~(starting | envs.ended))
+        begun = envs.budget.taken + running  # the budget has counted the finished episodes
         self.clocks["episode"][starting] = begun - 1 + np.arange(np.count_nonzero(starting))
         self.clocks["step"] = envs.n_steps
         super().choose(starting)
@@ -105,7 +106,7 @@ class _SharedSelectContext(VectorSelectContext):
 
 
 class _Maker(NamedTuple):
-    """Makes envs of one problem that spend one budget, by the stages of one schedule."""
+    """A factory of envs that share one problem, one budget and one schedule."""
 
     problem: Problem
     budget: Budget
@@ -153,7 +154,10 @@ def training_env(
     budget: Budget,
     autoreset_mode: AutoresetMode = AutoresetMode.SAME_STEP,
 ) -> gym.Env[Any, Any] | VectorEnv[Any, Any, Any]:
-    """Make the env that one agent learns in. It is a vector env if the budget is for one."""
+    """Make the env that one agent learns in, with its selector and its budget's counting.
+
+    It is a vector env if the budget has `n_envs`.
+    """
     if not budget.is_enforced:
         return SelectContext(problem.env(), selector, observe)
     maker = _Maker(problem, budget, selector if budget.unit == "steps" else None)

@@ -74,7 +74,7 @@ class SB3Learner(_DeepLearner, ObjectLearner):
 
 
 class BatchedDQNLearner(_DeepLearner):
-    """`batched_dqn`, which trains all agents of a job at once."""
+    """The learner `batched_dqn`, which trains all agents of a job at once."""
 
     takes_offered_planes = True
 
@@ -103,7 +103,7 @@ class BatchedDQNLearner(_DeepLearner):
             look(number, k, agent_policy(dqns.agent(number, counts[k])))
 
     def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
-        """Train in rounds, and let all agents play each round's tests in one batch."""
+        """Train a group's DQNs in rounds, and let all play each round's tests in one batch."""
         dqns = self._dqns(group, curriculum)
         result = dqns.train(
             curriculum.selector,
@@ -119,7 +119,7 @@ class BatchedDQNLearner(_DeepLearner):
         return Trained(result.returns, kept)
 
     def _dqns(self, group: Group, curriculum: Curriculum) -> Any:
-        """Return a group's untrained `BatchedDQN`."""
+        """Build the untrained `BatchedDQN` for a group's agents."""
         return checks.imported("algorithm", "gridnoise_gym.deep:BatchedDQN")(
             curriculum.problem.env(),
             group.agents,

@@ -1,15 +1,19 @@
 """The settings of the deep learners. Checking them needs no torch."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs import NoisyEnv
+from gridnoise_gym.envs.common import EnvCore
 from gridnoise_gym.envs.priorities import PRIORITIES
 
-MAX_ENVS = 2**16  # of one agent
+if TYPE_CHECKING:
+    from gridnoise_gym.learners.objects import AnyEnv
 
-# Other whole numbers are from 1 to 10**9, and other numbers from 0 to 1.
+MAX_ENVS = 2**16  # the most envs that one agent may learn in
+
+# A setting that is not listed here goes from 1 to 10**9 if it is whole, and otherwise from 0 to 1.
 _RANGES = {
     "reward_scale": (1e-9, 1e9),
     "batch_size": (2, 2**16),
@@ -26,10 +30,10 @@ _RANGES = {
 
 @dataclass(frozen=True, kw_only=True)
 class DeepSettings:
-    """What all deep learners take.
+    """The settings that all deep learners take.
 
     Attributes:
-        learning_rate: Of Adam.
+        learning_rate: The learning rate of Adam.
         discount: The weight of the next state's value.
         batch_size: The steps in one update.
     """
@@ -53,20 +57,23 @@ class DeepSettings:
             object.__setattr__(self, field.name, value)
 
     @classmethod
-    def check_env(cls, env: Any) -> None:
+    def check_env(cls, env: "AnyEnv") -> None:
         """Raise if the learner cannot learn in this env."""
-        if env.unwrapped.obs_type == "rgb":
+        if cast(EnvCore, env.unwrapped).obs_type == "rgb":
             raise checks.GridnoiseError('This network is too wide for pixels. Use obs_type="grid".')
 
 
 @dataclass(frozen=True, kw_only=True)
 class SingleEnvSettings(DeepSettings):
-    """`reward_scale` multiplies the rewards of training. Tests report the rewards as they are."""
+    """The settings of a deep learner that learns in a single env.
+
+    `reward_scale` multiplies the rewards of training. Tests report the rewards as they are.
+    """
 
     reward_scale: float = 0.01
 
     @classmethod
-    def check_env(cls, env: Any) -> None:
+    def check_env(cls, env: "AnyEnv") -> None:
         if not isinstance(getattr(env, "unwrapped", None), NoisyEnv):
             raise checks.GridnoiseError(
                 f"env must be a single env of this package, not {checks.shown(env)}."
@@ -76,13 +83,14 @@ class SingleEnvSettings(DeepSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class DQNSettings(SingleEnvSettings):
-    """The defaults are the thesis's, but for the last two and `reward_scale`, which it leaves open.
+    """The settings of the DQN. The defaults are the thesis's, except for `reward_scale`,
+    `train_freq` and `target_update_interval`, which it leaves open.
 
     Attributes:
         buffer_size: The steps that the replay buffer holds.
         learning_starts: The steps before the first update.
-        final_epsilon: Epsilon falls from 1 to this.
-        epsilon_updates: Over this many updates.
+        final_epsilon: The value to which epsilon falls from 1.
+        epsilon_updates: The number of updates over which epsilon falls.
         train_freq: The steps between updates.
         target_update_interval: The steps between copies to the target network.
     """
@@ -95,15 +103,15 @@ class DQNSettings(SingleEnvSettings):
     target_update_interval: int = 400
 
     @classmethod
-    def check_env(cls, env: Any) -> None:
+    def check_env(cls, env: "AnyEnv") -> None:
         super().check_env(env)
-        if not env.unwrapped.task.n_actions:
+        if not cast(EnvCore, env.unwrapped).task.n_actions:
             raise checks.GridnoiseError("dqn needs discrete actions. Use ppo.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class BatchedDQNSettings(DQNSettings):
-    """Those of the thesis's DQN, on a dense network.
+    """The settings of `BatchedDQN`: those of the thesis's DQN, on a dense network.
 
     Attributes:
         hidden_size: The units of each hidden layer.
@@ -118,7 +126,7 @@ class BatchedDQNSettings(DQNSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PPOSettings(SingleEnvSettings):
-    """The fields that this adds have their names and meanings in Stable-Baselines3."""
+    """The settings of PPO. The fields added here have Stable-Baselines3's names and meanings."""
 
     learning_rate: float = 3e-4
     batch_size: int = 64
@@ -136,7 +144,8 @@ class PPOSettings(SingleEnvSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class VectorPPOSettings(DeepSettings):
-    """Fields that are not listed mean what they do in `PPOSettings` and `BatchedDQNSettings`.
+    """The settings of PPO on a vector env. Fields that are not listed mean what they do in
+    `PPOSettings` and `BatchedDQNSettings`.
 
     Attributes:
         vector_envs: The envs that an agent learns in at once. A rollout has `n_steps` in each.
@@ -162,16 +171,20 @@ class VectorPPOSettings(DeepSettings):
     replay: str | None = None
 
     @classmethod
-    def check_env(cls, env: Any) -> None:
+    def check_env(cls, env: "AnyEnv") -> None:
         super().check_env(env)
-        if not env.unwrapped.task.n_actions:
+        if not cast(EnvCore, env.unwrapped).task.n_actions:
             raise checks.GridnoiseError("This learner needs discrete actions. Use ppo.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecurrentPPOSettings(VectorPPOSettings):
-    """`memory_size` is the number of units in the LSTM of the policy, and in that of the value."""
+    """The settings of recurrent PPO.
 
-    ent_coef: float = 0.08  # it finds wins later, and with less would settle on fleeing for ever
+    `memory_size` is the number of units in the LSTM of the policy, and in that of the value.
+    """
+
+    # This learner finds wins later, and with less entropy it would settle on fleeing for ever.
+    ent_coef: float = 0.08
     hidden_layers: int = 1
     memory_size: int = 64

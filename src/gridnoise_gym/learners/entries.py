@@ -14,7 +14,7 @@ from gridnoise_gym.learners.tabular import TabularLearner
 from gridnoise_gym.learners.tabular_settings import ALGORITHMS, is_learner
 from gridnoise_gym.tasks.base import CENTRED
 
-# For each name, what makes the learner from the settings that a file gives.
+# This maps each name to a function that makes the learner from the settings that a file gives.
 LEARNERS: dict[str, Callable[[dict[str, Any]], Learner]] = {
     **{name: partial(TabularLearner, name) for name in ALGORITHMS},
     "dqn": partial(SB3Learner, "DQNAgent", deep_settings.DQNSettings, "grid"),
@@ -62,7 +62,7 @@ class LearnerEntry:
 
     @property
     def table(self) -> dict[str, Any]:
-        """The entry in full, as a file would have it."""
+        """This entry as a table of an experiment file, with its name, algorithm and settings."""
         return {"name": self.name, "algorithm": self.algorithm, **self.settings}
 
     @cached_property

@@ -33,12 +33,15 @@ def form_of(space: spaces.Space[Any], floats_are_discrete: bool) -> Form:
 
 
 def key_of(form: Form, obs: Any) -> bytes:
-    """Return an observation's key. It is a hash, so it is small however large the board."""
+    """Hash an observation into the 16-byte key under which a tabular agent stores its state."""
     return _hash(_bytes_of(form, obs))
 
 
 def keys_of(form: Form, batch: Any) -> list[bytes]:
-    """Return the key of each observation. An array is checked and converted only once."""
+    """Hash each observation of a batch into its key.
+
+    An array is checked and converted only once.
+    """
     if "shape" not in form or not isinstance(batch, np.ndarray):
         return [key_of(form, obs) for obs in batch]
     data = _bytes_of(form | {"shape": [len(batch), *form["shape"]]}, batch)

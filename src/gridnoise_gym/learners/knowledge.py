@@ -48,7 +48,10 @@ class Knowledge:
         self.tables = tables.first_tables(self._learner, room, n_actions)
 
     def visit(self, obs: Any, mask: Array | None) -> int:
-        """Return the number of a state met in training. Add it if new, and store its mask."""
+        """Return the row number of a state met in training, and store its action mask.
+
+        A new state is added to the tables, which grow if they are full.
+        """
         key = keys.key_of(self._form, obs)
         if (state := self.numbers.get(key)) is None:
             state = self.numbers[key] = self._unmet(obs)
@@ -59,11 +62,17 @@ class Knowledge:
         return state
 
     def number_of(self, obs: Any) -> int:
-        """Return the number of a state without adding it, even if training never visited it."""
+        """Return the row number of an observation's state, without adding it to the tables.
+
+        A state that training never visited gets a row that is still untrained.
+        """
         return self.numbers.get(keys.key_of(self._form, obs), self._unmet(obs))
 
     def act(self, state: int, mask: Array | None, is_greedy: bool) -> int:
-        """Choose an action that `mask` allows, or else that the state's stored mask allows."""
+        """Choose an action in a numbered state, either greedily or by exploring.
+
+        The legal actions are those of `mask` or, if it is None, those last seen in that state.
+        """
         legal = self._legal[state] if mask is None else playable(mask)
         legal.flags.writeable = False
         act = explaining(acting.act, self._compiled.learner)
@@ -77,7 +86,10 @@ class Knowledge:
         return np.asarray(out[0])
 
     def values_under(self, batch: Any, masks: Array) -> Array:
-        """Return the values `[k, action]` of `batch[k]`, with `masks[k]` for the stored mask."""
+        """Return the action values `[k, action]` of a batch of observations.
+
+        Actions that `masks` rules out get minus infinity, whatever mask was seen in training.
+        """
         if self._is_fixed:
             states = list(map(self.number_of, batch))
         else:
@@ -94,13 +106,16 @@ class Knowledge:
 
     @functools.cached_property
     def learn_and_choose(self) -> Callable[..., int]:
-        """`acting.learn_and_choose`, with the arguments before `state` bound to this agent."""
+        """A compiled function that updates this agent from one step and returns its next action.
+
+        It is `acting.learn_and_choose`, with the arguments before `state` already bound.
+        """
         first = self._compiled, self.tables, self._streams
         call = specialise(acting.learn_and_choose, *first, 0, 0, 0.0, 0, False, False)
         return functools.partial(explaining(call, self._compiled.learner), *first)
 
     def arrays(self) -> dict[str, Array]:
-        """Return the tables, keys and masks, by their names in a saved agent's file."""
+        """Return the tables, keys and masks as the named arrays that a saved agent's file holds."""
         used = tables.arrays_of(self._new_tables(self._n_used))
         stored = dict(zip(self._names, tables.corners(self.tables, used), strict=True))
         stored["keys"] = np.frombuffer(b"".join(self.numbers), np.uint8).reshape(-1, keys.KEY_BYTES)
@@ -108,7 +123,10 @@ class Knowledge:
         return stored | numbers | {"masks": self._legal[: self._n_used]}
 
     def restore(self, arrays: dict[str, Array]) -> None:
-        """Load the result of `arrays`. Raise ValueError or LookupError if it does not fit."""
+        """Restore the tables, keys and masks from the arrays of a saved agent's file.
+
+        Raise ValueError or LookupError if they do not fit this learner.
+        """
         numbers = arrays["numbers"].tolist() if self._is_fixed else range(len(arrays["keys"]))
         self.numbers = dict(zip(map(bytes, arrays["keys"]), numbers, strict=True))
         stored = [arrays[name] for name in self._names]
@@ -122,7 +140,8 @@ class Knowledge:
         is_finite = not is_built_in(type(self._learner)) or np.isfinite(stored[0]).all()
         if not (is_finite and is_sound(*stored)):
             raise ValueError("The tables are not the learner's.")
-        self._grow(max(self._n_used + (not self._is_fixed), len(self._legal)))
+        spare_rows = 0 if self._is_fixed else 1
+        self._grow(max(self._n_used + spare_rows, len(self._legal)))
         tables.filled(self.tables, stored)
         self._legal[: self._n_used] = playable(arrays["masks"])
 

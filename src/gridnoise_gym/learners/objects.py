@@ -5,7 +5,7 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -25,7 +25,8 @@ from gridnoise_gym.tasks.base import CENTRED
 from gridnoise_gym.tasks.grid import GridTask
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
-_OBS_TYPES = *GridTask.obs_types, CENTRED, "index"  # A class may prefer one that a task lacks.
+# A user's class may prefer one of these kinds of observation even if a task lacks it.
+_OBS_TYPES = *GridTask.obs_types, CENTRED, "index"
 
 
 class ObjectLearner(Learner):
@@ -56,7 +57,7 @@ class ObjectLearner(Learner):
             budget.spend(functools.partial(self.make, env, seed))
 
     def trial_env(self, curriculum: Curriculum) -> AnyEnv:
-        """Make an env like that of training, but without a budget, for `check` to try."""
+        """Make an env like the one of training, but without a budget, to try an agent out in."""
         problem, selector, observe = curriculum
         if self.vector_envs:
             envs = problem.vector(self.vector_envs, self.autoreset_mode)
@@ -66,7 +67,7 @@ class ObjectLearner(Learner):
 
 @contextlib.contextmanager
 def _only_counted_envs(is_on: bool) -> Iterator[None]:
-    """Turn the refusal of new envs that no budget counts on or off, for a while."""
+    """Forbid or allow, inside a `with` block, the making of envs whose steps no budget counts."""
     before = os.environ.get(BUDGET_RUNS, "")
     os.environ[BUDGET_RUNS] = "1" if is_on else ""
     try:
@@ -76,7 +77,9 @@ def _only_counted_envs(is_on: bool) -> Iterator[None]:
 
 
 class OwnClass(ObjectLearner):
-    """A user's class. The manual's page on your own agent has the contract.
+    """A learner whose agents are a user's class.
+
+    The manual's page on your own agent has the contract.
 
     Args:
         path: Its `"module:Class"`, for error messages.
@@ -84,7 +87,9 @@ class OwnClass(ObjectLearner):
         settings: The other arguments of its constructor.
     """
 
-    def __init__(self, path: str, agent_class: Any, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, path: str, agent_class: Callable[..., Any], settings: dict[str, Any]
+    ) -> None:
         self._path, self._class, self.settings = path, agent_class, settings
 
     @property

@@ -33,7 +33,7 @@ from gridnoise_gym.learners.cohort import (
 )
 from gridnoise_gym.learners.seeding import agent_streams
 from gridnoise_gym.learners.tables import arrays_of, each, first_tables
-from gridnoise_gym.learners.tabular_settings import FIRST_ALGORITHMS, TabularSettings
+from gridnoise_gym.learners.tabular_settings import GPU_ALGORITHMS, TabularSettings
 from gridnoise_gym.mdp.tables import TableTask, check_same_states
 from gridnoise_gym.noise import ContextLike, Noise
 from gridnoise_gym.tasks.outcomes import masked, playable
@@ -117,13 +117,13 @@ class Population(Cohort):
         size, keep_tried = len(self.seeds), keep_q or keep_tried
         outputs = Outputs(
             returns=np.empty((size, len(plan.test_contexts), lengths.rounds)),
-            q=np.empty((size * keep_q, *self._legal.shape)),
-            tried=np.empty((size * keep_tried, *self._legal.shape), bool),
+            q=np.empty((size if keep_q else 0, *self._legal.shape)),
+            tried=np.empty((size if keep_tried else 0, *self._legal.shape), bool),
         )
         stop = stop_flag(stop)
         if self._gpu:
             tuning = self.settings.tuning(self._task.n_actions)
-            agents = new_agents(self._counters, self.seeds * self.own_noise)
+            agents = new_agents(self._counters, self._seed_masks)
             first_q = masked(self.settings.initial_value, self._legal)
             steps = train_agents(self._gpu, tables, tuning, plan, first_q, agents, outputs, stop)
         else:
@@ -139,9 +139,11 @@ class Population(Cohort):
         *,
         stop: Array | None = None,
     ) -> Array:
-        """Train every agent from scratch, on the CPU, for a budget of steps and not of episodes.
+        """Train every agent from scratch for a budget of steps, and return its values along the
+        way.
 
-        Returns the values after each number of `steps`, by `[agent, k, state index, action]`.
+        The result is indexed `[agent, k, state index, action]`, for the values after `steps[k]`
+        steps. It always trains on the CPU.
         """
         turns, size = np.diff([0, *rising("steps", steps)]).tolist(), len(self.seeds)
         tables, plan = self._plan(context, [], Rounds(1, NEVER, 1), None)
@@ -167,19 +169,30 @@ class Population(Cohort):
         extremes = weights.pack([self._problem.noise.replace(**end) for end in selector.extremes])
         is_packed = test_env is None and packed.suits(np.concatenate([extremes, contexts]))
         rows = self._rows if is_packed and not self._gpu else packed.NO_ROWS
-        episodes = lengths.train_games * (self.settings.algorithm != "random"), lengths.test_games
+        train_games = 0 if self.settings.algorithm == "random" else lengths.train_games
         return tables, TrainingPlan(
-            selector.selection, base, contexts, *episodes, self._time_limit, rows
+            selector.selection,
+            base,
+            contexts,
+            train_games,
+            lengths.test_games,
+            self._time_limit,
+            rows,
         )
 
     def _train_on_threads(
         self, tables: Tables, plan: TrainingPlan, turns: list[int], outputs: Outputs, stop: Array
     ) -> int:
-        """Train, and fill `outputs`. `q[agent, k]` holds the values after `turns[k]` more steps."""
+        """Train the agents in teams on the CPU's threads, fill `outputs`, and return the total
+        steps.
+
+        `outputs.q[agent, k]` gets the values after `turns[k]` more steps.
+        """
         first = first_tables(self.settings.learner, *self._legal.shape)
+        seed_masks = self._seed_masks
 
         def train(which: slice) -> int:
-            masks, agent = self.seeds[which] * self.own_noise, self.settings.compiled(self._legal)
+            masks, agent = seed_masks[which], self.settings.compiled(self._legal)
             team = new_team(self._legal.shape, self._counters[which], masks, outputs.returns[which])
             stacked = each(
                 lambda table: aligned(np.broadcast_to(table, (len(masks), *table.shape))), first
@@ -207,7 +220,9 @@ class Population(Cohort):
 
     @functools.cached_property
     def _counters(self) -> Array:
-        """The first counter of each random stream, by `[agent, stream]`. Seeding is slow."""
+        """The first counter of each random stream, by `[agent, stream]`, cached since seeding is
+        slow.
+        """
         return np.reshape([agent_streams(seed)["counter"] for seed in self.seeds.tolist()], (-1, 3))
 
     @functools.cached_property
@@ -227,6 +242,6 @@ class Population(Cohort):
 
 def gpu_obstacle(algorithm: str) -> str | None:
     """Return why a population of this algorithm cannot train on a GPU, or None if it can."""
-    if algorithm in FIRST_ALGORITHMS:
+    if algorithm in GPU_ALGORITHMS:
         return None
     return f"Of the tabular learners, only q_learning and sarsa run on a GPU, not {algorithm}."

@@ -15,7 +15,10 @@ _POPULATION_ROOT = np.uint64(int.from_bytes(b"gn-agent"))
 
 
 def agent_seeds(seed: int, agents: range) -> Array:
-    """Return seeds by `[agent]`. They have 48 bits, so that a spreadsheet does not round them."""
+    """Derive each numbered agent's own seed from the seed of its population or experiment.
+
+    The seeds have 48 bits, so that a spreadsheet does not round them.
+    """
     key = absorb(_POPULATION_ROOT, np.array([checks.integer("seed", seed, 0)], np.uint64))
     return np.asarray(absorb(key, np.array(agents, np.uint64)) >> np.uint64(16), np.int64)
 
@@ -26,5 +29,8 @@ def seed_or_random(seed: int | None) -> int:
 
 
 def agent_streams(seed: int) -> Array:
-    """Return an agent's random streams. `WORLD` equals that of an env reset with this seed."""
+    """Return an agent's three random streams: for its env, its choices and its tests.
+
+    The first equals the stream of an env that is reset with this seed.
+    """
     return seeded_streams([seed + (stream << 64) for stream in (WORLD, CHOICES, TESTS)])

@@ -28,7 +28,10 @@ _FORMATS = {each.name: each for each in (TABULAR, DQNS, VECTOR_PPO, RECURRENT_PP
 
 
 def write_agent(path: Path, kind: Format, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """Write an agent's file. An old one stays whole until the new one is."""
+    """Save an agent as an `.npz` archive of `arrays`, with a JSON header that names its format.
+
+    An existing file stays whole until the new one is complete.
+    """
     stamp = {"format": kind.name, "format_version": kind.version, "package_version": __version__}
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
@@ -36,7 +39,7 @@ def write_agent(path: Path, kind: Format, header: dict[str, Any], arrays: dict[s
 
 
 def read_agent(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return the header and the arrays of an agent's file."""
+    """Read a saved agent's header and arrays, or raise if the file is not of this `kind`."""
     try:
         arrays = read_arrays(path.read_bytes()) or {}
         header = json.loads(arrays.pop("header").item())
@@ -53,7 +56,7 @@ def read_agent(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Arra
     return header, arrays
 
 
-def check_fit(saved: Any, found: dict[str, Any]) -> None:
+def check_fit(saved: object, found: dict[str, Any]) -> None:
     """Raise unless an env has the spaces that saved networks learned with."""
     if saved != found:
         raise GridnoiseError(

@@ -14,7 +14,7 @@ LearnerTables = Array | tuple[Array, ...]
 
 
 def arrays_of(tables: LearnerTables) -> list[Array]:
-    """Return the arrays of `tables` as a list."""
+    """Return an agent's tables as a list of arrays, whether they are one array or a tuple."""
     return list(tables) if isinstance(tables, tuple) else [tables]
 
 
@@ -26,7 +26,10 @@ def each(function: Callable[[Array], Array], tables: LearnerTables) -> Any:
 
 
 def first_tables(learner: Any, n_states: int, n_actions: int) -> LearnerTables:
-    """Return the learner's `new_tables`, checked, and copied so that no arrays share memory."""
+    """Create an untrained agent's tables with the learner's `new_tables`, and check them.
+
+    The arrays are copied, so that none shares memory with another.
+    """
     tables = learners.new_tables(learner, n_states, n_actions)
     arrays = arrays_of(tables)
     if not arrays or not all(
@@ -64,7 +67,10 @@ def filled(tables: LearnerTables, smaller: Sequence[Array]) -> Any:
 
 
 def can_grow(learner: Any, n_actions: int) -> bool:
-    """Return whether new tables for more states begin with the new tables for fewer."""
+    """Return whether a learner's tables can grow as states are met.
+
+    That holds if its new tables for more states begin with its new tables for fewer.
+    """
     fewer, more = (first_tables(learner, n_states, n_actions) for n_states in (8, 16))
     pairs = zip(corners(more, arrays_of(fewer)), arrays_of(fewer), strict=True)
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)

@@ -24,7 +24,8 @@ _VALUES_PER_JOB = 5 * 10**6  # the most Q-values that a job holds at once
 
 
 class TabularLearner(ObjectLearner):
-    """A compiled learner, ours or a user's. Without an enumeration, its agents learn as objects.
+    """A compiled tabular learner, ours or a user's, as experiments train it. If the task cannot be
+    enumerated, its agents learn one at a time as objects.
 
     Attributes:
         rule: Its checked settings, with the update rule.
@@ -83,9 +84,11 @@ class TabularLearner(ObjectLearner):
             super().train(group, curriculum, checkpoints, look)
 
     def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
-        """Train in rounds, with the tests inside the kernel, as the main experiment's speed needs.
+        """Train and test a group's tabular agents in rounds, inside one kernel where that is
+        possible.
 
-        The first agent trains again for each of the `stages`.
+        The main experiment's speed depends on that. The first agent is trained again for each of
+        the `stages`.
         """
         if not self.runs_in_kernel(curriculum):
             # An agent that observes its context has no table over the task's states alone.
@@ -128,7 +131,10 @@ class TabularLearner(ObjectLearner):
         return np.stack([np.asarray(result.q) for result in results], axis=1)
 
     def _population(self, group: Group, problem: Problem) -> Population:
-        """Return a group's population, on one thread. The group keeps it, since seeding is slow."""
+        """Return the `Population` of a group's agents, set to train on one thread or on its GPU.
+
+        The group caches it, since seeding is slow.
+        """
         gpu = group.gpu
         if (key := (self, problem, group.agents, gpu)) not in group.kept:
             with gpu.use() if gpu else contextlib.nullcontext():

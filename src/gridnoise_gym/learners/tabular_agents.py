@@ -15,13 +15,14 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners import keys, storage
 from gridnoise_gym.learners.knowledge import Knowledge
 from gridnoise_gym.learners.seeding import agent_streams, seed_or_random
+from gridnoise_gym.learners.tables import LearnerTables
 from gridnoise_gym.learners.tabular_settings import ALGORITHMS, TabularSettings
 from gridnoise_gym.scoring.asking import greedy
 from gridnoise_gym.scoring.learned_on import changing_wrapper
 
 
 class TabularAgent:
-    """Any tabular learner as an object. The methods follow Stable-Baselines3.
+    """An agent object for any tabular learner. Its methods follow Stable-Baselines3.
 
     Args:
         env: Any Gymnasium env with discrete observations and actions.
@@ -31,7 +32,8 @@ class TabularAgent:
     """
 
     algorithm: ClassVar[str | None] = None  # a subclass may fix it
-    learned_behind: str | None = None  # a wrapper of its env that may have changed observations
+    # This names a wrapper of its env that may have changed the observations.
+    learned_behind: str | None = None
 
     def __init__(
         self,
@@ -65,12 +67,15 @@ class TabularAgent:
         return len(self._knowledge.numbers)
 
     @property
-    def tables(self) -> Any:
+    def tables(self) -> LearnerTables:
         """The learner's tables. They may have spare rows for states not yet visited."""
         return self._knowledge.tables
 
     def set_env(self, env: gym.Env[Any, Any]) -> None:
-        """Learn in another env with the same spaces from now on. Its next episode is seeded."""
+        """Switch the agent to another env with the same spaces.
+
+        Its next episode there is seeded.
+        """
         for what, theirs in self._forms_of(env).items():
             if theirs != self._forms[what]:
                 raise checks.GridnoiseError(
@@ -101,7 +106,7 @@ class TabularAgent:
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[Any, None]:
-        """Return `(action, None)` for an observation, or `(actions, None)` for a batch.
+        """Choose an action for an observation, or for each of a batch, and return `(action, None)`.
 
         With `deterministic` the action is a best one, with ties broken at random; otherwise the
         agent explores. Without `action_masks` it uses the mask that it saw in that state.
@@ -127,11 +132,17 @@ class TabularAgent:
         self._streams[learning.TESTS] = streams[learning.TESTS]
 
     def q_values(self, observation: Any) -> Array:
-        """Return the values by `[action]`, with minus infinity for actions seen to be illegal."""
+        """Return the agent's value of each action for an observation.
+
+        Actions that it has seen to be illegal there get minus infinity.
+        """
         return self._knowledge.values(self._knowledge.number_of(observation))
 
     def legal_values(self, observations: Any, masks: Array) -> Array:
-        """Return the values `[batch, action]` that `predict` maximises under these masks."""
+        """Return the agent's action values `[batch, action]` for a batch of observations.
+
+        Actions that `masks` rules out get minus infinity.
+        """
         return self._knowledge.values_under(observations, masks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -155,7 +166,7 @@ class TabularAgent:
         cls,
         path: str | os.PathLike[str],
         env: gym.Env[Any, Any] | None = None,
-        algorithm: Any = None,
+        algorithm: str | type | None = None,
     ) -> Self:
         """Read a saved agent. Given an env with the same spaces, it can go on learning.
 
@@ -216,19 +227,25 @@ class TabularAgent:
 
 
 class QLearning(TabularAgent):
-    """Learns the values of the greedy policy. See `TabularAgent` for the arguments."""
+    """A Q-learning agent, which learns the values of the greedy policy.
+
+    See `TabularAgent` for the arguments.
+    """
 
     algorithm = "q_learning"
 
 
 class Sarsa(TabularAgent):
-    """Learns the values of the policy that it follows. See `TabularAgent` for the arguments."""
+    """A SARSA agent, which learns the values of the policy that it follows.
+
+    See `TabularAgent` for the arguments.
+    """
 
     algorithm = "sarsa"
 
 
 class RandomAgent(TabularAgent):
-    """Takes every legal action with the same probability. Learning changes no value."""
+    """An agent that takes every legal action with the same probability, and learns nothing."""
 
     algorithm = "random"
 
@@ -245,8 +262,14 @@ def _checked_mask(mask: object, shape: tuple[int, ...]) -> Array:
     return array
 
 
-def _algorithm_of(header: dict[str, Any], given: Any, path: Path) -> Any:
-    """Return the algorithm to load: the file's built-in one, or the user's class `given`."""
+def _algorithm_of(
+    header: dict[str, Any], given: str | type | None, path: Path
+) -> str | type | None:
+    """Return the algorithm with which to load a saved agent.
+
+    That is the file's built-in one, or the user's class `given`. Raise if `given` does not match
+    the file.
+    """
     try:
         stored = str(header["settings"]["algorithm"])
     except (LookupError, TypeError):
@@ -254,7 +277,8 @@ def _algorithm_of(header: dict[str, Any], given: Any, path: Path) -> Any:
     if given is None and (stored in ALGORITHMS or ":" not in stored):
         return stored
     name = given and TabularSettings.from_arguments({"algorithm": given}).algorithm
-    if not name or name.rpartition(":")[2] != stored.rpartition(":")[2]:  # a class may have moved
+    # Only the class names are compared, because a class may have moved to another module.
+    if not name or name.rpartition(":")[2] != stored.rpartition(":")[2]:
         raise checks.GridnoiseError(
             f"{path} holds an agent of {stored}. Give that to load() as algorithm."
         )
@@ -262,7 +286,10 @@ def _algorithm_of(header: dict[str, Any], given: Any, path: Path) -> Any:
 
 
 def _restore(
-    asked: type[TabularAgent], header: dict[str, Any], arrays: dict[str, Array], algorithm: Any
+    asked: type[TabularAgent],
+    header: dict[str, Any],
+    arrays: dict[str, Array],
+    algorithm: str | type | None,
 ) -> TabularAgent:
     given = header["settings"] | {"algorithm": algorithm}
     if header["format_version"] == 1:  # version 1 stored both epsilon and temperature

@@ -28,8 +28,10 @@ ALGORITHMS: dict[str, Any] = {
     "r_max": RMaxLearner,
     "robust_q": RobustQLearner,
 }
-FIRST_ALGORITHMS = ("q_learning", "sarsa", "random")  # these run on a GPU, and have agent classes
+GPU_ALGORITHMS = ("q_learning", "sarsa", "random")
 EXPLORATIONS = ("boltzmann", "epsilon_greedy")
+# For each way of exploring: the setting that it uses, and the one that it ignores.
+_AMOUNTS = {"boltzmann": ("temperature", "epsilon"), "epsilon_greedy": ("epsilon", "temperature")}
 _EXPLORING = ("exploration", "temperature", "epsilon")
 # A learner cannot use these names: `Population`, `TabularAgent` and experiment files take them.
 _TAKEN = {
@@ -53,7 +55,7 @@ def is_learner(value: object) -> bool:
 
 @dataclass(frozen=True)
 class TabularSettings:
-    """How a tabular agent learns. The learner's own settings are attributes too.
+    """The settings by which a tabular agent learns. The learner's own are attributes too.
 
     Attributes:
         algorithm: A built-in name, or the `"module:Class"` of a user's learner.
@@ -75,7 +77,8 @@ class TabularSettings:
         given = dict(arguments)
         name, kind = _learner_class(given.pop("algorithm", "q_learning"))
         exploring = () if kind in implementations[learners.choose_action] else _EXPLORING
-        for field in {*_TAKEN, *exploring}.intersection(kind._fields):
+        if clashes := {*_TAKEN, *exploring}.intersection(kind._fields):
+            field = min(clashes)
             raise checks.GridnoiseError(
                 f"{kind.__name__} cannot have a setting {field!r}: every learner has that "
                 + ("unless it implements choose_action." if field in exploring else "argument.")
@@ -90,7 +93,7 @@ class TabularSettings:
         if not exploring:
             return settings
         way = checks.choice("exploration", given.get("exploration", "boltzmann"), EXPLORATIONS)
-        used, unused = _EXPLORING[1:] if way == "boltzmann" else _EXPLORING[:0:-1]
+        used, unused = _AMOUNTS[way]
         amount: Any = {used: _checked(used, given.get(used, getattr(cls, used)), float, ranges)}
         if unused in given:
             raise checks.GridnoiseError(
@@ -100,7 +103,9 @@ class TabularSettings:
         return replace(settings, exploration=way, **amount)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("learner"), name if name[0] != "_" else "")
+        if name.startswith("_"):  # `copy` and `pickle` must not find the learner's own hooks
+            raise AttributeError(name)
+        return getattr(vars(self).get("learner"), name)
 
     def __repr__(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.as_arguments().items())
@@ -112,7 +117,10 @@ class TabularSettings:
         return {name: getattr(self, name) for name in names} | dict(self.learner._asdict())
 
     def tuning(self, n_actions: int) -> Tuning:
-        """Return the settings for kernels, with scratch space that threads must not share."""
+        """Return the settings as the `Tuning` tuple that kernels take.
+
+        It holds scratch space, so each thread needs its own.
+        """
         return Tuning(
             on_policy=bool(getattr(self.learner, "on_policy", False)),
             step_size=float(getattr(self._learning, "step_size", 0)),
@@ -126,7 +134,7 @@ class TabularSettings:
         )
 
     def compiled(self, legal: Array) -> Compiled:
-        """Return the learner as kernels take it, with the legal actions `[state, action]`."""
+        """Bundle the learner, its settings and the legal actions `[state, action]` for kernels."""
         seen, n_actions = legal.view(), legal.shape[1]
         seen.flags.writeable = False
         learner = LearnerGuard.around(self._learning)

@@ -15,7 +15,10 @@ from gridnoise_gym.scoring.episodes import Evaluator
 
 
 def _name(number: int, context: ContextLike) -> str:
-    """A context's name in the logs. They cannot hold commas, and keep only a name's start."""
+    """Name a context for the logs by its number and its level, as in `0_mean0.3`.
+
+    The number comes first because logs keep only a name's start. They cannot hold commas.
+    """
     changes = as_changes(context)
     levels = [f"{key}{changes[key]:g}" for key in completed({}, changes) if _is_shown(key, changes)]
     return "_".join([str(number), *levels])
@@ -26,7 +29,8 @@ def _is_shown(key: str, changes: dict[str, Any]) -> bool:
 
 
 class ContextEvalCallback(BaseCallback):
-    """Plays greedy episodes in each context, all in one vector env, and logs their mean returns.
+    """A callback that tests a model in some contexts while it learns, and logs the mean returns.
+    The tests are greedy episodes, all played in one vector env.
 
     Every test has the same seeds. A model whose `predict` takes `action_masks` gets them, one that
     learns under `VecNormalize` gets normalised observations, and a recurrent one keeps its state.
@@ -38,7 +42,7 @@ class ContextEvalCallback(BaseCallback):
         n_eval_episodes: The episodes in each context.
         seed: Seeds the episodes.
         observe_context: What the model sees of the context, as for `SelectContext`.
-        **arguments: Of the env, such as `obs_type`.
+        **arguments: The env's arguments, such as `obs_type`.
 
     Attributes:
         timesteps: When each test was made.

@@ -25,7 +25,7 @@ class _MaskedPolicy(MultiInputPolicy):
 
 
 class MaskedDQN(DQN):
-    """Neither its choices nor its targets take an illegal action.
+    """A DQN whose choices and targets never use an illegal action.
 
     Epsilon falls with the number of updates, so it needs no total of timesteps.
     """
@@ -38,7 +38,7 @@ class MaskedDQN(DQN):
 
     @property
     def epsilon(self) -> float:
-        """The probability of a random action now."""
+        """The current probability of taking a random action."""
         ends = self.exploration_initial_eps, self.exploration_final_eps
         return float(np.interp(self._n_updates, (0, self._epsilon_updates), ends))
 

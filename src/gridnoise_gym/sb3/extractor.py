@@ -1,7 +1,7 @@
 """A network that is small enough for a board."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from gymnasium import spaces
@@ -47,10 +47,10 @@ class BoardCNN(BaseFeaturesExtractor):
         self.convolutions = nn.Sequential(*layers, nn.Flatten())
         self.dense = nn.Sequential(nn.Linear(size, features_dim), nn.ReLU())
 
-    def forward(self, observations: Any) -> Any:
-        """The features of a batch."""
+    def forward(self, observations: torch.Tensor | dict[str, torch.Tensor]) -> torch.Tensor:
+        """Return the features that the network extracts from a batch of observations."""
         parts = observations if isinstance(observations, dict) else {"obs": observations}
         features = self.convolutions(parts["obs"] / self.highs)
         if "context" in parts:
             features = torch.cat([features, parts["context"]], dim=1)
-        return self.dense(features)
+        return cast(torch.Tensor, self.dense(features))

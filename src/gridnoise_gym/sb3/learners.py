@@ -1,9 +1,15 @@
 """The reference deep learners, as agents that an experiment file can name."""
 
+import contextlib
+import random
+import threading
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
@@ -16,10 +22,53 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.deep_settings import DQNSettings, PPOSettings, SingleEnvSettings
 from gridnoise_gym.sb3.dqn import MaskedDQN
 from gridnoise_gym.sb3.extractor import BoardCNN
-from gridnoise_gym.sb3.generators import OwnGenerators
 from gridnoise_gym.scoring.asking import greedy
 from gridnoise_gym.scoring.learned_on import changing_wrapper
 from gridnoise_gym.tasks.outcomes import playable
+
+_IN_USE = threading.RLock()  # Agents on different threads take turns with the generators.
+
+
+class OwnGenerators:
+    """One agent's states of the global generators of Python, NumPy and torch.
+
+    Args:
+        device: Where the agent's networks are. A GPU has a generator of its own.
+    """
+
+    def __init__(self, device: str = "cpu") -> None:
+        self._device = device
+        self._states = self._read()
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Swap in this agent's states of the global random generators, inside a `with` block.
+
+        Afterwards the agent's states are saved, and the earlier ones are put back.
+        """
+        with _IN_USE:
+            others = self._read()
+            self._write(self._states)
+            try:
+                yield
+            finally:
+                self._states = self._read()
+                self._write(others)
+
+    @property
+    def _torch(self) -> list[ModuleType]:
+        return [torch, torch.cuda] if self._device == "cuda" else [torch]
+
+    def _read(self) -> list[Any]:
+        of_numpy = np.random.get_state(legacy=False)  # noqa: NPY002
+        return [random.getstate(), of_numpy, *(each.get_rng_state() for each in self._torch)]
+
+    def _write(self, states: list[Any]) -> None:
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
+        for each, state in zip(self._torch, states[2:], strict=True):
+            each.set_rng_state(state)
+
 
 # Stable-Baselines3 gives PPO this epsilon only if it gets no other arguments for Adam.
 PPO_ADAM = {"fused": True, "eps": 1e-5}
@@ -31,7 +80,7 @@ def _as_dict(obs: Any, masks: Any) -> dict[str, Any]:
 
 
 class _Training(gym.Wrapper[Any, Any, Any, Any]):
-    """An env as a model learns in it: with masks in view and rewards scaled. It counts episodes."""
+    """A wrapper that adds the action mask to observations, scales rewards, and counts episodes."""
 
     def __init__(self, env: gym.Env[Any, Any], reward_scale: float) -> None:
         super().__init__(env)
@@ -57,7 +106,7 @@ class _Training(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class _DeepAgent:
-    """What the deep learners share.
+    """The base class of the deep agents that learn in a single env.
 
     Args:
         env: An env of this package, best with `obs_type="grid"`.
@@ -93,18 +142,22 @@ class _DeepAgent:
         raise NotImplementedError
 
     def learn(self, *, episodes: int) -> Self:
-        """Learn from this many more episodes. Any that the last rollout adds count later."""
+        """Train the agent for this many more episodes.
+
+        Episodes that the last rollout plays beyond that number count towards the next call.
+        """
         self._episodes_due += checks.integer("episodes", episodes, 0)
         with self._generators.in_use(), without_denormals():
             while self._env.episodes < self._episodes_due:
-                # One rollout and its updates. A callback that ended a longer call would lose steps.
+                # This runs one rollout and its updates. A callback that ended a longer call would
+                # lose steps.
                 self.model.learn(1, reset_num_timesteps=False, log_interval=None)
         check_finite(self.model.policy.parameters())
         return self
 
 
 class DQNAgent(_DeepAgent):
-    """The thesis's DQN, kept to legal actions. See `DQNSettings`."""
+    """An agent with the thesis's DQN, kept to legal actions. See `DQNSettings`."""
 
     _settings_class, _adam = DQNSettings, {"fused": True}
 
@@ -123,12 +176,12 @@ class DQNAgent(_DeepAgent):
 
     @greedy
     def predict(self, observation: Any, action_masks: Any) -> tuple[Array, None]:
-        """The best legal action for an observation, or for each of a batch; and None."""
+        """Return `(action, None)` with the best legal action, or with one for each of a batch."""
         return self.model.policy.predict(_as_dict(observation, action_masks))[0], None
 
 
 class PPOAgent(_DeepAgent):
-    """PPO on the same network, kept to legal actions if they are discrete. See `PPOSettings`."""
+    """A PPO agent on `BoardCNN`, kept to legal actions if they are discrete. See `PPOSettings`."""
 
     _settings_class, _adam = PPOSettings, PPO_ADAM
 
@@ -140,7 +193,7 @@ class PPOAgent(_DeepAgent):
 
     @greedy
     def predict(self, observation: Any, action_masks: Any = None) -> tuple[Array, None]:
-        """The likeliest legal action for an observation, or for each of a batch; and None."""
+        """Return `(action, None)` with the likeliest legal action, or one for each of a batch."""
         obs = _as_dict(observation, action_masks)
         if "mask" not in obs and isinstance(self.model, MaskablePPO):
             raise checks.GridnoiseError('predict needs action_masks=info["action_mask"].')

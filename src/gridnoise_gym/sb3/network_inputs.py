@@ -1,6 +1,6 @@
 """What the networks of the vector learners see: one flat array, which ends in the action mask."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from gridnoise_gym.core import checks
-from gridnoise_gym.deep.inputs import Inputs
+from gridnoise_gym.deep.networks import Inputs
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.sb3.vec_env import NoisyVecEnv
 from gridnoise_gym.scoring.asking import Observations
@@ -17,7 +17,7 @@ from gridnoise_gym.tasks.outcomes import playable
 
 
 class MaskedInputs:
-    """Turns observations and their masks into inputs.
+    """A converter from observations and their action masks to a network's flat inputs.
 
     Args:
         form: What `form_of` gives: plain data, which a saved agent carries.
@@ -35,9 +35,10 @@ class MaskedInputs:
         self.space = spaces.Box(low, high, (size,), dtype)
 
     def __call__(self, obs: Observations, masks: Any) -> Array:
-        """Return `[batch, input]` for one observation or a batch."""
+        """Flatten one observation or a batch into `[batch, input]`, and append the action mask."""
         inputs = self._inputs(obs)
-        if np.shape(masks) != (len(inputs), self.n_actions)[not self.is_batch(obs) :]:
+        shape = (len(inputs), self.n_actions) if self.is_batch(obs) else (self.n_actions,)
+        if np.shape(masks) != shape:
             raise checks.GridnoiseError(
                 f'action_masks must be info["action_mask"], not {checks.shown(masks)}.'
             )
@@ -49,7 +50,10 @@ def _parts(envs: NoisyVecEnv) -> dict[str, Any]:
 
 
 def form_of(envs: NoisyVecEnv) -> dict[str, Any]:
-    """Return all that a network must find again in another env."""
+    """Describe a vector env's observations and actions as plain data.
+
+    A saved network fits only an env with the same description.
+    """
     parts = _parts(envs)
     return {
         "obs_type": envs.get_attr("obs_type", 0)[0],
@@ -62,7 +66,7 @@ def form_of(envs: NoisyVecEnv) -> dict[str, Any]:
 
 
 def scales_of(envs: NoisyVecEnv, size: int) -> Array:
-    """Return what to multiply each input by, so that no plane goes above 1."""
+    """Return the factor for each network input that scales each observed plane to at most 1."""
     scales, seen = np.ones(size, np.float32), _parts(envs)["obs"]
     if seen.dtype == np.uint8:
         scales[: seen.high.size] = 1 / seen.high.ravel().clip(min=1)
@@ -70,7 +74,7 @@ def scales_of(envs: NoisyVecEnv, size: int) -> Array:
 
 
 class AsInputs(VecEnvWrapper):
-    """Shows a model the inputs in place of the observations."""
+    """A wrapper that shows a model flat inputs, with the action mask, in place of observations."""
 
     venv: NoisyVecEnv
 
@@ -96,16 +100,21 @@ class DenseLayers(BaseFeaturesExtractor):
     scales: torch.Tensor
 
     def __init__(self, space: spaces.Box, widths: list[int], n_actions: int) -> None:
-        super().__init__(space, [space.shape[0], *widths][-1])
+        super().__init__(space, widths[-1] if widths else space.shape[0])
         self.register_buffer("scales", torch.ones(space.shape))
         self.layers = torch.nn.Sequential(*create_mlp(space.shape[0], 0, widths))
         self._n_actions = n_actions
 
-    def forward(self, inputs: torch.Tensor) -> Any:
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """Return the features `[batch, feature]`, and keep the masks for `mask_logits`."""
         self._is_illegal = inputs[:, -self._n_actions :] == 0
-        return self.layers(inputs * self.scales)
+        return cast(torch.Tensor, self.layers(inputs * self.scales))
 
-    def mask_logits(self, layer: Any, features: Any, logits: torch.Tensor) -> torch.Tensor:
-        """A hook for the policy's last layer, which rules out the last inputs' illegal actions."""
+    def mask_logits(
+        self, layer: torch.nn.Module, features: object, logits: torch.Tensor
+    ) -> torch.Tensor:
+        """Give the illegal actions of the last forward pass a very low logit.
+
+        This is a forward hook for the policy's last layer.
+        """
         return logits.masked_fill(self._is_illegal, -1e8)

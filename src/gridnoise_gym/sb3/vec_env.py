@@ -34,7 +34,8 @@ _VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "autoreset_mode", "worker
 
 
 class NoisyVecEnv(VecEnv):
-    """Many envs in one compiled loop. It equals `make_vec_env` over the same id, step for step.
+    """Many envs in one compiled loop, as a `VecEnv` of Stable-Baselines3. It equals `make_vec_env`
+    over the same id, step for step.
 
     Like a `Monitor`, it adds `info["episode"]` when an episode ends.
 
@@ -97,7 +98,7 @@ class NoisyVecEnv(VecEnv):
         return obs
 
     def step_async(self, actions: Array) -> None:
-        """Keep the actions for `step_wait`."""
+        """Store the actions that the next call of `step_wait` will take."""
         self._actions = actions
 
     def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, Any]]]:
@@ -118,7 +119,11 @@ class NoisyVecEnv(VecEnv):
     def _end_episodes(
         self, which: Array, info: dict[str, Any], truncated: Array, infos: list[dict[str, Any]]
     ) -> None:
-        """Give the envs that have just restarted the last `infos` of their episodes."""
+        """Put the final info of each env that has just restarted into `infos`.
+
+        It gets the terminal observation, and the episode's return and length as a `Monitor` reports
+        them.
+        """
         more = {"TimeLimit.truncated": truncated, "terminal_observation": info["final_obs"]}
         last_infos, seconds = _split(info["final_info"] | more, which), time.time() - self._began
         for i, last in zip(which.tolist(), last_infos, strict=True):
@@ -134,7 +139,7 @@ class NoisyVecEnv(VecEnv):
         self._masks = playable(info["action_mask"]) if "action_mask" in info else None
 
     def action_masks(self) -> Array:
-        """Booleans by `[env, action]`: the actions that are legal now."""
+        """Return booleans, indexed `[env, action]`, that mark the actions that are legal now."""
         if not self._native.task.n_actions:
             raise checks.GridnoiseError("This task's action is a number, and has no mask.")
         if self._masks is None:
@@ -156,7 +161,10 @@ class NoisyVecEnv(VecEnv):
         self._native.set_boards(boards, weights)
 
     def _changed_contexts(self, changes: list[dict[str, Any]]) -> dict[str, Any]:
-        """Return the option of a reset that makes each env's own changes, if there are any."""
+        """Combine each env's own changes to its context into one reset option for the vector env.
+
+        Return an empty dict if there are no changes.
+        """
         if not any(changes):
             return {}
         pairs = zip(self._native.context, changes, strict=True)
@@ -166,7 +174,10 @@ class NoisyVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        """Call `action_masks`, `set_boards`, `set_context` or `render`, as on single envs."""
+        """Call a method as if on each of some single envs, and return a list of the results.
+
+        The method is `action_masks`, `set_boards`, `set_context` or `render`.
+        """
         which = self._checked_indices(indices)
         if method_name == "action_masks":
             return list(self.action_masks()[slice(None) if indices is None else which])
@@ -186,7 +197,7 @@ class NoisyVecEnv(VecEnv):
         )
 
     def has_attr(self, attr_name: str) -> bool:
-        """Whether `get_attr` or `env_method` knows this name."""
+        """Return whether `get_attr` or `env_method` knows this name."""
         if attr_name == "action_masks":
             return bool(self._native.task.n_actions)
         return attr_name in _ATTRIBUTES
@@ -219,8 +230,8 @@ class NoisyVecEnv(VecEnv):
         limit = self._native.max_episode_steps
         return dataclasses.replace(spec, kwargs=kwargs, max_episode_steps=limit)  # type: ignore[no-any-return]
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        """Refuses: no attribute would change an episode."""
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        """Raise an error, because setting an attribute of the envs would change no episode."""
         raise checks.GridnoiseError(
             f"Setting {attr_name!r} would change nothing. To change the noise, use set_context."
         )
@@ -228,15 +239,18 @@ class NoisyVecEnv(VecEnv):
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
-        """True for `Monitor` alone, whose work this class does."""
+        """Return, for each env, whether it counts as wrapped in `wrapper_class`.
+
+        That is true only for `Monitor`, whose work this class does.
+        """
         return [wrapper_class is Monitor for _ in self._checked_indices(indices)]
 
     def get_images(self) -> Sequence[Array | None]:
-        """Each env's picture."""
+        """Return a rendered picture of each env."""
         return self.env_method("render")
 
     def close(self) -> None:
-        """Close the window, if there is one."""
+        """Close the render window, if there is one."""
         self.vector_env.close()
 
     def _checked_indices(self, indices: Any) -> list[int]:
@@ -247,8 +261,8 @@ class NoisyVecEnv(VecEnv):
         return [checks.integer("An index", i, -size, size - 1) % size for i in given]
 
 
-def _vector_env(given: Any, n_envs: int | None, arguments: dict[str, Any]) -> Any:
-    """Return the vector env of an id, or check one that a user has made."""
+def _vector_env(given: object, n_envs: int | None, arguments: dict[str, Any]) -> Any:
+    """Make a same-step vector env from an id, or check and return one that a user has made."""
     if not isinstance(given, VectorEnv):
         size = checks.integer("n_envs", 1 if n_envs is None else n_envs, 1)
         if taken := arguments.keys() & {"autoreset_mode", "device", "copy"}:
@@ -265,13 +279,18 @@ def _vector_env(given: Any, n_envs: int | None, arguments: dict[str, Any]) -> An
         raise checks.GridnoiseError('Make the vector env with autoreset_mode="SameStep".')
     if has_wrapper(given, DictInfoToList):
         raise checks.GridnoiseError("The adapter lists the infos itself. Leave out DictInfoToList.")
-    for name in [*arguments, *["n_envs"] * (n_envs not in (None, native.num_envs))]:
-        raise checks.GridnoiseError(f"{name} belongs in the gym.make_vec that made this env.")
+    misplaced = list(arguments)
+    if n_envs not in (None, native.num_envs):
+        misplaced.append("n_envs")
+    if misplaced:
+        raise checks.GridnoiseError(
+            f"{misplaced[0]} belongs in the gym.make_vec that made this env."
+        )
     return given
 
 
 def _split(info: dict[str, Any], which: Array | slice) -> list[dict[str, Any]]:
-    """Return a dict for each of some envs, from the arrays among a vector env's infos."""
+    """Split a vector env's `info` of arrays into one dict for each env that `which` selects."""
     infos: list[dict[str, Any]] = [{} for _ in info["jumped"][which]]
     for key, values in info.items():
         if isinstance(values, np.ndarray) and not key.startswith(("_", "final_")):

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import gymnasium as gym
 import numpy as np
@@ -22,8 +22,7 @@ from gridnoise_gym.envs.replay import BoardReplay
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners import storage
 from gridnoise_gym.learners.deep_settings import RecurrentPPOSettings, VectorPPOSettings
-from gridnoise_gym.sb3.generators import OwnGenerators
-from gridnoise_gym.sb3.learners import PPO_ADAM
+from gridnoise_gym.sb3.learners import PPO_ADAM, OwnGenerators
 from gridnoise_gym.sb3.network_inputs import AsInputs, DenseLayers, MaskedInputs, form_of, scales_of
 from gridnoise_gym.sb3.vec_env import NoisyVecEnv
 from gridnoise_gym.scoring.asking import Memory, Observations
@@ -36,7 +35,7 @@ _REWARD_STATISTICS = ("mean", "var", "count")
 
 
 class _VectorAgent:
-    """What the two learners share.
+    """The base class of the two PPO agents that learn in a vector env.
 
     Args:
         envs: A native vector env with `autoreset_mode="SameStep"`, perhaps inside wrappers.
@@ -92,7 +91,9 @@ class _VectorAgent:
         raise NotImplementedError
 
     def _seed_envs(self) -> None:
-        """Give every env a seed that no other agent's envs have, nor this one's before a save."""
+        """Seed the envs so that they repeat no other agent's episodes, nor this one's from before a
+        save.
+        """
         self._scaler.seed((self.seed << 32) + (self.num_timesteps << 96))
 
     def __repr__(self) -> str:
@@ -128,11 +129,17 @@ class _VectorAgent:
         return self
 
     def seed_ties(self, seed: int) -> None:
-        """Seed the draws of `predict`. They have no effect on learning."""
+        """Seed the random draws with which `predict` picks actions.
+
+        They have no effect on learning.
+        """
         self._choices = np.random.default_rng(checks.integer("seed", seed, 0))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the networks and all that training goes on from to exactly this path, as `.npz`."""
+        """Save the agent to exactly this path, as an `.npz` archive.
+
+        It holds the networks, and the optimiser's state and statistics that further training needs.
+        """
         policy, spread = self.model.policy, self._scaler.ret_rms
         header = {
             "settings": dataclasses.asdict(self.settings),
@@ -150,15 +157,18 @@ class _VectorAgent:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], envs: Any = None, device: str = "cpu") -> Self:
-        """Read a saved agent. With `envs`, which must fit, it can learn on, in new episodes."""
+        """Load a saved PPO agent.
+
+        Given `envs` that fit it, it can go on learning, in new episodes.
+        """
         header, arrays = storage.read_agent(Path(path), cls._format)
         replay = isinstance(saved := header.get("settings"), dict) and saved.get("replay")
         agent, adapter = cls.__new__(cls), None if envs is None else _adapted(envs, replay or None)
         if adapter:
             storage.check_fit(header.get("spaces"), form_of(adapter))
-        changes = {"device": check_device(device)} | (
-            {"vector_envs": adapter.num_envs} if adapter else {}
-        )
+        changes: dict[str, str | int] = {"device": check_device(device)}
+        if adapter:
+            changes["vector_envs"] = adapter.num_envs
         try:
             agent._set_up(adapter, header["spaces"], header["seed"], header["settings"] | changes)
             agent._restore(header, arrays)
@@ -181,25 +191,25 @@ class _VectorAgent:
         self.learned_behind = header.get("learned_behind") or self.learned_behind
         self._seed_envs()
 
-    def _tensor(self, array: Any) -> torch.Tensor:
+    def _tensor(self, array: Array) -> torch.Tensor:
         return torch.as_tensor(array, device=self.model.device)
 
     def _probabilities(self, distribution: Any, inputs: Array) -> Array:
-        """Return a distribution's `[batch, action]` over the legal actions, in double precision."""
+        """Convert the policy's distribution to float64 probabilities `[batch, action]` of legal
+        actions.
+        """
         logits = distribution.distribution.logits.double().cpu()
         is_illegal = torch.from_numpy(inputs[:, -self._inputs.n_actions :] == 0)
         return np.asarray(logits.masked_fill(is_illegal, -torch.inf).softmax(1).numpy())
 
     def _choose(self, probabilities: Array, deterministic: bool) -> Array:
-        return (
-            probabilities.argmax(-1)
-            if deterministic
-            else draw_actions(self._choices, probabilities)
-        )
+        if deterministic:
+            return cast(Array, probabilities.argmax(-1))
+        return draw_actions(self._choices, probabilities)
 
 
 class VectorPPOAgent(_VectorAgent):
-    """MaskablePPO with a dense network, on a vector env. See `VectorPPOSettings`."""
+    """An agent with MaskablePPO and a dense network, on a vector env. See `VectorPPOSettings`."""
 
     vector_envs = VectorPPOSettings.vector_envs
     _settings_class, _format = VectorPPOSettings, storage.VECTOR_PPO
@@ -218,13 +228,16 @@ class VectorPPOAgent(_VectorAgent):
     def predict(
         self, observation: Observations, action_masks: Any, deterministic: bool = False
     ) -> tuple[Array, None]:
-        """Return a drawn action, or the likeliest, for an observation or a batch; and None."""
+        """Choose an action for an observation, or for each of a batch, and return `(action, None)`.
+
+        The action is drawn from the policy or, with `deterministic`, is the likeliest.
+        """
         probabilities = self.action_probabilities(observation, action_masks)
         return self._choose(probabilities, deterministic), None
 
 
 class RecurrentPPOAgent(_VectorAgent):
-    """RecurrentPPO: the same network with an LSTM on top. See `RecurrentPPOSettings`."""
+    """An agent with RecurrentPPO: a dense network and an LSTM. See `RecurrentPPOSettings`."""
 
     vector_envs = RecurrentPPOSettings.vector_envs
     _settings_class, _format = RecurrentPPOSettings, storage.RECURRENT_PPO
@@ -246,9 +259,11 @@ class RecurrentPPOAgent(_VectorAgent):
         *,
         greedy: bool = False,
     ) -> tuple[Array, tuple[Array, Array]]:
-        """Return a drawn action, or the likeliest, and the `state` to pass at the next step.
+        """Choose an action for an observation or a batch, and return it with the LSTM's new
+        `state`.
 
-        It takes an observation or a batch. `episode_start` marks those whose memory is cleared.
+        The action is drawn from the policy or, with `greedy`, is the likeliest. Pass `state` back
+        at the next step. `episode_start` marks the observations whose memory is cleared first.
         """
         inputs, policy = self._inputs(observation, action_masks), self.model.policy
         blank = np.zeros((1, len(inputs), self.settings.memory_size), np.float32)
@@ -278,7 +293,7 @@ def _batch_size(rollout: int, most: int) -> int:
     )
 
 
-def _adapted(envs: Any, replay: str | None) -> NoisyVecEnv:
+def _adapted(envs: object, replay: str | None) -> NoisyVecEnv:
     if not isinstance(envs, gym.vector.VectorEnv):
         raise checks.GridnoiseError(
             f'envs must come from gym.make_vec(..., autoreset_mode="SameStep"), '
