@@ -22,7 +22,7 @@ from gridnoise_gym import (
 )
 from gridnoise_gym.experiments import run_experiment
 from gridnoise_gym.experiments.loading import build_experiment
-from gridnoise_gym.people.games import analyze_games
+from gridnoise_gym.people.players import analyze_games
 from gridnoise_gym.study import design, store
 from gridnoise_gym.study.peers import read_agents
 from gridnoise_gym.study.records import read_records

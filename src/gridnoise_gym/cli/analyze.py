@@ -70,8 +70,8 @@ def saved(report: Path, found: Any, without: Collection[str] = ()) -> Iterator[N
 @app.command()
 def games(files: Files, column: Columns = None, out: Out = None, copies: Copies = "refuse") -> None:
     """The mean return of a game, for each env and noise level of a study's games.csv."""
-    from gridnoise_gym.people.games import analyze_games
-    from gridnoise_gym.people.returns_report import headline, write_returns
+    from gridnoise_gym.people.players import analyze_games
+    from gridnoise_gym.people.report import headline, write_returns
 
     folder = new_folder(out, "games-analysis")
     found = analyze_games(files, named_texts("--column", column), copies=copies)

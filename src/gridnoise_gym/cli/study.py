@@ -129,7 +129,7 @@ def report(
     scripted: Scripted = False,
 ) -> None:
     """Draw people beside agents, against the noise level."""
-    from gridnoise_gym.people.returns_report import headline
+    from gridnoise_gym.people.report import headline
     from gridnoise_gym.study.records import read_records
     from gridnoise_gym.study.report import write_report
 

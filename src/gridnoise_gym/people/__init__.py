@@ -1,1 +1,1 @@
-"""Reading the files that hold people's choices, and what all their analyses share."""
+"""Reading the files that hold people's choices, and the parts that all their analyses share."""

@@ -1,4 +1,4 @@
-"""What the text in a cell means."""
+"""Interpreting the text in a table's cell as a name, a number, a label or a missing value."""
 
 import math
 import re
@@ -10,22 +10,26 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 
 def plain(name: object) -> str:
-    """A name without its letter case, spaces and punctuation."""
+    """Return a name in lower case and without spaces or punctuation, for comparing names."""
     return re.sub(r"[\W_]+", "", tidy(str(name)).casefold())
 
 
 def tidy(text: str) -> str:
-    """Text with single spaces, and one encoding for each accented letter."""
+    """Return text with single spaces between words, and one encoding for each accented letter."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def is_missing(cell: str) -> bool:
-    """Whether a cell is empty, or a usual mark for that."""
+    """Tell whether a cell is empty, or holds a usual mark for a missing value, such as "NA"."""
     return cell.casefold() in _MISSING
 
 
 def number_of(cell: str) -> float | None:
-    """A cell's number, with either decimal mark; NaN if it is missing; None if it is a word."""
+    """Read a cell as a number, with a decimal point or a decimal comma.
+
+    Return NaN if the value is missing, and None if the cell is a word. "True" and "yes" count as 1,
+    and "false" and "no" as 0.
+    """
     text = cell.casefold().replace("\u2212", "-")
     if text in _MISSING:
         return math.nan
@@ -34,23 +38,26 @@ def number_of(cell: str) -> float | None:
 
 
 def meaning(value: object) -> object:
-    """What is equal for two spellings of one value, such as 1, "1.0" and "TRUE"."""
+    """Return a key that is the same for all spellings of a value, such as 1, "1.0" and "TRUE"."""
     text = tidy(str(value))
     number = number_of(text)
     return text.casefold() if number is None or math.isnan(number) else number
 
 
 def label_of(value: object) -> str:
-    """Return what is equal for two spellings of one label, such as 1, "01", "1.0" and "TRUE".
+    """Return a key that is the same for all spellings of a label, such as 1, "01" and "TRUE".
 
-    A label is no amount, so "1.1" differs from "1.10", and "1e3" from "1000".
+    A label is not compared as a number, so "1.1" differs from "1.10", and "1e3" from "1000".
     """
     text = tidy(str(value)).casefold().replace("\u2212", "-").replace(",", ".")
     return re.sub(r"^(-?)0*(\d+)(\.00?)?$", r"\1\2", _TRUTHS.get(text, text))
 
 
 def without_stray_marks(name: str) -> str:
-    """A name without case, accents, leading zeros and marks, except marks between two digits."""
+    """Return a name without its letter case, accents, leading zeros and punctuation.
+
+    Punctuation between two digits becomes a space, so that "1-12" still differs from "11-2".
+    """
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
     letters = re.sub(r"(?<=\d)\.0$", "", letters)
     spaced = "".join(" " if unicodedata.category(each)[0] in "PSZC" else each for each in letters)

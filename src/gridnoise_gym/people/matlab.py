@@ -8,13 +8,17 @@ import pandas as pd
 import scipy
 
 _MATRIX = "_matrix"  # stands for the unnamed columns of a matrix
-Score = Callable[[Iterable[object]], float]  # how many of some names are those of known columns
+# Given some column names, this says how many of them the reader knows.
+Score = Callable[[Iterable[object]], float]
 
 
 def tables_in(
     variables: dict[str, Any], header: Sequence[str], score: Score
-) -> Iterator[tuple[str, Any]]:
-    """Yield each table with its name. A matrix is one if `header` names all of its columns."""
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the name and the contents of each table among the variables of a MATLAB file.
+
+    A matrix counts as a table only if `header` has a name for each of its columns.
+    """
 
     def score_with_header(names: Iterable[object]) -> float:
         given = list(names)
@@ -28,7 +32,7 @@ def tables_in(
 
 
 def matrices_in(variables: dict[str, Any]) -> list[str]:
-    """Return the name and the size of each matrix, in words."""
+    """List the matrices of a MATLAB file by name and size, as in "data (200 x 5)"."""
     return [
         f"{name} ({' x '.join(map(str, table.shape))})"
         for name, table in _tables(_data_of(variables), "", {}, lambda _: 0)
@@ -37,7 +41,11 @@ def matrices_in(variables: dict[str, Any]) -> list[str]:
 
 
 def _data_of(node: Any) -> Any:
-    """Return structs as dicts, and lists of structs or arrays as lists. What is no data is None."""
+    """Convert a value that SciPy loaded from a MATLAB file into dicts, lists and arrays.
+
+    A struct becomes a dict, and a collection of structs or matrices becomes a list. Anything that
+    is not data, such as a function handle, becomes None.
+    """
     kinds = scipy.io.matlab
     if isinstance(node, kinds.MatlabFunction | kinds.MatlabObject | kinds.MatlabOpaque):
         return None
@@ -54,14 +62,14 @@ def _data_of(node: Any) -> Any:
     return node if np.isscalar(node) or isinstance(node, np.ndarray) else None
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if value is None or (isinstance(value, np.ndarray) and not value.size):
         return ""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _names_in(node: Any) -> set[str]:
-    """Return the names of the fields at any depth."""
+    """Return the names of all fields in a MATLAB value, including those of nested structs."""
     if isinstance(node, dict):
         return set(node).union(*map(_names_in, node.values()))
     if isinstance(node, list):
@@ -70,9 +78,10 @@ def _names_in(node: Any) -> set[str]:
 
 
 def _holds_rows(structs: list[dict[str, Any]], score: Score) -> bool:
-    """Tell whether each struct is one row, and not a table of its own.
+    """Tell whether a list of MATLAB structs is one table, with a struct for each row.
 
-    It is a row if more of the known columns are among its single values than among its arrays.
+    Otherwise each struct holds a table of its own. The structs are rows if more known column names
+    are among their scalar fields than among their array fields.
     """
     single, arrays = set(), set()
     for key in {key for struct in structs for key in struct}:
@@ -86,7 +95,11 @@ def _holds_rows(structs: list[dict[str, Any]], score: Score) -> bool:
 
 
 def _tables(node: Any, name: str, outer: dict[str, Any], score: Score) -> Iterator[tuple[str, Any]]:
-    """Yield matrices, and tables of vectors of one length with the single values around them."""
+    """Yield each matrix and each table inside a MATLAB value, with its name.
+
+    The vectors of a struct that have the same length form one table. The scalars of that struct,
+    and those of the structs around it (`outer`), become constant columns.
+    """
     if isinstance(node, dict):
         single = outer | {key: value for key, value in node.items() if np.isscalar(value)}
         by_length: dict[int, dict[str, Any]] = {}

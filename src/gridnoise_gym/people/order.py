@@ -1,4 +1,4 @@
-"""Putting rows in order, and refusing names and numbers that do not tell them apart."""
+"""Sorting people's rows, and refusing ambiguous subject names and repeated trial numbers."""
 
 import unicodedata
 from collections.abc import Callable
@@ -25,7 +25,10 @@ TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 
 
 def _without_case(name: str) -> str:
-    """Return a group's name without what may differ by accident. "A+" still differs from "A-"."""
+    """Return a group's name without accidental differences, such as letter case or quotes.
+
+    Signs are kept, so "A+" still differs from "A-".
+    """
     visible = "".join(each for each in name if unicodedata.category(each)[0] != "C")
     return label_of(unicodedata.normalize("NFKC", visible).strip("*_'\"`").rstrip(".,;:"))
 
@@ -33,7 +36,10 @@ def _without_case(name: str) -> str:
 def refuse_two_spellings(
     frame: pd.DataFrame, role: str, essence: Callable[[str], str] = _without_case
 ) -> None:
-    """Refuse two names with one `essence`, since they may or may not stand for one thing."""
+    """Raise an error if the column `role` has two names that may be spellings of one name.
+
+    Two names count as such if `essence` gives the same text for both.
+    """
     spellings: dict[str, str] = {}
     for name in frame[role].dropna().unique():
         if (first := spellings.setdefault(essence(name), name)) != name:
@@ -47,7 +53,11 @@ def refuse_two_spellings(
 def in_order(
     frame: pd.DataFrame, series: list[str], time: str, reader: Reader, advice: str = ""
 ) -> pd.DataFrame:
-    """Sort rows by `time` within each series, where each must have a whole number of its own."""
+    """Sort people's rows by the `series` columns and then by the trial number in `time`.
+
+    Raise an error if a number is not whole or occurs twice in a series, or if a subject's name is
+    ambiguous. Exact copies of a row are dropped instead, if the user has asked for that.
+    """
     for name in frame["subject"].unique():
         if plain(name) in TOTALS and (is_own := frame["subject"] == name).sum() == 1:
             refuse(frame, is_own, "subject", "That looks like a row of totals. Remove it.")
@@ -76,6 +86,7 @@ def in_order(
 
 
 def _how_to_tell_apart(frame: pd.DataFrame, keys: list[str]) -> str:
+    """Return advice for data in which several people seem to share one subject name."""
     for key in other_columns(frame):
         if frame[key].nunique() * 3 < len(frame) and not frame.duplicated([*keys, key]).any():
             name = key.removeprefix(OTHER)

@@ -1,6 +1,10 @@
-"""Finding the roles of a table's columns. No row vanishes uncounted, and each step is noted."""
+"""Reading people's tables, and finding the column for each role, such as subject or reward.
+
+The reader counts every row that it leaves out, and notes how it read each table.
+"""
 
 import contextlib
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,13 +27,13 @@ from gridnoise_gym.people.cells import (
     tidy,
 )
 from gridnoise_gym.people.sheets import Naming, Sheet, marks, read_sheets, wrong_width
-from gridnoise_gym.people.sources import sources_of
+from gridnoise_gym.people.sources import Data, sources_of
 
-SCRIPTED = "scripted-"  # how a study's export begins the subject of a player that is a program
-# Columns of the frames that are read, beside the roles.
+SCRIPTED = "scripted-"  # in a study's export, the names of players that are programs start so
+# The reader adds these columns to each frame, beside those of the roles.
 PLACE, LINE = "_place", "_line"  # together, they name a row in a message
 SKIPPED = "_skipped"  # how many rows with a value in `Schema.events` were filtered out so far
-OTHER = "_other:"  # begins the name of a column that has no role
+OTHER = "_other:"  # the prefix of each column that has no role
 SUBJECT_NAMES = (
     *("subjectid", "participantid", "subj", "sub", "subid", "subjectnr", "subjectnumber"),
     *("subjectno", "subjnum", "subjn", "participantnumber", "participantcode", "prolificpid"),
@@ -38,23 +42,24 @@ SUBJECT_NAMES = (
 COPIES = ("refuse", "drop", "keep")  # what can be done with rows that occur twice
 _NO_RESPONSE = {"timeout", "timedout", "missed", "miss", "noresponse", "tooslow", "late"}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-# How cells begin that can be read as numbers, but would not be written back as they were.
+# This matches cells that can be read as numbers, but whose spelling would then be lost.
 _LABEL = re.compile(r"0\d|\d{16}|(?i:true|false|yes|no|\d+e\d)|[1-9]\d*,\d{3}$")
 _PRACTICE = re.compile("(is)?(practi[cs]e|tutorial|training)(trials?|block|phase|round)?[0-9]*")
 
 
 class Schema(NamedTuple):
-    """The columns of one kind of data.
+    """The roles that the columns of one kind of data play, and the names that they usually have.
 
     Attributes:
-        names: For each role, the column names that are taken for it, as `plain` gives them.
-        required: The roles that must be there.
-        texts: The roles that are not numbers.
-        also: For a role without one of its `names`: others, of which the first found is taken.
-        words: The roles whose codes can be either numbers or words.
-        events: The roles that a row of play has a value in. With any, practice must be filtered.
-        unless: For some roles, earlier ones whose presence means that they are not looked for.
-        stand_ins: Roles that, if all are there, do in place of the required ones.
+        names: For each role, the column names that stand for it, as `plain` spells them.
+        required: The roles that every table must have.
+        texts: The roles whose values are text.
+        also: For each role, less certain names. They are tried in order if none of `names` occurs.
+        words: The roles whose values can be either numbers or words.
+        events: The roles in which a row of actual play has a value. If the schema has any, the
+            user must either keep or drop rows that look like practice.
+        unless: For a role, the earlier roles that make it unnecessary. It is then not looked for.
+        stand_ins: Roles that together can replace the required ones.
         is_by_person: Whether each person has one row.
     """
 
@@ -69,7 +74,7 @@ class Schema(NamedTuple):
     is_by_person: bool = False
 
 
-class Table(NamedTuple):
+class DataTable(NamedTuple):
     """One table that was read: its name, its rows, and the column that each role came from."""
 
     label: str
@@ -78,14 +83,14 @@ class Table(NamedTuple):
 
 
 class Reader:
-    """Reads tables of one `Schema`, and keeps the account of it.
+    """Reads tables of one `Schema`, and records how it read them and which rows it left out.
 
     Attributes:
-        rows: How many rows went where.
+        rows: How many rows were used, and how many were left out for each reason.
         notes: How the tables were read, with the number of tables for which each sentence holds.
         cautions: What the user should know about the data, although the results are right.
-        copies: One of `COPIES`.
-        spellings: For each role in `Schema.words`: its cells, each with what `codes` made of it.
+        copies: What to do with rows that occur twice. It is one of `COPIES`.
+        spellings: For each role in `Schema.words`, a map from each cell to its recoded value.
     """
 
     def __init__(
@@ -99,7 +104,7 @@ class Reader:
         copies: str = "refuse",
         traits: Sequence[str] = (),
     ) -> None:
-        """Check the options. `traits` are columns without a role, which are kept as text."""
+        """Check the user's options. `traits` names columns without a role that must stay text."""
         self.schema, self.copies = schema, checks.choice("copies", copies, COPIES)
         self._traits = set(map(plain, traits))
         self._naming = Naming(self._score, None if header is None else _names_of(header))
@@ -129,27 +134,29 @@ class Reader:
         self.cautions: list[str] = []
         self.spellings: dict[str, dict[str, str]] = {role: {} for role in schema.words}
         self._headers: dict[str, list[str]] = {}
-        self._hints: dict[str, str] = {}  # for each table, should it not be the data
+        # For each table, this holds the advice to give if it turns out not to hold the data.
+        self._hints: dict[str, str] = {}
         self._seen: dict[str, dict[object, str]] = {}  # the values of the filtered columns
 
     def _score(self, names: Iterable[object]) -> float:
+        """Count how many of these column names the reader knows. A stand-in counts as a tenth."""
         return round(sum(self._known.get(name, 0) for name in set(map(plain, names))), 1)
 
     def account(self) -> tuple[str, ...]:
-        """How the tables were read, in sentences."""
+        """Return the sentences that tell the user how the tables were read."""
         total = len(self._headers)
         return tuple(
-            note + f" ({count} of {total} tables)" * (count < total)
+            f"{note} ({count} of {total} tables)" if count < total else note
             for note, count in self.notes.items()
         )
 
     def note_for_all(self, note: str) -> None:
-        """Note something that holds for the data as a whole."""
+        """Record a note on how the data were read that applies to all tables."""
         self.notes[note] = len(self._headers)
 
     @contextlib.contextmanager
     def listing_columns(self) -> Iterator[None]:
-        """Let an error about the data end with all columns of the table that it is about."""
+        """Add the list of a table's columns to any error about that table that the block raises."""
         try:
             yield
         except GridnoiseError as error:
@@ -163,13 +170,17 @@ class Reader:
             hint = self._hints[label] if " has no column for " in str(error) else ""
             raise GridnoiseError(f"{error} The columns are: {listed or 'none'}.{hint}") from None
 
-    def tables(self, data: Any, what: str = "table", besides: Any = None) -> Iterator[Table]:
-        """Each table of each path or data frame. Without a `subject` column it is one person.
+    def tables(
+        self, data: Data, what: str = "table", besides: Data | None = None
+    ) -> Iterator[DataTable]:
+        """Read the user's files or data frames, and yield each table that has rows to use.
+
+        A table without a `subject` column is taken to hold one person.
 
         Args:
             data: A file, a folder or a data frame, or a list of them.
-            what: What to call a data frame.
-            besides: A file that holds something else, and is passed over if it is among them.
+            what: What messages call a data frame.
+            besides: A file that holds something else. It is skipped if `data` includes it.
         """
         sources, folders = sources_of(data, besides)
         labels = [
@@ -194,13 +205,16 @@ class Reader:
         if is_empty:
             raise GridnoiseError("The data have no row that --keep and --drop let through.")
 
-    def _table(self, sheet: Sheet, person: str) -> Table:
+    def _table(self, sheet: Sheet, person: str) -> DataTable:
+        """Filter a sheet's rows, and convert its text into a frame with a column for each role."""
         label = sheet.place.rpartition(",")[0]
         self._headers[label], self._hints[label] = sheet.header, sheet.hint
         places = self._places(label, sheet)
         if not len(sheet.lines):
             raise GridnoiseError(f"{label} has no rows of data.")
-        for row in np.flatnonzero(sheet.widths <= max(places.values(), default=0))[:1]:
+        is_short = sheet.widths <= max(places.values(), default=0)
+        if is_short.any():
+            row = is_short.argmax()
             raise wrong_width(sheet.place, sheet.lines[row], sheet.widths[row], sheet.header)
         names = {role: sheet.header[place] for role, place in places.items()}
         taken = ", ".join(
@@ -226,8 +240,9 @@ class Reader:
         roles = set(map(plain, self.schema.required)) | set(map(plain, places))
         for place, name in enumerate(sheet.header):
             if name and place not in places.values() and plain(name) not in roles:
-                repeats = sheet.header[:place].count(name)
-                key = OTHER + name + f" ({repeats + 1})" * (repeats > 0)
+                key = OTHER + name
+                if repeats := sheet.header[:place].count(name):
+                    key += f" ({repeats + 1})"
                 column = sheet.columns[place]
                 frame[key] = _texts(column) if plain(name) in self._traits else _as_given(column)
         if "subject" not in frame:
@@ -236,10 +251,10 @@ class Reader:
         scripted = [name for name in frame["subject"].unique() if name.startswith(SCRIPTED)]
         count = int(frame["subject"].isin(scripted).sum()) if scripted else 0
         self.rows["of all these from scripted players, not from people"] += count
-        return Table(label, frame, names)
+        return DataTable(label, frame, names)
 
     def _places(self, label: str, sheet: Sheet) -> dict[str, int]:
-        """The column of each role. Those that the user has named are taken first."""
+        """Find the position of each role's column. Columns that the user named are taken first."""
         places: dict[str, int] = {}
         for role in dict.fromkeys([*self.columns, *self.schema.names]):
             choices: list[tuple[str, ...]]
@@ -248,13 +263,14 @@ class Reader:
             elif places.keys() & self.schema.unless.get(role, ()):
                 continue
             else:
-                choices = [self.schema.names[role], *zip(self.schema.also.get(role, ()))]
+                fallbacks = [(name,) for name in self.schema.also.get(role, ())]
+                choices = [self.schema.names[role], *fallbacks]
             for rank, names in enumerate(choices):
                 found = _find(sheet, names, self.columns.get(role))
                 if role not in self.columns:
                     found = [place for place in found if place not in places.values()]
                 if rank and role == "subject" and not self.schema.is_by_person:
-                    # An `id` may number the rows, or be unused.
+                    # A column such as `id` may only number the rows, or be empty.
                     found = [place for place in found if _can_name_people(sheet.columns[place])]
                 if len(found) > 1:
                     both = " and ".join(repr(sheet.header[place]) for place in found)
@@ -274,7 +290,7 @@ class Reader:
         return {role: places[role] for role in self.schema.names if role in places}
 
     def no_column(self, label: str, role: str, advice: str = "") -> GridnoiseError:
-        """The error for a role that is needed and was not found."""
+        """Return the error which says that a table has no column for a role that is needed."""
         given = f" called {self.columns[role]!r}" if self.columns.get(role) else ""
         return GridnoiseError(
             f"{label} has no column for {role}{given}. Name it with --column {role}=NAME, or "
@@ -282,6 +298,7 @@ class Reader:
         )
 
     def _wanted(self, label: str, sheet: Sheet) -> Array:
+        """Return a mask of the rows that pass the user's filters, and count those that do not."""
         wanted = np.ones(len(sheet.lines), bool)
         for option, name, values in self._filters:
             found = _find(sheet, (plain(name),), name)
@@ -297,6 +314,7 @@ class Reader:
         return wanted
 
     def _refuse_idle_filters(self) -> None:
+        """Raise an error if the user asked to keep or drop a value that no row has."""
         for option, name, values in self._filters:
             for value in values:
                 if label_of(value) not in self._seen[name]:
@@ -306,6 +324,10 @@ class Reader:
                     )
 
     def _refuse_practice(self, label: str, sheet: Sheet, spared: list[int | None]) -> None:
+        """Raise an error if rows look like practice and the user has not said to keep them.
+
+        The columns at the positions in `spared` are not searched.
+        """
         kept = {plain(name) for option, name, _ in self._filters if option == "keep"}
         for place, (name, column) in enumerate(zip(sheet.header, sheet.columns, strict=True)):
             if place in spared or plain(name) in kept or len(column.categories) > 50:
@@ -324,8 +346,8 @@ class Reader:
 
     def _values(
         self, frame: pd.DataFrame, role: str, column: pd.Categorical, decimal_marks: list[str]
-    ) -> Any:
-        """Return a role's text, floats or words."""
+    ) -> Array | pd.Categorical:
+        """Apply the user's codes to a role's column, and convert it to text, numbers or words."""
         column = column.remove_unused_categories()
         cells: list[str] = column.categories.tolist()
         if role in self._codes:
@@ -360,10 +382,10 @@ def amounts(
     decimal_marks: list[str],
     cells: list[str] | None = None,
 ) -> Array:
-    """Return the numbers in a column whose values may be of any size, as an income may.
+    """Convert a column of text into numbers that may be of any size, such as incomes.
 
-    `cells` stand in for the column's categories. In 950 and 1.200 the mark could be for decimals
-    or for thousands, so such a column is refused.
+    If `cells` is given, it replaces the column's categories. A column such as 950 and 1.200 is
+    refused, because its point could mark either decimals or thousands.
     """
     cells = column.categories.tolist() if cells is None else cells
     numbers = _numbers(frame, role, column, decimal_marks, cells)
@@ -382,7 +404,10 @@ def _numbers(
     decimal_marks: list[str],
     cells: list[str],
 ) -> Array:
-    """Return the number in each of `cells`. A file has one decimal mark, which the list keeps."""
+    """Convert cells of text into numbers, and raise an error at the first that is not valid.
+
+    A file must use one decimal mark throughout. `decimal_marks` remembers the first that was seen.
+    """
     numbers = [number_of(cell) for cell in cells]
     for k, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
         problem = ""
@@ -392,8 +417,9 @@ def _numbers(
             problem = "It must be a plain number, or empty."
         elif abs(number) > 1e18:
             problem = "That is too large."
-        elif number == number and (mark := re.search("[.,]", cell)):
-            decimal_marks[:] = decimal_marks or [mark[0]]
+        elif not np.isnan(number) and (mark := re.search("[.,]", cell)):
+            if not decimal_marks:
+                decimal_marks.append(mark[0])
             if mark[0] != (first := decimal_marks[0]):
                 problem = (
                     f"Elsewhere the decimal mark is {first!r}. Use one, and none for thousands."
@@ -409,11 +435,12 @@ def _refuse_cell(
     refuse(frame.assign(**{role: column}), column.codes == category, role, problem)
 
 
-def _mapping(name: str, value: Any, example: str) -> dict[Any, Any]:
+def _mapping(name: str, value: object, example: str) -> dict[Any, Any]:
     return checks.mapping(name, {} if value is None else value, example)
 
 
-def _names_of(header: Any) -> list[str]:
+def _names_of(header: str | Sequence[str]) -> list[str]:
+    """Check the user's `header` option, and return its column names as a list."""
     names = header.split(",") if isinstance(header, str) else header
     if not pd.api.types.is_list_like(names) or not all(isinstance(name, str) for name in names):
         raise GridnoiseError(f"header must be a list of names, not {checks.shown(header)}.")
@@ -421,11 +448,13 @@ def _names_of(header: Any) -> list[str]:
 
 
 def _find(sheet: Sheet, names: tuple[str, ...], exact: str | None) -> list[int]:
+    """Return the positions of the columns with one of these names. An exact spelling wins."""
     found = [place for place, name in enumerate(sheet.header) if name and plain(name) in names]
     return [place for place in found if sheet.header[place] == exact] or found
 
 
 def _can_name_people(column: pd.Categorical) -> bool:
+    """Tell whether a column could name subjects: it repeats a value, and is not all missing."""
     cells = column.unique()
     return len(cells) < len(column) and not all(map(is_missing, cells))
 
@@ -435,17 +464,18 @@ def _texts(column: pd.Categorical) -> Array:
     return np.asarray(np.where(cells == "", None, cells)[column.codes])
 
 
-def _as_given(column: pd.Categorical) -> Any:
-    """Return a column without a role: as numbers if that loses nothing, and otherwise as text."""
-    numbers, spellings = [], set()
+def _as_given(column: pd.Categorical) -> Array:
+    """Convert a column without a role to numbers if that loses nothing, and otherwise to text."""
+    numbers, distinct, spellings = [], set(), set()
     for cell in column.categories.tolist():
         number = number_of(cell)
         if number is None or _LABEL.match(cell):
             return _texts(column)
         numbers.append(number)
-        if number == number:
+        if not math.isnan(number):
+            distinct.add(number)
             spellings.add(cell.removesuffix(".0"))
-    if len({number for number in numbers if number == number}) < len(spellings):
+    if len(distinct) < len(spellings):
         return _texts(column)  # as for the codes 1.1 and 1.10
     values = np.array(numbers)[column.codes]
     is_whole = np.isfinite(values).all() and (abs(values) < 1e15).all() and (values % 1 == 0).all()
@@ -453,26 +483,29 @@ def _as_given(column: pd.Categorical) -> Any:
 
 
 def quoted(name: str, value: object) -> str:
-    """`NAME=VALUE`, as it is typed in a shell."""
+    """Return `NAME=VALUE` for a command line, in quotes if a shell would need them."""
     pair = f"{name}={value}"
     return pair if re.fullmatch(r"[\w=,.:+-]+", pair) else f'"{pair}"'
 
 
 def recoding(role: str, cell: object) -> str:
-    """The advice for a value that is not understood."""
+    """Return the advice to use `--code`, for an error about a value that is not understood."""
     text = f"{cell:.15g}" if isinstance(cell, float | np.floating) else cell
     pair = quoted(f"{role}:{text}", "VALUE")
     return f"Say what it stands for with --code {pair}; no VALUE marks a missed trial."
 
 
 def where(frame: pd.DataFrame) -> pd.Series:
-    """Each row's place in its file, in words."""
+    """Describe where each row of a frame stands in its file, as in "data.csv, line 12"."""
     places = [f"{place} {line}" for place, line in zip(frame[PLACE], frame[LINE], strict=True)]
     return pd.Series(places, frame.index, str)
 
 
-def refuse(frame: pd.DataFrame, bad: Any, role: str, problem: str) -> None:
-    """Raise an error about the first row that `bad` marks, if there is one."""
+def refuse(frame: pd.DataFrame, bad: pd.Series | Array, role: str, problem: str) -> None:
+    """Raise an error about the first row that the mask `bad` marks, if it marks any.
+
+    The message gives the row's place in its file, its value for `role`, and the `problem`.
+    """
     if bad.any():
         row = frame.iloc[[np.asarray(bad).argmax()]]
         cell = row[role].iloc[0]
@@ -484,26 +517,29 @@ def refuse(frame: pd.DataFrame, bad: Any, role: str, problem: str) -> None:
 
 
 def other_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns that have no role. `OTHER` begins their names."""
+    """Return the names of a frame's columns that have no role in the analysis."""
     return [name for name in frame if name.startswith(OTHER)]
 
 
 def player_word(scripted: bool) -> str:
-    """What a report calls players of one kind. Programs are never called people."""
+    """Return "scripted players" or "people", so that a report never calls programs people."""
     return "scripted players" if scripted else "people"
 
 
 def players_word(subjects: pd.Series) -> str:
-    """What a report calls these subjects, who may be of both kinds."""
+    """Return what a report calls these subjects: "people", "scripted players", or both."""
     return " and ".join(map(player_word, sorted(set(subjects.str.startswith(SCRIPTED)))))
 
 
 def some_names(names: Iterable[str]) -> str:
-    """The first few of some names, and how many more there are."""
+    """List the first five names for a message, and say how many more there are."""
     every = list(names)
-    return ", ".join(map(repr, every[:5])) + f" and {len(every) - 5:,} more" * (len(every) > 5)
+    text = ", ".join(map(repr, every[:5]))
+    if len(every) > 5:
+        text += f" and {len(every) - 5:,} more"
+    return text
 
 
 def describe_rows(rows: Mapping[str, int]) -> str:
-    """Where every row went, in a sentence."""
+    """Say in a sentence how many rows were used, and how many were left out for each reason."""
     return "Rows: " + ", ".join(f"{count:,} {what}" for what, count in rows.items() if count) + "."

@@ -1,4 +1,4 @@
-"""Finding data that occur more than once, although no number of a row repeats."""
+"""Finding data that were copied under another subject's name or with new trial numbers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.people.order import ROW
 from gridnoise_gym.people.reading import LINE, OTHER, PLACE, SCRIPTED, Reader, other_columns
 
-LONG_RUN = 20  # rows: so many do not agree by chance
+LONG_RUN = 20  # this many rows in a row do not agree by chance
 _ALIKE = 0.35  # how often the trials of two people who always press the same keys may agree
 _FALSE_ALARMS = 1e-3  # the share of data sets of such people that would be refused
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # a large odd number, to hash a window of rows
@@ -28,17 +28,20 @@ class Copy(NamedTuple):
     originals: Array
 
 
-# Finds copies in a frame, given a number for each row that is equal for rows that agree.
+# A search finds copies in a frame. It is also given a hash of each row, which is the same for rows
+# that agree.
 Search = Callable[[pd.DataFrame, Array], list[Copy]]
 
 
 def copies_in(
     frame: pd.DataFrame, columns: Sequence[str], searches: Sequence[Search], reader: Reader
 ) -> pd.Index:
-    """Return the index of the rows to leave out as copies, or refuse them, as `reader` is told.
+    """Search people's data for copied rows, and return the index of those to leave out.
 
-    The frame is `in_order`. Rows agree if `columns` do, and any response times of a study. Of two
-    people who agree, the one who comes later in the files is the copy.
+    The reader's `copies` option says whether copies are dropped, kept, or refused with an error.
+    The frame must come from `in_order`. Two rows agree if they are equal in `columns` and in any
+    response times of a study. If two people agree, the one who comes later in the files is the
+    copy.
     """
     if reader.copies == "keep":
         reader.note_for_all("Rows that repeat others are counted too, as --copies keep asks.")
@@ -51,7 +54,8 @@ def copies_in(
     is_scripted = frame["subject"].isin(
         [name for name in frame["subject"].unique() if name.startswith(SCRIPTED)]
     )
-    rows = rows.take(order[~is_scripted.to_numpy()[order]])  # programs do play alike
+    # Scripted players are not searched, because programs really do play alike.
+    rows = rows.take(order[~is_scripted.to_numpy()[order]])
     before, kinds, found = rows.index, _kinds(rows, compared), list[str]()
     for search in searches:
         if len(rows) and (copies := search(rows, kinds)):
@@ -74,11 +78,13 @@ def copies_in(
 
 
 def _kinds(frame: pd.DataFrame, columns: Sequence[str]) -> Array:
-    """Return a number for each row, which is equal for rows that agree in these columns."""
+    """Hash each row, so that rows that agree in these columns get the same number."""
     return np.asarray(pd.util.hash_pandas_object(frame[list(columns)], index=False))
 
 
 def _describe(frame: pd.DataFrame, copy: Copy) -> str:
+    """Say which lines of a file are a copy, and which lines they repeat."""
+
     def lines(positions: Array) -> str:
         rows = frame.iloc[positions[[0, -1]]]
         first, last = rows[LINE]
@@ -95,9 +101,9 @@ def _varies(kinds: Array) -> bool:
 
 
 def whole_people(frame: pd.DataFrame, kinds: Array, least: int = LONG_RUN) -> list[Copy]:
-    """Find the subjects whose rows are all another's.
+    """Find the subjects whose rows are, from first to last, the same as another subject's.
 
-    A subject needs `least` rows, of at least three kinds, for that to be more than chance.
+    To rule out chance, a subject must have at least `least` rows, of which three or more differ.
     """
     seen: dict[bytes, Array] = {}
     copies = []
@@ -110,7 +116,10 @@ def whole_people(frame: pd.DataFrame, kinds: Array, least: int = LONG_RUN) -> li
 
 
 def doubled_rows(frame: pd.DataFrame, kinds: Array) -> list[Copy]:
-    """Find the people whose runs of equal rows all have lengths with a common factor."""
+    """Find the people who have every row twice, or several times, in succession.
+
+    This shows as runs of equal rows whose lengths all have a common factor.
+    """
     copies = []
     for own in frame.groupby("subject", sort=False).indices.values():
         ends = np.append(np.flatnonzero(np.diff(kinds[own])) + 1, len(own))
@@ -120,7 +129,7 @@ def doubled_rows(frame: pd.DataFrame, kinds: Array) -> list[Copy]:
 
 
 def stretches(trials: pd.DataFrame, kinds: Array) -> list[Copy]:
-    """Find the stretches of trials that equal an earlier one for longer than chance allows."""
+    """Find stretches of trials that repeat an earlier stretch for longer than chance allows."""
     length = math.ceil(math.log(_FALSE_ALARMS / len(kinds) ** 2) / math.log(_ALIKE))
     windows = np.zeros(max(len(kinds) - length + 1, 0), np.uint64)
     for k in range(length):
@@ -131,12 +140,14 @@ def stretches(trials: pd.DataFrame, kinds: Array) -> list[Copy]:
     part = np.cumsum((np.diff(person, prepend=0) != 0) | (np.diff(table, prepend=0) != 0))
     spanning = np.flatnonzero(part[length - 1 :] != part[: len(windows)])
     windows[spanning] = spanning
-    if np.diff(np.sort(windows)).all():  # as in most data; the search below costs much more
+    # Most data have no repeated window, and the search below costs much more than this test.
+    if np.diff(np.sort(windows)).all():
         return []
     _, firsts, inverse = np.unique(windows, return_index=True, return_inverse=True)
     lag = np.arange(len(windows)) - firsts[inverse]
     copies = []
-    for run in _runs(lag >= length):  # a pattern that overlaps itself is a habit
+    # A pattern that overlaps its own repetition is a habit, and does not count as a copy.
+    for run in _runs(lag >= length):
         start, end, back = run[0], run[-1] + length, lag[run[0]]
         if _varies(kinds[start:end]):
             copies.append(
@@ -146,9 +157,10 @@ def stretches(trials: pd.DataFrame, kinds: Array) -> list[Copy]:
 
 
 def single_rows(trials: pd.DataFrame, kinds: Array) -> list[Copy]:
-    """Find whole rows that a person has twice, if a column such as a clock shows it.
+    """Find single rows that occur twice in one person's data.
 
-    That column repeats a value in no other row.
+    They count as copies only if some column, such as a timestamp, repeats its value in those rows
+    and in no others.
     """
     others = [name for name in other_columns(trials) if trials[name].nunique() >= LONG_RUN]
     if not others:
@@ -164,6 +176,6 @@ def single_rows(trials: pd.DataFrame, kinds: Array) -> list[Copy]:
 
 
 def _runs(marked: Array) -> list[Array]:
-    """Return the positions in each unbroken run of marked rows."""
+    """Split the positions at which a mask is true into runs of consecutive positions."""
     places = np.flatnonzero(marked)
     return np.split(places, np.flatnonzero(np.diff(places) > 1) + 1) if len(places) else []

@@ -1,4 +1,4 @@
-"""From a text file, a workbook, a MATLAB file or a data frame to named columns of text."""
+"""Reading a text file, a workbook, a MATLAB file or a data frame into named columns of text."""
 
 import csv
 import io
@@ -21,28 +21,32 @@ from gridnoise_gym.core.files import decode_text
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.people import matlab
 from gridnoise_gym.people.cells import number_of
+from gridnoise_gym.people.sources import Source
 
 MAX_BYTES = 256 * 2**20
 MAX_PACKED_BYTES = 64 * 2**20  # of workbooks and MATLAB files, which are compressed
-_HEADER_WITHIN = 50  # lines
-_CHUNK = 2_000  # rows whose cells are Python strings at one time
+_HEADER_WITHIN = 50  # the header is looked for in this many lines at the top
+_CHUNK = 2_000  # this many rows are parsed at a time, to save memory
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _WORKBOOKS = {b"PK\x03\x04": "openpyxl", b"\xd0\xcf\x11\xe0": "xlrd"}
 
 
 class Naming(NamedTuple):
-    """How a file's columns get their names.
+    """What is needed to find a file's header, or to name its columns if it has none.
 
     Attributes:
-        score: How many of some names are those of known columns.
-        header: The user's names for a file that has none; None where the user can give none.
+        score: Counts how many of some column names the reader knows.
+        header: The user's names for a file without a header. It is None if no option gives them.
     """
 
     score: matlab.Score
     header: Sequence[str] | None
 
-    def is_data(self, row: Sequence[Any], below: Iterable[Sequence[Any]]) -> bool:
-        """Whether the likeliest header is a row of data: mostly numbers, or words that recur."""
+    def is_data(self, row: Iterable[object], below: Iterable[Iterable[object]]) -> bool:
+        """Tell whether the row that looks most like a header is really a row of data.
+
+        It is if few of its cells are known names, and most are numbers or recur in rows below.
+        """
         cells = [str(cell).strip() for cell in row]
         others = [own for each in below if (own := [str(c).strip() for c in each]) != cells]
         signs = [
@@ -53,7 +57,7 @@ class Naming(NamedTuple):
         return self.score(cells) < 3 and 2 * sum(signs) > len(signs)
 
     def given(self, place: str) -> list[str]:
-        """Return the user's names, for a table that turned out to have no header."""
+        """Return the user's column names for a table without a header, or raise if none exist."""
         if not self.header:
             option = "" if self.header is None else ", or give --header NAME,NAME,NAME"
             raise GridnoiseError(
@@ -64,14 +68,15 @@ class Naming(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """A table of text. Each distinct cell of a column is held once.
+    """A table whose cells are all text. To save memory, each column is categorical.
 
     Attributes:
-        place: With one of `lines` after it, this names a row, as in "data.csv, line".
+        place: The start of a row's description, such as "data.csv, line". A line's number follows.
         form: What kind of file it was, in words.
+        lines: The number of each row in its file.
         widths: The number of cells that each row had.
-        part: Its name, if the file has several tables.
-        hint: What to add to the error if it lacks a column.
+        part: The table's name, if the file has several tables.
+        hint: Advice to add to the error if the table lacks a column.
     """
 
     place: str
@@ -84,7 +89,7 @@ class Sheet(NamedTuple):
     hint: str = ""
 
     def take(self, wanted: Array) -> "Sheet":
-        """The rows that a mask marks."""
+        """Return a sheet with only the rows that the mask `wanted` marks."""
         if wanted.all():
             return self
         columns = [column[wanted].remove_unused_categories() for column in self.columns]
@@ -92,21 +97,24 @@ class Sheet(NamedTuple):
 
 
 def marks(column: pd.Categorical, test: Callable[[str], object]) -> Array:
-    """Which cells pass a test."""
+    """Return a mask of the cells in a categorical column that pass a test."""
     passes = np.array([bool(test(cell)) for cell in column.categories.tolist()], bool)
     return np.asarray(passes[column.codes])
 
 
 def wrong_width(place: str, line: object, width: int, header: list[str]) -> GridnoiseError:
-    """The error for a row with too many or too few cells."""
+    """Return the error for a row that has more or fewer cells than the header has names."""
     return GridnoiseError(
         f"{place} {line}: {width} values under {len(header)} names. "
         "Remove a note or a cut-off row; with decimal commas, separate values by ';'."
     )
 
 
-def read_sheets(source: Any, label: str, naming: Naming, rows: Counter[str]) -> list[Sheet]:
-    """The tables in a path or a data frame. `rows` counts the rows that hold no data."""
+def read_sheets(source: Source, label: str, naming: Naming, rows: Counter[str]) -> list[Sheet]:
+    """Read the tables of one file or data frame as text.
+
+    Rows that hold no data, such as empty ones, are left out and counted in `rows`.
+    """
     if isinstance(source, pd.DataFrame):
         if naming.header and list(source.columns) == list(range(len(naming.header))):
             source = source.set_axis(naming.header, axis=1)
@@ -135,8 +143,11 @@ def _of_file(path: Path, naming: Naming, rows: Counter[str]) -> list[Sheet]:
     return [_of_text(path, naming, rows)]
 
 
-def _merged(parts: list[tuple[Array, Any]]) -> pd.Categorical:
-    """One column from parts that `pd.factorize` has coded. The code -1 is an empty cell."""
+def _merged(parts: list[tuple[Array, Iterable[object]]]) -> pd.Categorical:
+    """Join the chunks of a column into one categorical column of text.
+
+    Each chunk has the codes and values that `pd.factorize` returns. The code -1 is an empty cell.
+    """
     texts = [
         [unicodedata.normalize("NFC", str(cell).strip()) for cell in cells] + [""]
         for _, cells in parts
@@ -159,6 +170,7 @@ def _of_frame(frame: pd.DataFrame, place: str, form: str) -> Sheet:
 
 
 def _without_filler(sheet: Sheet, rows: Counter[str]) -> Sheet:
+    """Remove a sheet's empty rows and repeated headers, and count them in `rows`."""
     empty, repeated = np.ones((2, len(sheet.lines)), bool)
     for name, column in zip(sheet.header, sheet.columns, strict=True):
         empty &= column == ""
@@ -168,7 +180,11 @@ def _without_filler(sheet: Sheet, rows: Counter[str]) -> Sheet:
 
 
 def _of_text(path: Path, naming: Naming, rows: Counter[str]) -> Sheet:
-    """The header is the line, split in the way, that gives most known names."""
+    """Read a delimited text file, and work out its delimiter and its header line.
+
+    Each of the first lines is split at each possible delimiter. The combination that gives the most
+    known column names wins.
+    """
     data = re.sub(r"\r(\r*\n)?", "\n", decode_text(path.read_bytes())).rstrip("\x1a").encode()
     file = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n")
     top = list(itertools.islice(file, _HEADER_WITHIN)) or [""]
@@ -196,18 +212,19 @@ def _of_text(path: Path, naming: Naming, rows: Counter[str]) -> Sheet:
     below = top[start:]
     if delimiter in " \t" and start > number and below and top[number][:1] == below[0][:1] == '"':
         first = next(csv.reader([below[0][:100_000].strip()], delimiter=delimiter))
-        header = [""] * (len(first) == len(header) + 1) + header  # R gives row names no heading
+        if len(first) == len(header) + 1:  # R writes no heading above its row names
+            header = ["", *header]
     body: Iterable[str] = itertools.chain(below, file)
     body = map(str.strip, body) if delimiter == " " else body
     return _gathered(body, delimiter, header, f"{path}, line", start)
 
 
 def _refuse_swallowed_rows(sheet: Sheet, cells: list[tuple[int, int, str]], delimiter: str) -> None:
-    """Tell two stray quotes, with rows between them, from a cell that holds several lines.
+    """Raise an error if two stray quotes have turned several rows of a text file into one cell.
 
-    `cells` are those with a line break and a delimiter, each after its row and its column. The
-    quotes are stray if, without them, the cell's first line would end its row, and its last line
-    would begin another, with numbers where the other rows have numbers.
+    `cells` gives the row, the column and the text of each cell that holds both a line break and a
+    delimiter. Its quotes are stray if, without them, its first line would end a row and its last
+    line would begin another, with numbers where the other rows have numbers.
     """
     widths = {len(sheet.header), *np.delete(sheet.widths, [row for row, _, _ in cells]).tolist()}
     numeric = {
@@ -230,10 +247,10 @@ def _refuse_swallowed_rows(sheet: Sheet, cells: list[tuple[int, int, str]], deli
 def _gathered(
     body: Iterable[str], delimiter: str, header: list[str], place: str, above: int
 ) -> Sheet:
-    """Parse the rows below a header, a chunk at a time."""
+    """Parse the lines below a text file's header into a sheet, a chunk of rows at a time."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # a cell may hold a long log
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
-    parts: list[list[tuple[Array, Any]]] = [[] for _ in header]
+    parts: list[list[tuple[Array, Iterable[object]]]] = [[] for _ in header]
     lines: list[Array] = []
     widths, size, full = [], len(header), True
     suspects: list[tuple[int, int, str]] = []
@@ -259,7 +276,7 @@ def _gathered(
         widths.append(np.fromiter(map(len, chunk), np.int32))
         for k in np.flatnonzero(widths[-1] != size).tolist():
             row = chunk[k]
-            # Between spaces, nothing shows which cell of a short row is the absent one.
+            # If spaces separate the cells, nothing shows which cell a short row lacks.
             if "".join(row[size:]).strip() or (row and delimiter == " "):
                 raise wrong_width(place, lines[-1][k], len(row), header)
             chunk[k] = (row + ("",) * size)[:size]
@@ -276,7 +293,8 @@ def _gathered(
     return sheet
 
 
-def _loaded(path: Path, kind: str, load: Callable[[], Any]) -> Any:
+def _loaded(path: Path, kind: str, load: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Call a library's function that loads a file, and turn any failure into a clear error."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, and such
             return load()
@@ -287,6 +305,7 @@ def _loaded(path: Path, kind: str, load: Callable[[], Any]) -> Any:
 
 
 def _of_workbook(path: Path, engine: str, naming: Naming) -> Iterator[tuple[Sheet, int]]:
+    """Yield each sheet of an Excel workbook, with the number of rows above its header."""
     extras.require("analysis", "Reading a workbook", engine)
     options = {"header": None, "dtype": object, "keep_default_na": False, "engine": engine}
     book = _loaded(path, "a workbook", lambda: pd.read_excel(path, sheet_name=None, **options))
@@ -310,6 +329,7 @@ def _of_workbook(path: Path, engine: str, naming: Naming) -> Iterator[tuple[Shee
 
 
 def _of_matlab(path: Path, naming: Naming) -> Iterator[tuple[Sheet, int]]:
+    """Yield each table of a MATLAB file, with 0 as the number of rows above its header."""
     kind = "a MATLAB file of version 7 or earlier (save -v7)"
     variables = _loaded(path, kind, lambda: scipy.io.loadmat(path, simplify_cells=True))
     tables = list(matlab.tables_in(variables, naming.header or (), naming.score))
@@ -323,7 +343,7 @@ def _of_matlab(path: Path, naming: Naming) -> Iterator[tuple[Sheet, int]]:
         usual = " Save named vectors, or a struct of them for each person, and no table object."
         raise GridnoiseError(f"{path} has no table with named columns.{hint or usual}")
     for name, frame in tables:
-        place = ", ".join(filter(None, (str(path), name, "element")))
+        place = f"{path}, {name}, element" if name else f"{path}, element"
         sheet = _of_frame(frame.set_axis(frame.index + 1), place, "a MATLAB file")
         yield sheet._replace(part=name, hint=hint), 0
 
@@ -331,12 +351,16 @@ def _of_matlab(path: Path, naming: Naming) -> Iterator[tuple[Sheet, int]]:
 def _best(
     found: Iterable[tuple[Sheet, int]], kind: str, naming: Naming, rows: Counter[str]
 ) -> list[Sheet]:
-    """Those of a file's tables that hold data. If several do, a column `kind` names each."""
+    """Choose those tables of a workbook or a MATLAB file whose column names look like data.
+
+    If several are chosen, each gets a column called `kind` that holds the table's name.
+    """
     tables, score = list(found), naming.score
     most = max(score(sheet.header) for sheet, _ in tables)
     sheets = []
     for sheet, above in tables:
-        if score(sheet.header) >= most * 0.6:  # so one that lacks a column is refused, not skipped
+        # The bar is low, so that a table that lacks one column is refused rather than skipped.
+        if score(sheet.header) >= most * 0.6:
             rows["above the header"] += above
             sheets.append(sheet)
         else:

@@ -1,8 +1,9 @@
-"""From the files, folders and data frames that a user names to those that are read."""
+"""Expanding the folders and patterns that a user names into the files to read."""
 
 import glob
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,18 @@ import pandas as pd
 from gridnoise_gym.core import checks
 from gridnoise_gym.core.checks import GridnoiseError
 
+Source = str | os.PathLike[str] | pd.DataFrame
+Data = Source | Sequence[Source]  # what an analysis of people's data accepts
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".mat")  # of a folder's data files
 
 
-def sources_of(data: Any, besides: Any) -> tuple[list[Any], dict[Path, list[str]]]:
-    """Return the data frames and the files, and for each folder what else is in it."""
-    given = data if isinstance(data, list | tuple) else [data]
+def sources_of(data: Data, besides: Data | None) -> tuple[list[Source], dict[Path, list[str]]]:
+    """Expand the user's folders and patterns into a list of files and data frames to read.
+
+    The file `besides` is left out, unless it is the only one. The second result gives, for each
+    folder, the names of the entries that will not be read.
+    """
+    given: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     if not given or not all(isinstance(s, str | os.PathLike | pd.DataFrame) for s in given):
         raise GridnoiseError(f"data must be paths or data frames, not {checks.shown(data)}.")
     found, folders = [], {}
@@ -40,7 +47,10 @@ def sources_of(data: Any, besides: Any) -> tuple[list[Any], dict[Path, list[str]
 
 
 def _data_files(folder: Path) -> tuple[list[Path], list[str]]:
-    """Return a folder's data files, and the names of all else but hidden and lock files."""
+    """Return a folder's data files, and the names of its other entries.
+
+    Hidden files and the lock files of Office are in neither list.
+    """
     paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
     files = [path for path in paths if path.is_file() and path.suffix.lower() in _SUFFIXES]
     if not files:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -27,20 +26,22 @@ from gridnoise_gym.people.reading import (
     other_columns,
     refuse,
 )
+from gridnoise_gym.people.sources import Source
 
 
 def is_blank(value: object) -> bool:
-    """Whether a person's trait is missing. "None" may well be a group."""
+    """Tell whether a person's group or covariate is missing. The word "None" may name a group."""
     return bool(pd.isna(value)) or (is_missing(str(value)) and plain(value) != "none")
 
 
 def traits_of(rows: pd.DataFrame, group: str | None, covariates: Sequence[str]) -> pd.DataFrame:
-    """Return the group of each `person` as text, and their covariates as numbers.
+    """Return a table with each person's group as text, and their covariates as numbers.
 
-    The covariates' columns in `rows` become numbers too.
+    Each value must be the same in all rows of a person. The columns in `rows` are converted in
+    place.
     """
     traits = pd.DataFrame(index=range(rows["person"].iloc[-1] + 1))
-    for given in [*filter(None, [group]), *covariates]:
+    for given in _trait_names(group, covariates):
         found = [key for key in other_columns(rows) if plain(key[len(OTHER) :]) == plain(given)]
         found = [key for key in found if key == OTHER + given] or found
         if len(found) != 1 or found[0].removeprefix(OTHER) in traits:
@@ -63,8 +64,12 @@ def traits_of(rows: pd.DataFrame, group: str | None, covariates: Sequence[str]) 
     return traits
 
 
+def _trait_names(group: str | None, covariates: Sequence[str]) -> list[str]:
+    return [group, *covariates] if group else list(covariates)
+
+
 def _trait(rows: pd.DataFrame, key: str, is_group: bool) -> pd.Series:
-    """Return a column of groups as text, or of a covariate as numbers. Blank cells are NaN."""
+    """Convert a group's column to text, or a covariate's to numbers. Blank cells become NaN."""
     if pd.api.types.is_float_dtype(rows[key]) and not is_group:
         return rows[key]  # it was read from the file of people
     cells = {
@@ -79,11 +84,12 @@ def _trait(rows: pd.DataFrame, key: str, is_group: bool) -> pd.Series:
 
 
 def with_traits(
-    rows: pd.DataFrame, people: Any, group: str | None, covariates: Sequence[str], reader: Reader
+    rows: pd.DataFrame, people: Source, group: str | None, covariates: Sequence[str], reader: Reader
 ) -> pd.DataFrame:
-    """Return `rows` with the group and the covariates that `people` has, as columns without a role.
+    """Join the group and the covariates from the file `people` onto the rows of the data.
 
-    Subjects who lack any of them are left out. The rows' `reader` names and counts them.
+    Subjects who lack any of these values are left out. The `reader` names them in a caution, and
+    counts their rows.
     """
     table, names, label = _read(people, group, covariates, reader)
     listed = _matches(list(rows["subject"].unique()), list(table.index), reader)
@@ -121,13 +127,17 @@ def with_traits(
 
 
 def _read(
-    people: Any, group: str | None, covariates: Sequence[str], of_data: Reader
+    people: Source, group: str | None, covariates: Sequence[str], of_data: Reader
 ) -> tuple[pd.DataFrame, dict[str, str], str]:
-    """Return the rows by subject, the name of each trait's column, and what to call the file."""
+    """Read the file that has a row of groups and covariates for each person.
+
+    Return its rows indexed by subject, the name of each trait's column, and the file's name for
+    messages.
+    """
     if not isinstance(people, str | os.PathLike | pd.DataFrame):
         raise GridnoiseError(f"people must be a path or a data frame, not {checks.shown(people)}.")
     label = "the table of people" if isinstance(people, pd.DataFrame) else str(people)
-    traits = {name: (plain(name),) for name in [*filter(None, [group]), *covariates]}
+    traits = {name: (plain(name),) for name in _trait_names(group, covariates)}
     own_name = plain(of_data.columns.get("subject", ""))
     usual = (own_name, *of_data.schema.names["subject"], *SUBJECT_NAMES)
     schema = Schema(
@@ -162,19 +172,24 @@ def _read(
 
 
 def _matches(subjects: list[str], listed: list[str], reader: Reader) -> dict[str, str]:
-    """Return the listed name of each subject who has one. A spreadsheet turns 007 into 7."""
+    """Map each subject of the data to their name in the file of people, if they have one there.
+
+    Names also match without their case, punctuation and leading zeros, because a spreadsheet turns
+    007 into 7.
+    """
     exact = set(subjects) & set(listed)
     spare: dict[str, list[str]] = {}
     for name in listed:
         if name not in exact:
             spare.setdefault(without_stray_marks(name), []).append(name)
-    # No two subjects of the data are so alike: reading refuses that.
+    # No two subjects can match the same name, because `in_order` refuses subjects so alike.
     alike = {
         name: found[0]
         for name in subjects
         if name not in exact and len(found := spare.get(without_stray_marks(name), [])) == 1
     }
-    for name, other in list(alike.items())[:1]:
+    if alike:
+        name, other = next(iter(alike.items()))
         reader.note_for_all(
             f"{len(alike):,} of the names were matched without their case, marks or leading zeros, "
             f"as {name!r} with {other!r}."

@@ -1,4 +1,4 @@
-"""A self-contained HTML page. Whatever is put on it stays text."""
+"""A report as one self-contained HTML page. All text that is added to it is escaped."""
 
 import base64
 import contextlib
@@ -32,7 +32,7 @@ figure label { display: block; overflow-x: auto; } figure input { position: abso
 figure :checked + img { max-width: none; cursor: zoom-out; }
 figure :focus-visible + img { outline: 2px solid #0072b2; outline-offset: -2px; }
 figcaption, footer { color: #555e70; font-size: 0.9rem; }
-/* A shadow marks each side that hides columns. White covers scroll along, to hide it. */
+/* A shadow marks each side that hides columns. At the ends, white covers scroll over it. */
 .table, pre { overflow-x: auto; margin: 1rem 0; background:
   linear-gradient(90deg, #fff 50%, #fff0) left / 3rem 100% local no-repeat,
   linear-gradient(270deg, #fff 50%, #fff0) right / 3rem 100% local no-repeat,
@@ -55,13 +55,13 @@ details, footer { margin-top: 2rem; }
 
 
 def _as_cell(value: Any) -> str:
-    """Return a value as HTML. If room is short, no line breaks in a number or interval."""
+    """Format a value as the HTML of a table's cell, with no line break inside an interval."""
     text = "" if pd.isna(value) else f"{value:zg}" if isinstance(value, float) else str(value)
     return re.sub(r"± \S+|\[\S+, \S+\]|[\d.]+e[-+]\d+", r"<span>\g<0></span>", escape(text))
 
 
 def _row(tag: str, cells: list[str], keys: int, is_marked: bool = False) -> str:
-    """Return a row of a table, whose first `keys` cells are its labels."""
+    """Return the HTML of a table's row. Its first `keys` cells are labels that stay in view."""
     marked = [(' class="key"', cells[0])]
     if keys > 1:
         marked = [
@@ -86,20 +86,20 @@ class Page:
         self._drawing = contextlib.ExitStack()
 
     def heading(self, text: str) -> None:
-        """Begin a section."""
+        """Begin a new section of the report with this heading."""
         self._parts.append(f"<h2>{escape(text)}</h2>")
 
     def finding(self, text: str) -> None:
-        """Say what was found, in a sentence. It stands first, whenever it is added."""
+        """Add a main result. Findings stand at the top of the page, whenever they are added."""
         self._findings.append(f'<p class="finding">{escape(text)}</p>')
 
     def paragraph(self, text: str) -> None:
-        """Add running text, unless there is none."""
+        """Add a paragraph of text to the report. Empty text adds nothing."""
         if text:
             self._parts.append(f"<p>{escape(text)}</p>")
 
     def terms(self, meanings: Mapping[str, str]) -> None:
-        """Add a list that explains each of some terms."""
+        """Add a glossary to the report, from a mapping of terms to their explanations."""
         items = (f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>" for k, v in meanings.items())
         self._parts.append(f"<dl>{''.join(items)}</dl>")
 
@@ -122,7 +122,7 @@ class Page:
         self.paragraph(" ".join(frame.attrs.get("notes", ())))
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
-        """Add a figure, and save it as `figures/NAME.png` and, for papers, `.pdf`."""
+        """Add a Matplotlib figure to the report, and save it as `figures/NAME.png` and `.pdf`."""
 
         def draw() -> bytes:
             png, pdf = io.BytesIO(), io.BytesIO()
@@ -140,6 +140,7 @@ class Page:
         self._parts.append((file_name, caption))
 
     def _picture(self, file_name: str, caption: str) -> str:
+        """Return the HTML that embeds a saved picture in the page, with its caption."""
         data = (self.path.parent / "figures" / file_name).read_bytes()
         source = f"data:image/{Path(file_name).suffix[1:]};base64,{base64.b64encode(data).decode()}"
         return (
@@ -150,7 +151,7 @@ class Page:
         )
 
     def configuration(self, settings: dict[str, Any]) -> None:
-        """Add the settings, folded away."""
+        """Add an experiment's settings to the report as JSON, in a section that is folded away."""
         text = escape(json.dumps(settings, indent=2, ensure_ascii=False))
         self._parts.append(f"<details><summary>Configuration</summary><pre>{text}</pre></details>")
 
@@ -163,7 +164,7 @@ class Page:
     def __enter__(self) -> Self:
         self._drawing.enter_context(matplotlib.rc_context(STYLE))
         self._drawing.enter_context(warnings.catch_warnings())
-        # A name in a script that the figures' font lacks still stands whole in the page's text.
+        # If the figures' font lacks a letter of a name, the page's text still shows the name.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         return self
 

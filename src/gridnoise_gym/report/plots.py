@@ -1,9 +1,9 @@
-"""The parts that figures share."""
+"""The styles, panels, lines, bars and legends that the reports' figures share."""
 
 import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym import noise
 from gridnoise_gym.noise import CLEAN, FIELDS, columns_of, level_name, level_of
+from gridnoise_gym.tasks.boards import BoardTask
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -28,15 +29,17 @@ STYLE: dict[Any, Any] = {
 # Okabe and Ito's colours, which readers with any colour vision tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 GREY = "#7a8190"
-_DASHES = ("-", "-.", (0, (5, 2)), (0, (1, 1)))  # for each lap through the colours
+_DASHES = ("-", "-.", (0, (5, 2)), (0, (1, 1)))  # the next is taken when the colours run out
 MAX_PANELS = 20
-_UNNAMED = re.compile(r"_nolegend_|_(child|container)\d+|")  # as Matplotlib labels them
+# These are the labels that Matplotlib gives to artists that were given none.
+_UNNAMED = re.compile(r"_nolegend_|_(child|container)\d+|")
 T = TypeVar("T")
 Size = tuple[float, float]  # the width and the height of a panel, in inches
+_BOARD_SIDE = 1.5  # inches
 
 
 def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """A line style for each name. Baselines are grey and broken."""
+    """Choose a colour and a line style for each name. Baselines get fixed, broken lines."""
     result: dict[str, dict[str, Any]] = {}
     coloured = 0
     for name in dict.fromkeys(names):
@@ -56,7 +59,7 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 def panels(
     count: int, columns: int, size: Size, sharex: bool = False, sharey: bool = True
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each of this size in inches."""
+    """Create a figure with a grid of `count` panels, each of `size` inches, and return both."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((max(size[0] * columns, 5.5), size[1] * rows + 0.6), layout="constrained")
@@ -72,7 +75,10 @@ def panels(
 def titled_panels(
     parts: Iterable[tuple[str, pd.DataFrame]], columns: int, size: Size, **sharing: bool
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
-    """Return a figure with a panel for each title and its rows, and each panel with its rows."""
+    """Create a figure with one titled panel for each pair of a title and a data frame.
+
+    Return the figure, and a list that pairs each panel with its data frame.
+    """
     titles, frames = zip(*parts, strict=True)
     figure, all_axes = panels(len(titles), columns, size, **sharing)
     for axes, title in zip(all_axes, titles, strict=True):
@@ -81,7 +87,7 @@ def titled_panels(
 
 
 def band(axes: Axes, frame: pd.DataFrame, x: str, label: str, **style: Any) -> None:
-    """Rows of a summary as a line, with their interval around it."""
+    """Plot the means of a summary against `x` as a line, with their intervals as a shaded band."""
     frame = frame.sort_values(x)
     if len(frame) == 1:
         error = frame["ci_high"] - frame["value"]
@@ -94,7 +100,7 @@ def band(axes: Axes, frame: pd.DataFrame, x: str, label: str, **style: Any) -> N
 
 
 def legend(figure: Figure) -> None:
-    """Add one legend above all panels, for all that has a label, in as many columns as fit."""
+    """Add one legend above all panels of a figure, in as many columns as fit its width."""
     # Matplotlib's own search leaves out every label that starts with "_", as a user's name may.
     named: dict[str, Any] = {}
     for axes in figure.axes:
@@ -117,9 +123,10 @@ def legend(figure: Figure) -> None:
 
 
 def sweeps(frame: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame]]:
-    """Split rows into series in which one field varies: a title, that field's column, the rows.
+    """Split a summary into series of noise levels in which only one field of the noise varies.
 
-    The longest series come first, and every level is in at least one.
+    Each series is returned as its title, the column that varies, and its rows. The longest series
+    come first, and every level is in at least one.
     """
     columns, found = columns_of(frame), []
     left = frame[columns].drop_duplicates(ignore_index=True)
@@ -144,13 +151,16 @@ def sweeps(frame: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame]]:
 
 
 def some(parts: list[T]) -> list[T]:
-    """Return at most `MAX_PANELS`, evenly spread. More could not be read, and take minutes."""
+    """Pick at most `MAX_PANELS` evenly spaced items of a list, to draw a panel for each.
+
+    More panels could not be read, and would take minutes to draw.
+    """
     count = min(len(parts), MAX_PANELS)
     return [parts[k * (len(parts) - 1) // max(count - 1, 1)] for k in range(count)]
 
 
 def against_noise(frame: pd.DataFrame, series: str, y_label: str) -> tuple[Figure, list[Axes]]:
-    """Rows of a summary against the noise level, with a line for each value of `series`."""
+    """Plot the means of a summary against the noise level, with a line for each `series` value."""
     parts, style = some(sweeps(frame)), styles(frame[series])
     figure, all_axes = panels(len(parts), 3, (4.4 if len(parts) < 3 else 3.2, 3.1))
     for axes, (title, x, rows) in zip(all_axes, parts, strict=True):
@@ -165,14 +175,17 @@ def against_noise(frame: pd.DataFrame, series: str, y_label: str) -> tuple[Figur
 
 
 def _spread_decades(axes: Axes, values: pd.Series) -> None:
-    """A log axis if the levels span over three decades. 0 stands one step left of the least."""
+    """Make the x axis logarithmic if the noise levels span more than three powers of ten.
+
+    The level 0 is drawn one step to the left of the smallest positive level.
+    """
     least = values[values > 0].min()
     if values.max() > 1000 * least:
         axes.set_xscale("symlog", linthresh=least)
         decades = range(math.ceil(math.log10(least)), math.floor(math.log10(values.max())) + 1)
-        ticks = [0.0] * bool((values == 0).any()) + [
-            10.0**n for n in decades[:: len(decades) // 8 + 1]
-        ]
+        ticks = [10.0**n for n in decades[:: len(decades) // 8 + 1]]
+        if (values == 0).any():
+            ticks.insert(0, 0.0)
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.set_xlim(values.min() - least / 3, values.max() * 2)
 
@@ -180,7 +193,7 @@ def _spread_decades(axes: Axes, values: pd.Series) -> None:
 def bars(
     axes: Axes, frame: pd.DataFrame, x: str, series: str, style: dict[str, dict[str, Any]]
 ) -> None:
-    """Rows of a summary as bars with their intervals, grouped by `x`."""
+    """Plot the means of a summary as bars with error bars, in a group for each value of `x`."""
     places = {value: place for place, value in enumerate(frame[x].unique())}
     groups = frame.groupby(series, sort=False)
     width = 0.8 / max(len(groups), 1)
@@ -203,15 +216,21 @@ def bars(
 def by_level(
     frame: pd.DataFrame, columns: int, size: Size
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
-    """A figure with a titled panel for each noise level, and the rows of each."""
+    """Create a figure with a titled panel for each noise level in a frame.
+
+    Return the figure, and a list that pairs each panel with the rows of its level.
+    """
     parts = [(level_name(level), rows) for level, rows in some(noise.by_level(frame))]
     return titled_panels(parts, columns, size, sharex=True)
 
 
 def lines_by_level(frame: pd.DataFrame, x: str, series: str, y_label: str) -> Figure:
-    """Rows of a summary against `x`, with a panel for each level and a line for each `series`."""
+    """Plot a summary against `x`, with a panel for each noise level and a line for each `series`
+    value.
+    """
     many = len(frame.groupby(columns_of(frame))) > 6
-    figure, parts = by_level(frame, *((5, (1.95, 1.7)) if many else (3, (3.1, 2.8))))
+    columns, size = (5, (1.95, 1.7)) if many else (3, (3.1, 2.8))
+    figure, parts = by_level(frame, columns, size)
     style = styles(frame[series])
     for axes, rows in parts:
         for name, line in rows.groupby(series, sort=False):
@@ -225,3 +244,23 @@ def label(figure: Figure, x_label: str, y_label: str) -> None:
     figure.supxlabel(x_label, fontsize=10)
     figure.supylabel(y_label, fontsize=10)
     legend(figure)
+
+
+def gallery(rows: Mapping[str, tuple[BoardTask, pd.DataFrame]]) -> Figure:
+    """Draw a figure with rows of boards. Each entry of `rows` gives a label, a task and a frame.
+
+    The frame's columns `board` and `title` hold each board's number and its caption.
+    """
+    columns = max(len(frame) for _, frame in rows.values())
+    figure = Figure(
+        (_BOARD_SIDE * columns + 0.5, (_BOARD_SIDE + 0.35) * len(rows)), layout="constrained"
+    )
+    grid = figure.subplots(len(rows), columns, squeeze=False)
+    for line, (label, (task, frame)) in zip(grid, rows.items(), strict=True):
+        for axes in line:
+            axes.set(xticks=[], yticks=[], frame_on=False)
+        for axes, board, title in zip(line, frame["board"], frame["title"], strict=False):
+            axes.imshow(task.picture(task.start_on(int(board))))
+            axes.set_title(f"board {board}\n{title}")
+        line[0].set_ylabel(textwrap.fill(label, 22))
+    return figure

@@ -16,7 +16,10 @@ _EFFECTS = {
 
 
 def about_noise(levels: Iterable[Mapping[str, Any]]) -> str:
-    """What a level and a jump are, and what those fields do that some of `levels` use."""
+    """Return a report's paragraph that explains the kinds of noise that these levels use.
+
+    The text is empty if no level has any noise.
+    """
     used = {
         name
         for level in levels
@@ -37,31 +40,34 @@ def about_noise(levels: Iterable[Mapping[str, Any]]) -> str:
 
 
 def under(noise: Mapping[str, Any]) -> str:
-    """Name a context within a sentence, as "without noise" or "under noise (std 0.1)"."""
+    """Describe a noise setting in words, as "without noise" or "under noise (std 0.1)"."""
     return f"under noise ({level_name(completed(noise))})" if is_noisy(noise) else "without noise"
 
 
 def about_means(count: int, unit: str) -> str:
-    """Say over how many of a `unit`, such as "run", the figures of a page are taken."""
+    """Return a sentence that says how many runs, agents or episodes a report's means are over."""
     if count == 1:
         return f"The figures are those of one {unit}, so they have no intervals."
     return f"The figures are means of {count:,} {unit}s, and ± gives their 95% intervals."
 
 
 def ranking(rows: pd.DataFrame, name: str, digits: int = 1) -> str:
-    """Rows of a summary from the highest down: "9.1 ± 0.2 for greedy and 3.0 ± 0.1 for null"."""
+    """List the means of a summary in words, from the highest to the lowest.
+
+    An example is "9.1 ± 0.2 for greedy and 3.0 ± 0.1 for null".
+    """
     rows = rows.sort_values("value", ascending=False, kind="stable")
     return listed(statistics.with_interval(rows, digits) + " for " + rows[name].astype(str))
 
 
 def listed(parts: Iterable[str]) -> str:
-    """Join some words as in "a, b and c"."""
+    """Join words into a list for a sentence, as in "a, b and c"."""
     words = list(parts)
     return ", ".join([*words[:-2], " and ".join(words[-2:])])
 
 
 def verdicts(gaps: pd.DataFrame) -> str:
-    """Say how often training clean wins, from the rows of `verdicts.csv`."""
+    """Say how often training without noise beats training in noise, given `verdicts.csv`."""
     counts = gaps["clean_training_holm"].value_counts()
     wins, losses, ties, untested = (counts.get(each, 0) for each in statistics.VERDICTS)
     if untested == len(gaps):

@@ -12,9 +12,9 @@ from gridnoise_gym.report.page import Page
 def write_report(
     experiment: Experiment, tables: Tables, folder: str | Path, workers: int | None = 1
 ) -> Path:
-    """Write `report.html`, and its figures under `figures/`. Returns the report's path.
+    """Write an experiment's `report.html` and its `figures/` into a folder, and return the path.
 
-    On Linux, that many `workers` draw side by side in forks of this process; None for all cores.
+    On Linux, `workers` forks of this process draw the figures side by side. None uses all cores.
     """
     with Page(Path(folder), experiment.title, count_workers(workers)) as page:
         page.paragraph(experiment.description)
@@ -25,6 +25,7 @@ def write_report(
 
 
 def _say_which_code(page: Page, folder: Path) -> None:
+    """Add a note to the report if some of the run's jobs were computed by earlier code."""
     record = read_record(folder) if (folder / "run.json").exists() else {}
     if count := sum(len(code["jobs"]) for code in record.get("earlier_code", ())):
         page.paragraph(

@@ -6,9 +6,8 @@ import pandas as pd
 
 from gridnoise_gym.core import catalogue
 from gridnoise_gym.core.files import write_csv
-from gridnoise_gym.people.games import analyze_games
-from gridnoise_gym.people.players import case_of, joined
-from gridnoise_gym.people.returns_report import METHOD, add_returns
+from gridnoise_gym.people.players import analyze_games, case_of, joined
+from gridnoise_gym.people.report import METHOD, add_returns
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.study.peers import read_agents
 from gridnoise_gym.study.records import Records

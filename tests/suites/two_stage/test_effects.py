@@ -10,7 +10,7 @@ from helpers import SIGMAS, gridnoise
 import gridnoise_gym as gn
 from gridnoise_gym.suites.two_stage import mixed, regression
 from gridnoise_gym.suites.two_stage.agents import HYBRID_RANGES
-from gridnoise_gym.suites.two_stage.mixed import Population, fit_mixed
+from gridnoise_gym.suites.two_stage.mixed import GroupPrior, fit_mixed
 from gridnoise_gym.suites.two_stage.people_report import finding
 
 ONLY_W = "hybrid:" + ",".join(f"{k}={getattr(gn.Hybrid(), k)}" for k in HYBRID_RANGES if k != "w")
@@ -42,7 +42,7 @@ def test_sampling_gives_the_exact_answer_of_a_linear_mixed_model():
     errors = np.sqrt(np.linalg.inv(curvature).diagonal())
     found = fit_mixed(
         lambda k, points: scipy.stats.norm.logpdf(seen[k], points[:, 0], noise),
-        Population(design, np.ones((1, 2), bool)),
+        GroupPrior(design, np.ones((1, 2), bool)),
         *(np.zeros((size, 1)), np.ones((size, 1, 1)), 2048, 0, 1, lambda _: None),
     )
     tolerance = SIGMAS / np.sqrt(found.effective_draws.min())
@@ -191,7 +191,7 @@ def test_draws_go_on_until_the_seed_hardly_matters(monkeypatch):
     def fit(seed):
         return fit_mixed(
             lambda k, points: -0.5 * ((seen[k] - points[:, 0]) / 4) ** 2,
-            Population(design, np.ones((1, 2), bool)),
+            GroupPrior(design, np.ones((1, 2), bool)),
             *(np.zeros((size, 1)), np.ones((size, 1, 1)), 512, seed, 1, lambda _: None),
         )
 

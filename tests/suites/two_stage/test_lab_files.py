@@ -11,8 +11,8 @@ import scipy.io
 import scipy.sparse
 
 import gridnoise_gym as gn
-from gridnoise_gym.people.games import analyze_games
-from gridnoise_gym.people.returns_report import write_returns
+from gridnoise_gym.people.players import analyze_games
+from gridnoise_gym.people.report import write_returns
 from gridnoise_gym.suites.two_stage.visits import analyze_two_stage_loca
 
 ROLES = ["subject", "trial", "choice1", "state", "choice2", "reward"]

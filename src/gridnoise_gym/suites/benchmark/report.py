@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, statistics, wording
-from gridnoise_gym.report.boards import gallery
 from gridnoise_gym.report.page import Page
+from gridnoise_gym.report.plots import gallery
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.cells import Cell
 from gridnoise_gym.suites.benchmark.experiment import NOT_LEARNING, Benchmark

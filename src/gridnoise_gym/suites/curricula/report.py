@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, statistics, wording
-from gridnoise_gym.report.boards import gallery
 from gridnoise_gym.report.page import Page
+from gridnoise_gym.report.plots import gallery
 from gridnoise_gym.suites.curricula.experiment import UNIFORM, Curricula
 
 _SHOWN = 4  # boards at each end

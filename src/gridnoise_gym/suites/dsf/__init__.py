@@ -1,1 +1,1 @@
-"""Dynamic Stocks and Flows: its agents, and people beside them."""
+"""Dynamic Stocks and Flows (DSF): its agents, and the comparison of people with them."""

@@ -1,30 +1,45 @@
-"""Agents for Dynamic Stocks and Flows. Each takes one observation, or a batch in step."""
+"""Agents for Dynamic Stocks and Flows, and the playing and scoring of episodes.
+
+An agent takes one observation, or a batch from episodes that are all at the same step.
+"""
 
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridnoise_gym.core import checks
-from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.tasks.dsf import CONDITIONS, MAX_DELAY, TOLERANCE
+from gridnoise_gym.kernels.jit import Array, kernel
+from gridnoise_gym.tasks.dsf import (
+    CONDITIONS,
+    MAX_DELAY,
+    REWARD_FUNCTIONS,
+    STEEPNESS,
+    TOLERANCE,
+    reward_of,
+)
 
 ENV_ID = "DSFNoisy-v0"
 AGENTS = ("null", "random", "controller")
 RANDOM_FLOW_STD = 5.0
 _PERIODS = range(2, 9)
-_FORGETTING = 0.9  # of the errors by which a forecast is chosen
+_FORGETTING = 0.9  # the factor by which a forecast's past errors fade at each step
 
-# Our measure of a condition's complexity: the numbers that a player must learn. Those are two for
-# a trend, or one for each step of a cycle; one for each step of delay; and one for noise.
+# We measure a condition's complexity by how many numbers a player must learn: two for a trend, or
+# one for each step of a cycle; one for each step of delay; and one for noise.
 COMPLEXITY = {
     name: (4 if name == "Seq4" else 2) + condition.delay + (condition.inflow_noise > 0)
     for name, condition in CONDITIONS.items()
 }
 
 
-def read_observation(observation: Any, who: str, steps: int, episodes: int) -> Array:
-    """The five values by episode, for an agent that has acted in `steps` steps of `episodes`."""
+def read_observation(observation: ArrayLike, who: str, steps: int, episodes: int) -> Array:
+    """Check a DSF observation or a batch of them, and return it as `[value, episode]`.
+
+    Unless the episodes are just starting, the agent must have acted in all their `steps` so far,
+    and the batch must still hold the same number of `episodes`.
+    """
     obs = np.asarray(observation, float)
     if obs.ndim not in (1, 2) or obs.shape[-1] != 5:
         raise checks.GridnoiseError(f"A DSF observation has 5 values, not the shape {obs.shape}.")
@@ -37,22 +52,27 @@ def read_observation(observation: Any, who: str, steps: int, episodes: int) -> A
 class DSFController:
     """Learns the inflow's trend or period, and the delay of its actions, from what it sees.
 
-    It forecasts by the last inflow, by a straight line through the last two, and by the mean of a
-    cycle of each length from 2 to 8, and trusts the one that has erred least of late. It takes the
-    delay to be the shortest that explains the flows that have come of its commands.
+    It forecasts the inflow in several ways: as the last inflow, by a straight line through the last
+    two, and by the mean of a cycle of each length from 2 to 8. It trusts the forecast with the
+    smallest recent error. It assumes the shortest delay that explains the flows that its commands
+    have caused.
 
     Args:
-        max_flow: The env's.
+        max_flow: The env's `max_flow`.
     """
 
     def __init__(self, max_flow: float = 32.0) -> None:
         self.max_flow = checks.number("max_flow", max_flow, 1e-6, 1e30)
         self._commands: list[Array] = []
 
-    def predict(self, observation: Any, *_: Any, **__: Any) -> tuple[Array, None]:
-        """The next action, and None. It must see every step of an episode, from the first."""
+    def predict(self, observation: ArrayLike, *_: object, **__: object) -> tuple[Array, None]:
+        """Return the action that should bring the level to the goal, and None as the state.
+
+        The controller must see every step of an episode, from the first.
+        """
+        episodes_before = len(self._commands[0]) if self._commands else 0
         step, goal, level, inflow, flow = read_observation(
-            observation, "controller", len(self._commands), sum(map(len, self._commands[:1]))
+            observation, "controller", len(self._commands), episodes_before
         )
         if not step.any():
             self._begin(len(step))
@@ -78,6 +98,7 @@ class DSFController:
         self._fits = np.ones((MAX_DELAY + 1, size), bool)
 
     def _observe(self, inflow: Array, flow: Array) -> None:
+        """Update each forecast's error, and rule out the delays that do not explain this flow."""
         self._errors = _FORGETTING * self._errors + (self._forecasts(1) - inflow) ** 2
         self._inflows = np.vstack([self._inflows, inflow])
         for delay in range(MAX_DELAY + 1):
@@ -90,7 +111,7 @@ class DSFController:
             )
 
     def _forecasts(self, ahead: int) -> Array:
-        """Each forecast of the inflow this many steps on, by `[forecast, episode]`."""
+        """Forecast the inflow `ahead` steps from now by each method, as `[method, episode]`."""
         seen = self._inflows
         if not len(seen):
             return np.zeros(self._errors.shape)
@@ -102,9 +123,10 @@ class DSFController:
 
 
 def play(agent: Any, seeds: Array, **arguments: Any) -> tuple[Array, Array]:
-    """One episode for each seed: observations by `[step, episode, value]`, and mean rewards.
+    """Let an agent play one DSF episode for each seed.
 
-    `agent` is one of `AGENTS`, or has a `predict` for batches. `arguments` are a vector env's.
+    Return the observations as `[step, episode, value]`, and each episode's mean reward. `agent` is
+    one of `AGENTS`, or has a `predict` that takes batches. `arguments` go to the vector env.
     """
     envs: Any = gym.make_vec(ENV_ID, len(seeds), **arguments)
     tank = envs.task.rules
@@ -123,12 +145,15 @@ def play(agent: Any, seeds: Array, **arguments: Any) -> tuple[Array, Array]:
 
 
 def mean_rewards(agent: str, seeds: Array, **arguments: Any) -> Array:
-    """The mean reward of one episode for each seed. `arguments` are those of a vector env."""
+    """Let a baseline agent play one DSF episode for each seed, and return their mean rewards.
+
+    `arguments` go to the vector env.
+    """
     return play(checks.choice("agent", agent, AGENTS), seeds, **arguments)[1]
 
 
 def anytime_score(rewards: dict[str, Any]) -> Any:
-    """The mean of the nine conditions' mean rewards, each weighted by its `COMPLEXITY`."""
+    """Average the mean rewards of the nine DSF conditions, each weighted by its `COMPLEXITY`."""
     rewards = checks.mapping("rewards", rewards, "{'Lin+': 0.9, ...}")
     if rewards.keys() != COMPLEXITY.keys():
         raise checks.GridnoiseError(
@@ -137,3 +162,21 @@ def anytime_score(rewards: dict[str, Any]) -> Any:
     return sum(COMPLEXITY[name] * reward for name, reward in rewards.items()) / sum(
         COMPLEXITY.values()
     )
+
+
+def step_rewards(before: Array, inflow: Array, after: Array) -> dict[str, Array]:
+    """Compute the reward of each DSF step under each of the three reward functions.
+
+    `before` and `after` hold the level minus the goal, before and after each step.
+    """
+    steps = np.array([before, inflow, after], float).reshape(3, -1)
+    out = np.empty((len(REWARD_FUNCTIONS), steps.shape[1]))
+    _fill(steps, out)
+    return dict(zip(REWARD_FUNCTIONS, out, strict=True))
+
+
+@kernel
+def _fill(steps: Array, out: Array) -> None:
+    for function in range(len(out)):
+        for k in range(steps.shape[1]):
+            out[function, k] = reward_of(function, steps[0, k], steps[1, k], steps[2, k], STEEPNESS)

@@ -1,4 +1,4 @@
-"""How closely agents follow people in DSF, by the median distance from the goal at each step."""
+"""Comparing agents with people in DSF, by the median distance from the goal at each step."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -10,15 +10,15 @@ import pandas as pd
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.scoring.asking import Asker
-from gridnoise_gym.suites.dsf.agents import AGENTS, DSFController, play
+from gridnoise_gym.suites.dsf.agents import AGENTS, DSFController, play, step_rewards
 from gridnoise_gym.suites.dsf.instances import DSFInstanceLearner
-from gridnoise_gym.suites.dsf.rewards import step_rewards
 from gridnoise_gym.tasks.dsf import CONDITIONS, REWARD_FUNCTIONS
 
 EPISODES = 200
 MODEL, PEOPLE, HALVES = "instance_learner", "people", "half of the people"
 _SPLITS = 200
-_MOST_SPLIT_CELLS = 5_000_000  # large groups are split fewer times, and need fewer
+# Large groups of people are split into halves fewer times, since their halves vary less.
+_MOST_SPLIT_CELLS = 5_000_000
 
 
 class _OneByOne:
@@ -37,11 +37,14 @@ class _OneByOne:
 
 
 def all_agents(own: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The built-in agents and the user's. Each is a name, an agent, or what makes one."""
+    """Return the built-in DSF agents together with the user's own, by name.
+
+    A value is a built-in agent's name, an agent, or a class or function that makes an agent.
+    """
     given = checks.mapping("agents", {} if own is None else own, "{'mine': MyAgent}")
     built_in = {name: name for name in AGENTS} | {MODEL: MODEL}
-    for name in given.keys() & {*built_in, PEOPLE, HALVES}:
-        raise checks.GridnoiseError(f"agents: the name {name!r} is taken. Choose another.")
+    if taken := given.keys() & {*built_in, PEOPLE, HALVES}:
+        raise checks.GridnoiseError(f"agents: the name {min(taken)!r} is taken. Choose another.")
     return built_in | {
         str(name): checks.imported("agents", agent) if isinstance(agent, str) else agent
         for name, agent in given.items()
@@ -49,7 +52,11 @@ def all_agents(own: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def episodes_of(name: str, agent: Any, env: dict[str, Any]) -> Array:
-    """Observations by `[step, episode, value]`. A class or function makes each one's agent."""
+    """Let an agent play `EPISODES` episodes of DSF, and return `[step, episode, value]`.
+
+    The values are the observations. If `agent` is a class or a function, it is called to make a new
+    agent for each episode.
+    """
     seeds = np.arange(EPISODES)
     agent = DSFInstanceLearner(seed=0) if agent == MODEL else agent
     if agent in AGENTS or type(agent) in (DSFController, DSFInstanceLearner):
@@ -67,12 +74,12 @@ def episodes_of(name: str, agent: Any, env: dict[str, Any]) -> Array:
 
 
 def median_distance(seen: Array) -> Array:
-    """After each step of some episodes, the median distance from the goal."""
+    """Return, for each step, the median over episodes of the level's distance from the goal."""
     return np.asarray(np.median(abs(seen[1:, :, 2] - seen[1:, :, 1]), axis=1))
 
 
 def median_rewards(seen: Array) -> dict[str, float]:
-    """Under each function, the median of some episodes' mean rewards."""
+    """Return the median of DSF episodes' mean rewards, under each reward function."""
     off = seen[..., 2] - seen[..., 1]
     return {
         name: float(np.median(rewards.reshape(off[1:].shape).mean(axis=0)))
@@ -81,7 +88,7 @@ def median_rewards(seen: Array) -> dict[str, float]:
 
 
 def closeness(one: Array, other: Array) -> tuple[float, float]:
-    """The RMSE of two curves, and their squared correlation, over the steps that both have."""
+    """Return the RMSE and the squared correlation of two curves, over the steps that both have."""
     both = ~np.isnan(one + other)
     one, other = one[both], other[both]
     if not both.any():
@@ -92,7 +99,10 @@ def closeness(one: Array, other: Array) -> tuple[float, float]:
 
 
 def _halves(distances: pd.DataFrame) -> pd.Series:
-    """The median `closeness` of a random half of the people to the rest."""
+    """Split the people into random halves many times, and compare the halves' median curves.
+
+    Return the median RMSE and the median squared correlation over the splits.
+    """
     rng, size = np.random.default_rng(0), distances.shape[1]
     values, scores = distances.to_numpy(), []
     for _ in range(min(_SPLITS, max(_MOST_SPLIT_CELLS // distances.size, 5))):
@@ -102,12 +112,16 @@ def _halves(distances: pd.DataFrame) -> pd.Series:
 
 
 def _row_medians(values: Array) -> Array:
-    with warnings.catch_warnings(action="ignore"):  # about a step that no one has, which is NaN
+    # NumPy warns about a step that no one has played. Its median is NaN, as it should be.
+    with warnings.catch_warnings(action="ignore"):
         return np.asarray(np.nanmedian(values, axis=1))
 
 
 def _env_of(condition: str, steps: pd.DataFrame) -> dict[str, Any] | None:
-    """The env's arguments: a standard condition, or the one task that all these people faced."""
+    """Return the env arguments that reproduce the DSF task that these people played.
+
+    Return None if noise moved the level, or if they did not all face the same task.
+    """
     if steps["jumped"].any():
         return None
     if condition in CONDITIONS:
@@ -132,7 +146,11 @@ def _env_of(condition: str, steps: pd.DataFrame) -> dict[str, Any] | None:
 def _curves(
     condition: str, steps: pd.DataFrame, agents: dict[str, Any]
 ) -> Iterator[tuple[str, Array | None, dict[str, Any]]]:
-    """For the people, their halves and each agent: a name, a curve and some scores."""
+    """Yield the results in one DSF condition for the people, their random halves and each agent.
+
+    Each result is a name, a curve of median distances from the goal, and a dict of scores. The
+    people have no scores, and the halves have no curve.
+    """
     env = _env_of(condition, steps)
     if env is None:
         return
@@ -156,13 +174,18 @@ def _curves(
 def compare(
     steps: pd.DataFrame, conditions: list[str], agents: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The tables `agreement` and `distances` of `DSFAnalysis`, from the scored steps."""
+    """Compare each agent's distance from the goal with the people's, in each DSF condition.
+
+    Return the tables `agreement` and `distances` of `DSFAnalysis`.
+    """
     scores, distances = [], []
     for condition in conditions:
         own = steps[steps["condition"] == condition]
-        for name, curve, score in _curves(condition, own, agents) if len(own) else ():
-            labels = {"condition": condition, "agent": name}
-            scores += [labels | score] * bool(score)
+        if own.empty:
+            continue
+        for name, curve, score in _curves(condition, own, agents):
+            if score:
+                scores.append({"condition": condition, "agent": name} | score)
             if curve is not None:
                 distances += [(condition, name, *each) for each in enumerate(curve, 1)]
     return (

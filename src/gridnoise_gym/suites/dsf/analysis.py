@@ -1,4 +1,4 @@
-"""Scoring people in Dynamic Stocks and Flows, beside agents."""
+"""Scoring people in Dynamic Stocks and Flows, and comparing them with agents."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from gridnoise_gym.people.reading import Reader, where
-from gridnoise_gym.suites.dsf.agents import AGENTS, mean_rewards
+from gridnoise_gym.people.sources import Data
+from gridnoise_gym.suites.dsf.agents import AGENTS, mean_rewards, step_rewards
 from gridnoise_gym.suites.dsf.agreement import EPISODES, all_agents, compare
-from gridnoise_gym.suites.dsf.rewards import step_rewards
 from gridnoise_gym.suites.dsf.steps import MOST_FAULTS, PERSON, ROUNDING, SCHEMA, read_steps
 from gridnoise_gym.tasks.dsf import CONDITIONS, REWARD_FUNCTIONS
 
 
 @dataclass(frozen=True)
 class DSFAnalysis:
-    """What `analyze_dsf` found.
+    """The people's scores and the agents' agreement with them, as `analyze_dsf` returns them.
 
     Attributes:
         people: Each person's mean reward under each function, by `condition`, with their `steps`,
@@ -26,13 +26,13 @@ class DSFAnalysis:
             mean of each baseline agent, where the condition is one of the nine.
         faults: The rows in which the level does not follow from the flows, or the inflow or the
             goal is not the condition's: `where`, and `off_by`.
-        rows: Where every row of the input went.
+        rows: How many rows of the input were used, and how many were left out for each reason.
         agreement: For each condition and `agent`: the `rmse` and `r_squared` of its median distance
             from the goal against the people's, and its median episode's reward under each function.
             The agent "half of the people" is a random half against the rest.
         distances: Those medians, by `condition`, `agent` and `step`, with the agent "people".
         notes: How the data were read.
-        cautions: What was left out of them.
+        cautions: Warnings about rows that were left out.
     """
 
     people: pd.DataFrame
@@ -45,13 +45,13 @@ class DSFAnalysis:
     cautions: tuple[str, ...]
 
     def faulty_people(self) -> pd.DataFrame:
-        """The people with rows that do not add up, and where the `first` of each is."""
+        """List the people whose rows do not add up, with the place of their `first` such row."""
         firsts = self.faults.groupby(PERSON, as_index=False).agg(first=("where", "first"))
         return self.people[[*PERSON, "faulty_rows", "included", "note"]].merge(firsts, on=PERSON)
 
 
 def analyze_dsf(
-    data: Any,
+    data: Data,
     columns: Mapping[str, str] | None = None,
     *,
     keep: Mapping[str, Any] | None = None,
@@ -61,7 +61,7 @@ def analyze_dsf(
     header: Sequence[str] = (),
     copies: str = "refuse",
 ) -> DSFAnalysis:
-    """Score people under the three reward functions, and agents by how like the people they play.
+    """Score people's DSF games under the three reward functions, and compare agents with them.
 
     Args:
         data: A data frame, a file or a folder, or a list of them. A row holds the level after
@@ -117,6 +117,7 @@ def analyze_dsf(
 
 
 def _diagnosis(scored: pd.DataFrame) -> str:
+    """Say why a person's levels do not add up, naming another condition if it fits them."""
     implied = scored["level"] - scored["before"] - scored["acting"]
     places = scored["step"].astype(int) - 1
     for name, condition in CONDITIONS.items():
@@ -128,6 +129,7 @@ def _diagnosis(scored: pd.DataFrame) -> str:
 
 
 def _summary(people: pd.DataFrame, conditions: list[str]) -> pd.DataFrame:
+    """Tabulate the people's median reward and the baselines, by condition and reward function."""
     rows, seeds = [], np.arange(EPISODES)
     for condition in conditions:
         included = people[(people["condition"] == condition) & people["included"]]

@@ -1,4 +1,4 @@
-"""`gridnoise analyze dsf`."""
+"""The command `gridnoise analyze dsf`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +23,7 @@ from gridnoise_gym.core.files import new_folder
 
 
 def _delay(texts: list[str] | None) -> Any:
+    """Parse the `--delay` options into one number of steps, or a number for each condition."""
     if texts and len(texts) == 1 and texts[0].isdecimal():
         return int(texts[0])
     named = named_texts("--delay", texts)
@@ -45,7 +46,7 @@ def dsf(
     header: Header = None,
     copies: Copies = "refuse",
 ) -> None:
-    """People's rewards under the three functions, and how like them each agent plays."""
+    """Score people under the three reward functions, and compare each agent's play with theirs."""
     from gridnoise_gym.core.own_code import make_importable
     from gridnoise_gym.suites.dsf.analysis import analyze_dsf
     from gridnoise_gym.suites.dsf.report import finding, write_people

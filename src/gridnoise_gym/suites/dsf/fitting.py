@@ -17,12 +17,13 @@ _EPISODES = 100
 def fit_dsf_learner(
     analysis: DSFAnalysis, *, generations: int = 25, seed: int = 0
 ) -> dict[str, float]:
-    """The arguments with which `DSFInstanceLearner` is closest to the people of an analysis.
+    """Fit `DSFInstanceLearner` to the people of an analysis, and return its best arguments.
 
-    Differential evolution minimises a sum over those of the nine conditions that the data have.
-    One term is the mean squared difference between the roots of the median distances: roots, so
-    that the first few steps do not decide all. The others are the squared differences between the
-    median rewards, since a median at each step is blind to lapses that are rare.
+    Differential evolution minimises a loss that is summed over the standard conditions in the data.
+    One term is the mean squared difference between the square roots of the median distances from
+    the goal. The roots keep the first few steps from deciding everything. The other terms are the
+    squared differences between the median rewards, because a median at each step misses rare
+    lapses.
     """
     if not isinstance(analysis, DSFAnalysis):
         raise checks.GridnoiseError("analysis must be what analyze_dsf returns.")

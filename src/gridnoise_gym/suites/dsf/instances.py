@@ -1,8 +1,7 @@
 """A model of people in Dynamic Stocks and Flows: instance-based learning."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
@@ -10,7 +9,8 @@ from gridnoise_gym.learners.seeding import seed_or_random
 from gridnoise_gym.suites.dsf.agents import read_observation
 
 IGNORE, ESTIMATE, TREND, SEQUENCE = range(4)  # the strategies for forecasting the inflow
-# The parameters that people in the four monotonic conditions can inform, with their ranges.
+# These are the parameters that can be fitted to people in the four monotonic conditions, with their
+# ranges.
 RANGES = {
     "decay": (0.1, 5.0),
     "noise": (0.05, 1.0),
@@ -24,7 +24,7 @@ _MISMATCH = 1.0  # the activation that an instance loses for each unit by which 
 
 
 class DSFInstanceLearner:
-    """Plays like a person: it forecasts the inflow, and picks how to, from remembered instances.
+    """A model of a person in DSF, which forecasts the inflow from remembered instances.
 
     Each step leaves an instance: the inflow, the one before it, the strategy that was used, and by
     how much the level missed what was intended. Instances decay, are recalled with noise, and are
@@ -33,13 +33,13 @@ class DSFInstanceLearner:
     conditions of the 2009 challenge (Lebiere, Gonzalez and Warwick); see `docs/dsf.md`.
 
     Args:
-        max_flow: The env's.
+        max_flow: The env's `max_flow`.
         seed: The seed of its noise; None for a new one.
         decay: The exponent with which an instance fades.
         noise: The scale of the logistic noise in an instance's activation.
         attention: The probability, at each step, of starting to allow for the inflow at all.
         discovery: The probability, at each step after that, of starting to calculate its trend.
-        imprecision: The coefficient of variation, at first, of what is estimated, not calculated.
+        imprecision: The initial coefficient of variation of amounts that it only estimates.
         lapse: The probability that a calculation gives way to an estimate.
         reach: The largest correction that it makes in one step.
     """
@@ -69,8 +69,11 @@ class DSFInstanceLearner:
         self._steps = 0
         self._intended = np.zeros(0)
 
-    def predict(self, observation: Any, *_: Any, **__: Any) -> tuple[Array, None]:
-        """The next action, and None. It must see every step of an episode, from the first."""
+    def predict(self, observation: ArrayLike, *_: object, **__: object) -> tuple[Array, None]:
+        """Return the simulated person's next action, and None as the state.
+
+        The learner must see every step of an episode, from the first.
+        """
         step, goal, level, inflow, _flow = read_observation(
             observation, "learner", self._steps, len(self._intended)
         )
@@ -104,7 +107,10 @@ class DSFInstanceLearner:
         self._instances = np.concatenate([self._instances, instance[:, None]], axis=1)
 
     def _recall(self) -> tuple[Array, Array]:
-        """Each strategy's forecast of the inflow, and by how much it is expected to miss."""
+        """Return each strategy's forecast of the inflow and its expected error, from memory.
+
+        The learner may also discover a new strategy here.
+        """
         inflows, strategies, misses = self._instances
         ages = np.arange(len(inflows), 0, -1)[:, None]
         activation = self._rng.logistic(0, self.noise, inflows.shape) - self.decay * np.log(ages)
@@ -117,7 +123,8 @@ class DSFInstanceLearner:
             forecasts[TREND] = inflows[-1] + _blend(weights[1:], np.diff(inflows, axis=0))
             matched = self._weights(activation[1:] - _MISMATCH * unlike)
             forecasts[SEQUENCE] = _blend(matched, inflows[1:])
-            lag = 1.0 + unlike[::-1].argmin(axis=0)  # since the inflow was last most like this
+            # The lag is the number of steps since the inflow was most like the latest one.
+            lag = 1.0 + unlike[::-1].argmin(axis=0)
 
         chances = self._rng.random((3, inflows.shape[1]))
         attends = self._known[ESTIMATE].copy()
@@ -137,6 +144,6 @@ class DSFInstanceLearner:
 
 
 def _blend(weights: Array, values: Array) -> Array:
-    """The weighted mean over the instances; 0 where there are none."""
+    """Return the weighted mean of the remembered instances' values, or 0 if none has any weight."""
     total = weights.sum(axis=0)
     return np.asarray((weights * values).sum(axis=0) / np.where(total > 0, total, 1))

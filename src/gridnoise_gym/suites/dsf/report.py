@@ -1,4 +1,4 @@
-"""The reports on Dynamic Stocks and Flows: of the agents, and of people beside them."""
+"""The reports on Dynamic Stocks and Flows: one on the agents, and one on people's data."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gridnoise_gym.experiments.base import Tables
-from gridnoise_gym.people.page_parts import add_cautions, add_reading, add_table
 from gridnoise_gym.people.reading import players_word
+from gridnoise_gym.people.report import add_cautions, add_reading, add_table
 from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.dsf.agents import AGENTS, COMPLEXITY, RANDOM_FLOW_STD
@@ -51,7 +51,10 @@ def _colour(agents: list[str], agent: str) -> str:
 def _by_condition(
     agents: pd.DataFrame, people: pd.DataFrame | None = None, models: Sequence[str] = ()
 ) -> Figure:
-    """A panel for each reward function. `agents` has a column for each baseline and model."""
+    """Plot the mean reward in each DSF condition, with a panel for each reward function.
+
+    `agents` has a column for each baseline and model. People's scores are drawn as box plots.
+    """
     functions = agents.groupby("reward_function", sort=False)
     figure, all_axes = plots.panels(len(functions), 3, (3.2, 3.1))
     for axes, (function, rows) in zip(all_axes, functions, strict=True):
@@ -83,7 +86,7 @@ def _by_condition(
 
 
 def _balance(random: pd.DataFrame) -> str:
-    """Say under which reward function a random agent earns nearest to 0, if intervals show it."""
+    """Say under which reward function a random agent earns nearest to 0, if that is clear."""
     size, margin = random["value"].abs(), random["ci_high"] - random["value"]
     sizes = random.assign(value=size, ci_low=size - margin, ci_high=size + margin)
     sizes = statistics.as_shown(sizes.sort_values("value", kind="stable"), 3)
@@ -115,7 +118,7 @@ def _explain(page: Page, experiment: DSFExperiment) -> None:
 
 
 def write(page: Page, experiment: DSFExperiment, tables: Tables) -> None:
-    """Fill the page of `dsf`."""
+    """Fill the report of the `dsf` experiment with its finding, figure and tables."""
     summary, overall = tables["summary"], tables["overall"]
     random = overall.query("agent == 'random' and metric == 'mean_reward'")
     page.finding(
@@ -151,7 +154,7 @@ def write(page: Page, experiment: DSFExperiment, tables: Tables) -> None:
 
 
 def finding(analysis: DSFAnalysis) -> str:
-    """The result, in a sentence or two."""
+    """Sum up a DSF analysis in words: the people's median reward, and the closest agents."""
     people = analysis.people[analysis.people["included"]]
     if people.empty:
         return "No one's rows add up, so no one is scored."
@@ -163,8 +166,9 @@ def finding(analysis: DSFAnalysis) -> str:
     if errors.empty:
         return text
     means = errors.drop(columns=HALVES, errors="ignore").mean().nsmallest(2)
+    conditions = "conditions" if len(errors) > 1 else "condition"
     text += (
-        f" In the {len(errors)} condition{'s' * (len(errors) > 1)} compared, the agents' lowest "
+        f" In the {len(errors)} {conditions} compared, the agents' lowest "
         "mean RMSEs from their curve are "
         + wording.listed(f"{error:.2f} for {name}" for name, error in means.items())
     )
@@ -178,14 +182,18 @@ def _models(analysis: DSFAnalysis) -> list[str]:
 
 
 def _distances(analysis: DSFAnalysis, who: str) -> Figure:
-    """Without the agents that do nothing useful, whose hundreds would flatten the rest."""
+    """Plot the median distance from the goal at each step, for people and agents, by condition.
+
+    The null and random agents are left out, because their large distances would flatten the rest.
+    """
     conditions = plots.some(list(analysis.distances.groupby("condition", sort=False)))
-    figure, all_axes = plots.panels(len(conditions), 2 + (len(conditions) > 4), (3.6, 2.4), True)
+    columns = 3 if len(conditions) > 4 else 2
+    figure, all_axes = plots.panels(len(conditions), columns, (3.6, 2.4), sharex=True)
     agents = [*AGENTS, *_models(analysis)]
     for axes, (condition, rows) in zip(all_axes, conditions, strict=True):
         lines = rows.pivot(index="step", columns="agent", values="distance")
         axes.plot(lines[PEOPLE], color="black", linewidth=1.2, label=who, zorder=3)
-        for agent in agents[AGENTS.index("controller") :]:
+        for agent in ["controller", *_models(analysis)]:
             axes.plot(lines[agent], color=_colour(agents, agent), linewidth=1.2, label=agent)
         axes.set_yscale("symlog", linthresh=0.1)
         axes.yaxis.set_major_formatter("{x:g}")
@@ -196,7 +204,7 @@ def _distances(analysis: DSFAnalysis, who: str) -> Figure:
 
 
 def write_people(analysis: DSFAnalysis, folder: Path) -> Path:
-    """The report of `gridnoise analyze dsf`. Returns its path."""
+    """Write the report of `gridnoise analyze dsf` into a folder, and return its path."""
     people, models = analysis.people, _models(analysis)
     who, marks = players_word(people["subject"]), analysis.summary
     for model in models:

@@ -13,10 +13,13 @@ const markup = `
     <p id="flow-error" class="error" aria-live="polite"></p>
   </form>`;
 
-let field = "add"; // where the cursor belongs
+// This is the id of the field that should have the cursor.
+let field = "add";
 let maxFlow = 0;
 
-/** Round numbers that span the level and the goal: 0 to 20, for as long as that will do. */
+/**
+ * Choose round numbers for the tank's scale. It runs from 0 to 20, and grows to fit the level and the goal.
+ */
 function ticksFor({ level, goal }) {
   const [low, high] = [Math.min(0, goal - 4, level - 1), Math.max(20, goal + 4, level + 1)];
   const power = 10 ** Math.floor(Math.log10((high - low) / 5));
@@ -38,14 +41,14 @@ function drawTank(view) {
   $("goal-line").style.bottom = height(view.goal);
 }
 
-/** The net flow in the two fields, or else words that say what is wrong with them. */
+/** Return the net flow that the player has typed, or a message that says what is wrong with the entry. */
 function readFlow() {
   const texts = ["add", "remove"].map((id) => $(id).value.trim());
   const [add, remove] = texts.map((text) => typedNumber(text || "0"));
   const [addsLess, removesLess] = texts.map((text) => /^[-−–]/.test(text));
   if (addsLess) return "To take water out, enter the amount under Remove, with no minus sign.";
   if (removesLess) return "Leave out the minus sign: what you enter under Remove is taken out.";
-  // The second of a double click finds the fields empty, and must not count as a step.
+  // The second click of a double click finds the fields empty, and must not count as a step.
   if (!texts.some(Boolean)) return "Enter an amount, or 0 to do nothing.";
   if (add.fault || remove.fault) return add.fault || remove.fault;
   const flow = add.value - remove.value;
@@ -55,7 +58,7 @@ function readFlow() {
 addScreen("tank", markup, {
   terms: () => `Enter how much to add or to remove, or 0 to do nothing. Then ${mayTap() ? "tap Next step" : "press Enter"}.`,
 
-  // It leaves the fields alone: the player may be typing the next step's amount already.
+  // Drawing leaves the fields alone, because the player may already be typing the next step's amount.
   draw({ view, step, over, reward }) {
     drawTank(view);
     say("submit", "Next step");

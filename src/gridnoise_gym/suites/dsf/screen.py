@@ -11,7 +11,7 @@ from gridnoise_gym.tasks import dsf
 
 
 class TankScreen(Screen):
-    """DSF. The page sends the net flow in the tank's units."""
+    """The screen of DSF in a study. The page sends the net flow in the tank's units."""
 
     kind = "tank"
     script, style = Path(__file__).with_suffix(".js"), Path(__file__).with_suffix(".css")
@@ -35,13 +35,15 @@ class TankScreen(Screen):
 
     def action(self, answer: Any) -> float:
         most = self.task.rules.max_flow
-        # As in the action space, so that a replay may pass either a float or a float32 array.
+        # The action is rounded to float32, as in the action space, so that a replay gives the same
+        # result with a float or with a float32 array.
         return float(np.float32(checks.number("The net flow", answer, -most, most) / most))
 
     def entry(self, action: float) -> float:
-        """Return the net flow behind a stored action: the one with the fewest digits that gives it.
+        """Recover the net flow that a player typed from the action that was stored for it.
 
-        An action is a float32, so this is what was entered unless that had more than six digits.
+        An action is a float32, so several flows give it. The one with the fewest digits is
+        returned, which is what was typed unless that had more than six digits.
         """
         most = self.task.rules.max_flow
         flow = float(action * most)
@@ -56,7 +58,7 @@ class TankScreen(Screen):
 
 
 def _scoring(tank: dsf.Tank) -> str:
-    """The reward function in words."""
+    """Explain the tank's reward function in words, for the player's instructions."""
     absolute = "Each step earns 1 point"
     if tank.steepness:
         absolute += (

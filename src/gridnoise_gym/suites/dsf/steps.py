@@ -1,7 +1,6 @@
 """Reading people's steps in Dynamic Stocks and Flows, and checking that they add up."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from gridnoise_gym.people.cells import plain
 from gridnoise_gym.people.order import in_order, refuse_two_spellings
 from gridnoise_gym.people.reading import SUBJECT_NAMES, Reader, Schema, quoted, refuse
 from gridnoise_gym.people.repeats import copies_in, whole_people
+from gridnoise_gym.people.sources import Data
 from gridnoise_gym.tasks.dsf import CONDITIONS, MAX_DELAY
 
 SCHEMA = Schema(
@@ -40,7 +40,7 @@ SCHEMA = Schema(
     events=("level",),
 )
 PERSON = ["condition", "subject"]
-ROUNDING = 0.03  # what six values of two decimals can leave over
+ROUNDING = 0.03  # the largest error in a sum of six values that are rounded to two decimals
 MOST_FAULTS = 0.1  # the share of faulty rows beyond which a person is left out
 _LONG_NAMES = {
     "linearincrease": "Lin+",
@@ -50,11 +50,12 @@ _LONG_NAMES = {
 }
 
 
-def read_steps(reader: Reader, data: Any, delay: int | Mapping[str, int] | None) -> pd.DataFrame:
-    """The rows that can be scored, in order, with net flows and steps that count from 1.
+def read_steps(reader: Reader, data: Data, delay: int | Mapping[str, int] | None) -> pd.DataFrame:
+    """Read people's DSF steps, and return the rows that can be scored, in order.
 
-    They get the level `before` them, the condition's `delay`, the flow `acting` in them, and what
-    they are `off_by`.
+    Flows become net flows, and steps count from 1. Four columns are added: the level `before` the
+    step, the condition's `delay`, the flow `acting` in the step, and `off_by`, which is the amount
+    by which the row fails to add up.
     """
     steps = pd.concat([table.frame for table in reader.tables(data)], ignore_index=True)
     for role, default in {"condition": "own", "jumped": 0.0}.items():
@@ -111,7 +112,8 @@ def _condition_name(given: str) -> str:
     return short.get(given.casefold()) or _LONG_NAMES.get(plain(given), given)
 
 
-def _delays(delay: Any, conditions: list[str]) -> dict[str, int]:
+def _delays(delay: int | Mapping[str, int] | None, conditions: list[str]) -> dict[str, int]:
+    """Check the user's `delay` option, and return the delay of each DSF condition."""
     own = [name for name in conditions if name not in CONDITIONS]
     given = delay if isinstance(delay, Mapping) else dict.fromkeys(own, delay or 0)
     named = {_condition_name(str(name)): steps for name, steps in given.items()}
@@ -125,7 +127,10 @@ def _delays(delay: Any, conditions: list[str]) -> dict[str, int]:
 
 
 def _with_levels_before(steps: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
-    """Add `before` and the `change` that is not the inflow's, and mark the starting levels."""
+    """Add the level `before` each DSF step, and the `change` that the inflow does not explain.
+
+    Also return a mask of the rows that only give a starting level.
+    """
     is_first = steps["person"].diff() != 0
     is_idle = (steps[["inflow", "flow"]].fillna(0) == 0).all(axis=1)
     is_start = is_first & (steps["step"] == 0) & is_idle
@@ -143,34 +148,36 @@ def _with_levels_before(steps: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
     return steps.assign(step=steps["step"] + shift, before=before, change=change), is_start
 
 
-def _flows_before(steps: pd.DataFrame, delay: Any) -> pd.Series:
-    """The flow that was commanded `delay` steps before each row; 0 before the first step."""
+def _flows_before(steps: pd.DataFrame, delay: int | pd.Series) -> pd.Series:
+    """Return the flow that was commanded `delay` steps before each row, or 0 before step 1."""
     flows = steps.set_index(["person", "step"])["flow"]
     earlier = flows.reindex(pd.MultiIndex.from_arrays([steps["person"], steps["step"] - delay]))
     return pd.Series(earlier.to_numpy(), steps.index).mask(steps["step"] - delay < 1, 0.0)
 
 
 def _faults(steps: pd.DataFrame, flows: pd.Series) -> pd.Series:
-    """For each person, the share of rows whose level does not follow from these flows."""
+    """Return, for each person, the share of rows whose level does not follow from these flows."""
     off = (steps["change"] - flows).abs().where(steps["jumped"] == 0)
     return (off > ROUNDING).astype(float).where(off.notna()).groupby(steps["person"]).mean()
 
 
 def _refuse_unnamed_delays(steps: pd.DataFrame) -> None:
+    """Raise an error if a user's condition adds up only with a delay that they did not give."""
     for name, own in steps[~steps["condition"].isin(list(CONDITIONS))].groupby("condition"):
         if not _faults(own, own["acting"]).median() > MOST_FAULTS:
             continue
         for delay in range(1, min(MAX_DELAY, int(own["step"].max()) // 2) + 1):
             if _faults(own, _flows_before(own, delay)).median() <= MOST_FAULTS:
+                unit = "steps" if delay > 1 else "step"
                 raise checks.GridnoiseError(
                     f"The data of {name!r} add up only if a flow takes effect {delay} "
-                    f"step{'s' * (delay > 1)} after its row. If so, give "
+                    f"{unit} after its row. If so, give "
                     f"--delay {quoted(name, delay)}."
                 )
 
 
 def _with_errors_of_conditions(scored: pd.DataFrame) -> pd.DataFrame:
-    """Let `off_by` also show an inflow or a goal that is not a standard condition's."""
+    """Record in `off_by` where a row's inflow or goal differs from its standard DSF condition."""
     scored.loc[scored["jumped"] == 1, "off_by"] = 0.0  # noise set the level, whatever the flows
     for name, own in scored.groupby("condition"):
         if known := CONDITIONS.get(name):

@@ -21,9 +21,10 @@ from gridnoise_gym.tasks import dsf
 
 
 def export(records: Records) -> dict[str, pd.DataFrame]:
-    """Return the steps with the amounts entered, and the table that `analyze_dsf` reads.
+    """Return the DSF tables of a study's export.
 
-    The first is there once anyone has taken a step in DSF, and the second once a game is finished.
+    `steps` gains the amounts that players typed, once anyone has taken a step in DSF. `dsf` is the
+    table that `analyze_dsf` reads, and exists once a game is finished.
     """
     entered = _amounts_entered(records)
     if entered.isna().all():
@@ -35,7 +36,7 @@ def export(records: Records) -> dict[str, pd.DataFrame]:
 
 
 def report(page: Page, records: Records) -> None:
-    """Set the players beside the baseline agents."""
+    """Add a section to a study's report that compares its DSF players with the baseline agents."""
     if "dsf" not in (tables := export(records)):
         return
     summary = analyze_dsf(tables["dsf"], copies="keep").summary
@@ -53,7 +54,7 @@ def report(page: Page, records: Records) -> None:
 
 
 def _amounts_entered(records: Records) -> pd.Series:
-    """Return the net flow that was entered at each step, which is NaN in other tasks."""
+    """Return the net flow that the player typed at each step of a study, or NaN outside DSF."""
     games = records.games[["subject", "game", "env", "stage"]]
     steps = records.steps[["subject", "game", "action"]].merge(games, "left")
     entered = pd.Series(np.nan, steps.index)
@@ -67,10 +68,12 @@ def _amounts_entered(records: Records) -> pd.Series:
 
 
 def _tank_tables(found: list[Case]) -> list[pd.DataFrame]:
+    """Build a table of steps for each DSF env and level, in the form that `analyze_dsf` reads."""
     names = [_standard_condition(case) for case in found]
     tables = []
     for case, name in zip(found, names, strict=True):
-        # A standard name brings that condition's clean baselines, and pools all that bear it.
+        # The analysis pools all rows with one standard name and compares them with noiseless
+        # baselines, so only a single, noiseless case may have that name.
         if name is None or names.count(name) > 1:
             name = f"{case.env['name']} ({case.level_text(' ', ', ')})"
         first = case.steps[case.steps["step"] == 1]
@@ -85,7 +88,7 @@ def _tank_tables(found: list[Case]) -> list[pd.DataFrame]:
 
 
 def _standard_condition(case: Case) -> str | None:
-    """The name of the condition, if it is one of the nine and has no noise."""
+    """Return the name of the standard DSF condition that a case plays without noise, or None."""
     for name, condition in dsf.CONDITIONS.items():
         fields = condition._asdict().items()
         if all(np.array_equal(getattr(case.task.rules, key), value) for key, value in fields):

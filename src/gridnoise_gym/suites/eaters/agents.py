@@ -36,7 +36,7 @@ _SCORE_STEP = 5
 
 
 class EaterState(NamedTuple):
-    """An eater's settings, and scratch space."""
+    """An eater's settings and working arrays, as the compiled code takes them."""
 
     strategy: int
     decay: float
@@ -47,18 +47,19 @@ class EaterState(NamedTuple):
     cue: Array  # by slot
     weights: Array  # by slot
     candidates: Array
-    # The ticks at which each slot was referenced. From `ACTION` on there is one for each direction.
+    # These are the ticks at which each slot was referenced. The rows from `ACTION` on are for the
+    # four directions.
     ticks: Array
     counts: Array
 
 
 class EaterGame(NamedTuple):
-    """One game of an eater, with an entry for each action that it took.
+    """The record of one game of an eater. Each array has an entry for each action that it took.
 
     Attributes:
         scores: The score after the action.
-        evaluations: For how many legal moves it recalled a value before the action.
-        correct: How many of those values were what the move's cell held.
+        evaluations: The number of legal moves for which the eater recalled a value.
+        correct: How many of the recalled values equalled the points in the move's cell.
     """
 
     scores: Array
@@ -74,14 +75,14 @@ def _reference(agent: EaterState, slot: int, tick: int) -> None:
 
 @inline
 def _attend(agent: EaterState, move: int, tick: int) -> None:
-    """Reference a direction, and the cell that its proposal rests on."""
+    """Record that the eater attends to a move, which activates its direction and its cell."""
     _reference(agent, ACTION + move, tick)
     _reference(agent, (SIGHT + DY[move]) * VIEW + SIGHT + DX[move], tick)
 
 
 @inline
 def _sense(world: Arena, state: Array, agent: EaterState) -> None:
-    """Create each sensed feature, with one reference."""
+    """Fill the eater's cue with what it senses now, and give each feature its first reference."""
     cue, numbers = agent.cue, agent.numbers
     for place in range(VIEW**2):
         cue[place] = numbers[place, eaters.content(state, eaters.seen_cell(world, state, place))]
@@ -98,7 +99,7 @@ def _sense(world: Arena, state: Array, agent: EaterState) -> None:
 
 @inline
 def _recall(store: Memories, agent: EaterState, move: int, stream: Record) -> float:
-    """A move's value: the change in score after the episode that it brings to mind."""
+    """Estimate a move's value as the change in score that followed the most similar memory."""
     agent.cue[ACTION] = agent.numbers[ACTION, move]
     found = retrieval.best_match(store, agent.cue, agent.strategy == ACTIVATION, stream)
     after = NOT_FOUND if found == NOT_FOUND else retrieval.next_episode(store, found)
@@ -111,6 +112,7 @@ def _recall(store: Memories, agent: EaterState, move: int, stream: Record) -> fl
 
 @inline
 def _remember(store: Memories, agent: EaterState, move: int, now: int, stream: Record) -> None:
+    """Store the present moment and the chosen move in memory, weighted by their activations."""
     agent.cue[ACTION] = agent.numbers[ACTION, move]
     for slot in range(N_SLOTS):
         row = ACTION + move if slot == ACTION else slot
@@ -134,7 +136,10 @@ def _shuffle(values: Array, stream: Record) -> None:
 def _decide(
     world: Arena, state: Array, store: Memories, agent: EaterState, stream: Record
 ) -> tuple[int, int, int]:
-    """The move to take, and how many evaluations were made, and were correct."""
+    """Choose the eater's next move by its strategy, and remember the moment if it has a memory.
+
+    Return the move, the number of values that were recalled, and how many of those were correct.
+    """
     _sense(world, state, agent)
     count = 0
     for move in range(4):
@@ -173,7 +178,7 @@ def _play(
     streams: Array,
     game: EaterGame,
 ) -> int:
-    """Play one game. Returns its number of actions."""
+    """Let an eater play one game, record it in `game`, and return the number of actions taken."""
     start_episode(world, state, streams[WORLD])
     for step in range(len(game.scores)):
         move, game.evaluations[step], game.correct[step] = _decide(
@@ -190,11 +195,11 @@ class Eater:
     """An agent for `EatersNoisy-v0`. It takes legal moves only.
 
     Args:
-        env: The env whose rules, context and time limit it plays by. The env itself is not stepped.
+        env: The env whose rules, context and time limit apply. The env itself is not stepped.
         strategy: `"random"`, `"greedy"`, or episodic memory with `"unbiased"` or `"activation"`
             matching.
         seed: Seeds its boards and its choices.
-        decay: Of activation.
+        decay: The exponent with which a feature's activation fades.
         cut_off: The activation below which a feature has no weight.
         shuffle_weights: A control: store each episode's weights in a random order.
 

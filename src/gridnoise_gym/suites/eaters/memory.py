@@ -1,6 +1,6 @@
 """An episodic memory after Nuxoll and Laird. It knows nothing of any task."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,13 @@ Features = Mapping[Hashable, Hashable] | Iterable[Hashable]
 class EpisodicMemory:
     """Stores episodes, finds the best partial match for a cue, and steps on to the next episode.
 
-    An episode or a cue is any hashable features. A dict stands for its `(name, value)` pairs.
+    An episode or a cue is a collection of hashable features. A dict counts as its items.
 
     Args:
         seed: Seeds the breaking of ties.
 
     Attributes:
-        store: The arrays, for compiled agents. They change with `make_room`.
+        store: The memory's arrays, for compiled agents. `make_room` may replace them.
     """
 
     def __init__(self, seed: int | None = None) -> None:
@@ -39,20 +39,24 @@ class EpisodicMemory:
         return int(self.store.counters[EPISODES])
 
     def __getitem__(self, episode: int) -> tuple[Hashable, ...]:
-        """An episode's features. `dict()` of them gives back a dict."""
-        first, last = self.store.firsts[self._checked(episode) :][:2]
+        """Return a stored episode's features.
+
+        If a dict was stored, `dict()` of them restores it.
+        """
+        episode = self._checked(episode)
+        first, last = self.store.firsts[episode : episode + 2]
         return tuple(self._names[number] for number in self.store.features[first:last])
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[tuple[Hashable, ...]]:
         return (self[episode] for episode in range(len(self)))
 
     def encode(
         self, features: Features, weights: Sequence[float] | Mapping[Any, float] | None = None
     ) -> int:
-        """Store an episode, and return its number.
+        """Store an episode in the memory, and return its number.
 
-        `weights`, such as those of `activation`, has one for each feature: in order or, if
-        `features` is a dict, by name. They are 1 by default.
+        `weights` has one weight for each feature, such as `activation` gives. They are in the
+        features' order or, if `features` is a dict, by name. By default each is 1.
         """
         given = _listed(features)
         if isinstance(features, set | frozenset) and weights is not None:
@@ -74,9 +78,10 @@ class EpisodicMemory:
         return retrieval.encode(self.store, numbers, stored)
 
     def retrieve(self, cue: Features, weighted: bool = False) -> int | None:
-        """The episode that matches the cue best, with ties broken at random; None if none does.
+        """Return the number of the stored episode that matches a cue best, or None if none matches.
 
-        A match counts the shared features or, if `weighted`, sums their stored weights.
+        A match counts the shared features or, if `weighted`, sums their stored weights. Ties are
+        broken at random.
         """
         known = [n for n in map(self._numbers.get, dict.fromkeys(_listed(cue))) if n is not None]
         found = retrieval.retrieve(
@@ -85,7 +90,10 @@ class EpisodicMemory:
         return None if found == NOT_FOUND else found
 
     def next(self, episode: int) -> int | None:
-        """The episode after this one; None if there is none yet, or a reset came between."""
+        """Return the number of the episode that was stored directly after this one.
+
+        Return None if there is none yet, or if a reset came between them.
+        """
         found = retrieval.next_episode(self.store, self._checked(episode))
         return None if found == NOT_FOUND else found
 
@@ -94,7 +102,10 @@ class EpisodicMemory:
         self.store.counters[RUN] += 1
 
     def numbers(self, features: Iterable[Hashable]) -> Array:
-        """The numbers that compiled code knows these features by."""
+        """Return the number by which compiled code knows each feature.
+
+        New features get new numbers.
+        """
         numbers = []
         for feature in features:
             numbers.append(self._numbers.setdefault(feature, len(self._names)))
@@ -104,7 +115,7 @@ class EpisodicMemory:
         return np.array(numbers, np.int64)
 
     def make_room(self, n_episodes: int, n_features: int) -> None:
-        """Make room for this many more episodes, of at most `n_features` each."""
+        """Enlarge the memory's arrays to hold `n_episodes` more, of at most `n_features` each."""
         total = len(self) + n_episodes
         entries = self.store.firsts[len(self)] + n_episodes * n_features
         pool = POOL_PER_ENTRY * entries
@@ -132,9 +143,10 @@ class EpisodicMemory:
 def activation(
     references: Sequence[float], now: float, decay: float = DECAY, cut_off: float = CUT_OFF
 ) -> float:
-    """The weight of a feature that was referenced at these times: `max(0, A - cut_off)`.
+    """Return the weight of a feature, given the times at which it was referenced.
 
-    `A = ln sum (now - t + 1) ** -decay`, over the last ten references.
+    The weight is `max(0, A - cut_off)`, where `A = ln sum (now - t + 1) ** -decay` over the last
+    ten references.
     """
     now = checks.number("now", now, -1e18, 1e18)
     if not np.iterable(references):
@@ -146,7 +158,7 @@ def activation(
 
 
 def checked_decay(decay: float, cut_off: float) -> tuple[float, float]:
-    """The two settings of activation."""
+    """Check that the `decay` and the `cut_off` of activation are in range, and return them."""
     return checks.number("decay", decay, 0, 10), checks.number("cut_off", cut_off, -100, 100)
 
 

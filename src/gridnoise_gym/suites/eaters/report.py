@@ -29,11 +29,11 @@ _EFFECTS_OF_NOISE = {
     "ties": "noise is not shown to change that gain",
     "untested": "one agent gives no verdict on what noise does to that gain",
 }
-_MOST_LEVELS = 3  # that one sentence names
+_MOST_LEVELS = 3  # a sentence names at most this many noise levels
 
 
 def findings(experiment: EpisodicMemoryExperiment, tables: Tables) -> list[str]:
-    """Say whether activation helps, and what noise does to that."""
+    """Return the report's findings: whether activation helps recall, and how noise changes that."""
     scores = tables["summary"].query("metric == 'score'")
     levels = by_level(scores[scores["iteration"] == experiment.iterations])
     place = next((k for k, (level, _) in enumerate(levels) if not is_noisy(level)), 0)
@@ -104,7 +104,7 @@ def _write_gains(page: Page, gaps: pd.DataFrame) -> None:
 
 
 def write(page: Page, experiment: EpisodicMemoryExperiment, tables: Tables) -> None:
-    """Fill the page."""
+    """Fill the report of the episodic-memory experiment with its findings, figures and tables."""
     for finding in findings(experiment, tables):
         page.finding(finding)
     _explain(page, experiment)

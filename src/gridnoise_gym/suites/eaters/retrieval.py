@@ -1,7 +1,8 @@
-"""An episodic memory's arrays: storing episodes, and finding the best partial match for a cue.
+"""The compiled part of the episodic memory, which stores episodes and matches cues.
 
 Features are whole numbers. Each has a list of the episodes that hold it, and a retrieval reads only
-the lists of its cue. The lists share one pool; a full one moves to twice the room at its end.
+the lists of its cue's features. All lists share one pool. When a list is full, it moves to the end
+of the pool and gets twice the room.
 """
 
 from typing import NamedTuple
@@ -20,7 +21,7 @@ LIST = np.dtype([("first", np.int64), ("count", np.int64), ("room", np.int64)])
 
 
 class Memories(NamedTuple):
-    """The arrays. Whoever stores an episode has made room for it."""
+    """The arrays of an episodic memory. The caller must make room before it stores an episode."""
 
     counters: Array
     # By episode.
@@ -53,6 +54,7 @@ def store_episode(store: Memories, features: Array, weights: Array) -> int:
 
 @inline
 def _move_list(store: Memories, entries: Record) -> None:
+    """Move a feature's full list of episodes to the end of the pool, and double its room."""
     first = store.counters[POOL_USED]
     for k in range(entries.count):
         store.pool_episodes[first + k] = store.pool_episodes[entries.first + k]
@@ -63,7 +65,10 @@ def _move_list(store: Memories, entries: Record) -> None:
 
 @inline
 def best_match(store: Memories, cue: Array, weighted: bool, stream: Record) -> int:
-    """The episode that shares most with the cue, with ties broken at random; or `NOT_FOUND`."""
+    """Return the stored episode that shares the most features with a cue, or `NOT_FOUND`.
+
+    If `weighted`, each feature counts by its stored weight. Ties are broken at random.
+    """
     scores, n_episodes = store.scores, store.counters[EPISODES]
     for k in range(len(cue)):
         entries = store.lists[cue[k]]
@@ -86,7 +91,7 @@ def best_match(store: Memories, cue: Array, weighted: bool, stream: Record) -> i
 
 @inline
 def next_episode(store: Memories, episode: int) -> int:
-    """The episode stored right after this one, unless a reset came between; or `NOT_FOUND`."""
+    """Return the episode stored directly after this one, or `NOT_FOUND` at a reset or the end."""
     follows = (
         episode + 1 < store.counters[EPISODES] and store.runs[episode + 1] == store.runs[episode]
     )
@@ -95,7 +100,10 @@ def next_episode(store: Memories, episode: int) -> int:
 
 @inline
 def activation_weight(ages: Array, decay: float, cut_off: float) -> float:
-    """`max(0, A - cut_off)`, with `A = ln sum (age + 1) ** -decay` over the last ten references."""
+    """Compute a feature's weight from the ages of its last ten references.
+
+    The weight is `max(0, A - cut_off)`, where `A = ln sum (age + 1) ** -decay`.
+    """
     total = 0.0
     for k in range(max(len(ages) - 10, 0), len(ages)):
         total += (ages[k] + 1.0) ** -decay
@@ -107,5 +115,5 @@ encode = short_kernel(store_episode)
 
 @short_kernel
 def retrieve(store: Memories, cue: Array, weighted: bool, streams: Array) -> int:
-    """`best_match`, for Python."""
+    """Return the stored episode that matches a cue best. Python calls `best_match` through this."""
     return best_match(store, cue, weighted, streams[0])

@@ -6,7 +6,7 @@ from gridnoise_gym.tasks import eaters
 
 
 class EatersScreen(BoardScreen):
-    """Shows only what the eater sees. The task's own picture shows the whole board."""
+    """The screen of Eaters in a study. It shows only the cells that the eater can see."""
 
     controls = WALK
 
@@ -17,7 +17,9 @@ class EatersScreen(BoardScreen):
             "Move the green eater. You see only the cells around it. A small "
             f"dot earns {eaters.POINTS[eaters.FOOD]} points, and a red one "
             f"{eaters.POINTS[eaters.BONUS]}. Score as much as you can before your steps run out."
-        ) + (f" Walking into a wall costs {penalty:g}." if penalty else "")
+        )
+        if penalty:
+            self.instructions += f" Walking into a wall costs {penalty:g}."
 
     def scene(self, now: Moment) -> Scene:
         cells = self.task.seen_cells(now.state)

@@ -24,7 +24,7 @@ Q_LEARNING, SARSA_LAMBDA, MODEL_BASED = range(3)
 
 
 class LoCAState(NamedTuple):
-    """One of the reference learners. They take all four moves, blocked or not, as in the paper."""
+    """The arrays of a reference learner. As in the paper, it may also choose blocked moves."""
 
     kind: int
     learner: Tuning
@@ -32,7 +32,8 @@ class LoCAState(NamedTuple):
     q: Array  # [state, action]
     flat_q: Array  # the same, by `4 * cell + action`
     traces: Array
-    # The learned model, by `4 * cell + action`: the reward, and the cells that have followed.
+    # The learned model is indexed by `4 * cell + action`. It has each move's reward, and the cells
+    # that have followed the move.
     rewards: Array
     n_successors: Array
     successors: Array
@@ -43,7 +44,7 @@ class LoCAState(NamedTuple):
 
 @inline
 def _update_sarsa(agent: LoCAState, row: int, reward: float, future: float) -> None:
-    """True online Sarsa(lambda), with one feature for each cell and action."""
+    """Make one update of true online Sarsa(lambda), with a feature for each cell and action."""
     q, traces, step_size = agent.flat_q, agent.traces, agent.learner.step_size
     decay, value = agent.learner.discount * agent.trace_decay, q[row]
     surplus, trace = value - agent.memory[0], traces[row]
@@ -59,7 +60,7 @@ def _update_sarsa(agent: LoCAState, row: int, reward: float, future: float) -> N
 
 @inline
 def _update_model(agent: LoCAState, row: int, reward: float, after: int) -> None:
-    """Move one row of the model towards what happened, then make one sweep of value iteration."""
+    """Update the learned model of one move from its outcome, then do a sweep of value iteration."""
     step_size, count = agent.learner.step_size, agent.n_successors[row]
     agent.rewards[row] += step_size * (reward - agent.rewards[row])
     place = count
@@ -82,7 +83,7 @@ def _update_model(agent: LoCAState, row: int, reward: float, after: int) -> None
 def _learn(
     agent: LoCAState, cell: int, action: int, reward: float, after: int, streams: Array
 ) -> int:
-    """Learn from one step, and choose the next action."""
+    """Update a LoCA learner from one step by its own algorithm, and return its next action."""
     learner, q, ended = agent.learner, agent.q, after >= CELLS
     if agent.kind == Q_LEARNING:
         return learning.update_and_choose(
@@ -108,7 +109,10 @@ def _train(
     steps: int,
     limit: int,
 ) -> None:
-    """Train for some steps. `episode` holds its remaining steps, and the coming action."""
+    """Train a LoCA learner for a number of steps, going on with the episode in progress.
+
+    `episode` holds the number of steps left in that episode, and the action to take next.
+    """
     for _ in range(steps):
         if episode[0] == 0:
             start_episode(table, state, streams[learning.WORLD])
@@ -135,6 +139,7 @@ def _test(
     streams: Array,
     episodes: int,
 ) -> float:
+    """Play greedy test episodes, and return the share that end at the better exit."""
     wins = 0
     for _ in range(episodes):
         start_episode(table, state, streams[learning.TESTS])
@@ -148,7 +153,10 @@ def _test(
 
 @dataclass(frozen=True, kw_only=True)
 class LoCALearner:
-    """A reference learner, with the paper's settings. `step_size` is 0.05 for Sarsa, else 0.2."""
+    """The settings of a reference learner for LoCA. The defaults are the paper's.
+
+    By default `step_size` is 0.05 for Sarsa, and 0.2 for the others.
+    """
 
     algorithm: str = "q_learning"
     step_size: float | None = None
@@ -188,7 +196,10 @@ class LoCALearner:
     def shares(
         self, phases: tuple[int, ...], plan: LoCASchedule, noise: Noise, seed: int, stop: Array
     ) -> Array:
-        """Train a new agent through these phases. Returns each test's share that reached T2."""
+        """Train a new agent through these LoCA phases, and test it at intervals during phase 3.
+
+        Return, for each test, the share of episodes that reached the exit T2.
+        """
         agent, context, streams = self._new_state(), weights.pack([noise]), agent_streams(seed)
         state, test_state, found = np.zeros(1, np.int64), np.zeros(1, np.int64), []
         test = _table(noise, **TEST_ARGUMENTS)
@@ -206,6 +217,7 @@ class LoCALearner:
 
 
 def _table(noise: Noise, **arguments: Any) -> tuple[Table, int]:
+    """Return the tabulated rules and the time limit of the LoCA env with these arguments."""
     problem = Problem.named(ENV_ID, arguments, "LoCA")
     tables = problem.tables()
     tables.prepare(noise.support)

@@ -22,7 +22,7 @@ TEST_ARGUMENTS: dict[str, Any] = {"phase": 3, "start_columns": (10, 14), "max_ep
 
 @dataclass(frozen=True, kw_only=True)
 class LoCASchedule:
-    """The steps of training in each phase, and the greedy tests during the third."""
+    """How many steps each LoCA phase trains for, and how often the third is tested."""
 
     phase1_steps: int = 1_000_000
     phase2_steps: int = 50_000
@@ -38,12 +38,16 @@ class LoCASchedule:
 
     @property
     def n_tests(self) -> int:
-        """The number of tests."""
+        """The number of times that the agent is tested during phase 3."""
         return self.phase3_steps // self.test_every
 
-    def regret(self, shares: Array) -> Any:
-        """In thousands of steps, from the share of each test that reached T2, on the last axis."""
-        return self.test_every * (1 - shares).sum(axis=-1) / 1000
+    def regret(self, shares: Array) -> Array:
+        """Compute the regret, in thousands of steps, from the share of each test that reached T2.
+
+        The tests lie along the last axis of `shares`.
+        """
+        regret: Array = self.test_every * (1 - shares).sum(axis=-1) / 1000
+        return regret
 
 
 class LoCAResult(NamedTuple):
@@ -66,15 +70,18 @@ def loca_regret(
     seed: int = 0,
     **arguments: Any,
 ) -> LoCAResult:
-    """Put one agent through the three phases, and a second through the third alone.
+    """Measure how quickly an agent adapts to a local change of reward, as its LoCA regret.
+
+    One agent goes through all three phases. A second goes through the third alone, which gives the
+    default regret.
 
     Args:
         make_agent: Makes a new agent for an env. Like ours and those of Stable-Baselines3, it has
             `learn(steps)`, `set_env(env)`, and `predict(obs, deterministic=True)`, which returns
             the action and a state. A state that is not None is carried through each test episode.
-        schedule: By default the paper's.
+        schedule: The lengths of the phases and the tests. The default is the paper's.
         seed: Seeds the tests. Seed the agent yourself.
-        **arguments: Of the envs, such as `obs_type` or `std`.
+        **arguments: Arguments of the envs, such as `obs_type` or `std`.
     """
     plan, first_seed = schedule or LoCASchedule(), checks.integer("seed", seed, 0)
     if not isinstance(plan, LoCASchedule):
@@ -87,8 +94,9 @@ def loca_regret(
         envs = {phase: gym.make(ENV_ID, phase=phase, **arguments) for phase in phases}
         agent, found = make_agent(envs[phases[0]]), []
         # Stable-Baselines3 would otherwise begin its schedules anew at each call.
-        go_on = {"reset_num_timesteps": False}
-        options = go_on if go_on.keys() <= inspect.signature(agent.learn).parameters.keys() else {}
+        options = {}
+        if "reset_num_timesteps" in inspect.signature(agent.learn).parameters:
+            options["reset_num_timesteps"] = False
         for phase in phases[:-1]:
             agent.learn((plan.phase1_steps, plan.phase2_steps)[phase - 1], **options)
             agent.set_env(envs[phase + 1])
@@ -105,7 +113,7 @@ def loca_regret(
 
 
 def _actor(agent: Any) -> Actor:
-    """Return an actor for one episode, which shows the agent single observations and no masks."""
+    """Wrap an agent for one test episode, so that it gets single observations and no masks."""
     act = Asker(agent, deterministic=True).through_one_episode()
 
     def actor(turn: Turn) -> Array:

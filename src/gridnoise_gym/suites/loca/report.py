@@ -24,7 +24,7 @@ _ALGORITHMS = {
 
 
 def findings(experiment: LoCAExperiment, summary: pd.DataFrame) -> list[str]:
-    """Give the LoCA regret of each learner that adapted, and say which ones did not."""
+    """Return the report's findings: each learner's LoCA regret, and which did not adapt."""
     rows, noise = summary.query("metric == 'loca_regret'"), wording.under(experiment.noise)
     share, found = rows["last_share"], []
     adapted, partly = rows[share >= ADAPTED], rows[(share > 0) & (share < ADAPTED)]
@@ -50,7 +50,7 @@ def findings(experiment: LoCAExperiment, summary: pd.DataFrame) -> list[str]:
 
 
 def write(page: Page, experiment: LoCAExperiment, tables: Tables) -> None:
-    """Fill the page."""
+    """Fill the report of the LoCA experiment with its findings, figures and tables."""
     for finding in findings(experiment, tables["summary"]):
         page.finding(finding)
     _explain(page, experiment)
@@ -104,7 +104,7 @@ def _explain(page: Page, experiment: LoCAExperiment) -> None:
 
 
 def _grid() -> Figure:
-    """Draw the grid of each phase, with its starts and what its exits pay."""
+    """Draw the LoCA grid in each phase, with the cells where episodes start and each exit's pay."""
     figure, all_axes = plots.panels(3, 1, (5.5, 0.95))
     first_test, last_test = TEST_ARGUMENTS["start_columns"]
     for phase, axes in enumerate(all_axes, 1):

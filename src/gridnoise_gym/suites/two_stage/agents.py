@@ -1,7 +1,7 @@
 """Learners for the two-stage tasks: model-free, model-based, and the hybrid of Daw et al."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,9 @@ from gridnoise_gym.kernels.sampler import noisy_step, start_episode
 from gridnoise_gym.learners.seeding import MAX_AGENTS, agent_seeds
 from gridnoise_gym.learners.tabular_settings import TabularSettings
 from gridnoise_gym.tasks.two_stage import FIRST_STAGE, MEANS, PHASE, STAGE, Trials, TwoStageTask
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MODELS = ("true", "learned")
 NO_CHOICE = -1
@@ -36,7 +39,7 @@ SEPARATE_RANGES = (
 )
 # The kernels take the parameters of both learners, in this order. Those that one lacks are 0.
 PARAMETER_RANGES = HYBRID_RANGES | SEPARATE_RANGES
-# What `write_values` gives for each trial.
+# `write_values` gives these values for each trial.
 VALUES = (
     *("q_mb_0", "q_mb_1", "q_mf_0", "q_mf_1", "q2_0", "q2_1"),
     *("rpe1_mb", "rpe1_mf", "rpe2"),
@@ -60,14 +63,14 @@ class Hybrid:
 
     Attributes:
         beta1: The inverse temperature of the first choice.
-        beta2: That of the second.
+        beta2: The inverse temperature of the second choice.
         alpha1: The step size of the first stage's values.
-        alpha2: That of the second stages'.
+        alpha2: The step size of the second stages' values.
         eligibility: Lambda: how much of the second error reaches the first stage.
         perseveration: The bonus for repeating the last first choice.
         w: The weight of the model-based values: 0 is model-free, and 1 model-based.
         model: The transition probabilities that it plans with: the `"true"` ones, noise included,
-            or ones `"learned"` by counting from one of each.
+            or ones `"learned"` by counting transitions, with each count starting at 1.
     """
 
     beta1: float = 5.19
@@ -99,7 +102,7 @@ class SeparateWeights:
         alpha2: The step size of the second stages' values.
         eligibility: Lambda: how much of the second error reaches the first stage.
         stickiness: The bonus for repeating the last first choice, in log odds.
-        model: As in `Hybrid`.
+        model: The transition probabilities that it plans with, `"true"` or `"learned"`.
     """
 
     beta_mb: float = 2.0
@@ -152,7 +155,11 @@ class ModelFree:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelBased(ModelFree):
-    """As `ModelFree`, but a first choice is worth `sum P * max Q`. `model` is as in `Hybrid`."""
+    """The planning counterpart of `ModelFree`, which values a first choice as `sum P * max Q`.
+
+    `model` says whether it plans with the `"true"` transition probabilities or with `"learned"`
+    ones.
+    """
 
     model: str = "true"
 
@@ -170,7 +177,7 @@ LEARNERS: dict[str, type[TwoStageLearner]] = {
 
 
 class TwoStageState(NamedTuple):
-    """Any of the learners, and scratch space."""
+    """The settings and working arrays of any two-stage learner, as the compiled code takes them."""
 
     is_hybrid: bool
     parameters: Array  # the hybrid's, in the order of `PARAMETER_RANGES`
@@ -186,6 +193,7 @@ class TwoStageState(NamedTuple):
 
 @inline
 def _plan(model: Array, best_a: float, best_b: float, action: int) -> float:
+    """Average the values of the two second stages by how likely a first choice is to reach each."""
     total = model[action, 0] + model[action, 1]
     return float((model[action, 0] * best_a + model[action, 1] * best_b) / total)
 
@@ -197,7 +205,7 @@ def _planned_value(model: Array, q: Array, action: int) -> float:
 
 @inline
 def _first_preference(parameters: Array, q: Array, model: Array, last: int) -> float:
-    """The hybrid's log odds of action 1 at the first stage."""
+    """Return the hybrid learner's log odds of choosing action 1 at the first stage."""
     beta1, perseveration, w = parameters[0], parameters[5], parameters[6]
     beta_mb, beta_mf, stickiness = parameters[7], parameters[8], parameters[9]
     planned = _planned_value(model, q, 1) - _planned_value(model, q, 0)
@@ -247,7 +255,7 @@ def _update_q(
 
 @inline
 def _set_true_model(rules: Trials, context: Record, truth: Array) -> None:
-    """Set `truth[first choice]` in proportion to the probabilities of the second stages."""
+    """Fill `truth[first choice]` in proportion to the true chance of reaching each second stage."""
     branches = weights.count_branches(context, 2)
     for action in range(2):
         key = weights.row_key(context, FIRST_STAGE, action)
@@ -265,7 +273,7 @@ def _set_true_model(rules: Trials, context: Record, truth: Array) -> None:
 
 @inline
 def _with_slips(context: Record, chosen: float, other: float) -> float:
-    """The expectation of something, given its value after the chosen action and after the other."""
+    """Average an outcome of the chosen action and of the other, by the chance of a slip."""
     return float(chosen + context.slip / 2 * (other - chosen))
 
 
@@ -281,7 +289,7 @@ def _begin(rules: Trials, context: Record, agent: TwoStageState) -> None:
 
 @inline
 def _better_choice(agent: TwoStageState, state: Array, context: Record) -> int:
-    """The first choice that truly leads to more reward."""
+    """Return the first choice that truly leads to more reward, or `NO_CHOICE` if they are equal."""
     means = state[MEANS:].view(np.float64)
     best_a = _with_slips(context, max(means[0], means[1]), min(means[0], means[1]))
     best_b = _with_slips(context, max(means[2], means[3]), min(means[2], means[3]))
@@ -321,7 +329,10 @@ def _simulate(
 
 @inline
 def chosen_log_odds(parameters: Array, model: Array, trials: Array, q: Array, out: Array) -> None:
-    """The hybrid's log odds of each choice in one person's `TRIAL` records, two for a trial."""
+    """Replay one person's trials through the hybrid learner, to get the log odds of each choice.
+
+    `trials` holds `TRIAL` records. `out` receives two numbers for each trial, one for each stage.
+    """
     last = NO_CHOICE
     for stage in range(3):
         q[stage, 0] = q[stage, 1] = 0.0
@@ -339,7 +350,10 @@ def chosen_log_odds(parameters: Array, model: Array, trials: Array, q: Array, ou
 def write_values(
     parameters: Array, model: Array, trials: Array, q: Array, values: Array, odds: Array
 ) -> None:
-    """Set `values[trial]` to the `VALUES` of one person's trials, and `odds` to their log odds."""
+    """Replay one person's trials through the hybrid learner, and record what it computes.
+
+    `values[trial]` receives the `VALUES`, and `odds` the log odds of the two choices of each trial.
+    """
     chosen_log_odds(parameters, model, trials, q, odds)
     for stage in range(3):
         q[stage, 0] = q[stage, 1] = 0.0
@@ -359,7 +373,11 @@ def write_values(
 def run_trials(
     env: gym.Env[Any, Any], learner: TwoStageLearner, seeds: Array, own_noise: bool = True
 ) -> Array:
-    """`TRIAL` records by `[agent, trial]`. Each agent's seed is that of its env's reset."""
+    """Simulate a two-stage learner once for each seed, and return `TRIAL` records by `[run,
+    trial]`.
+
+    Each run meets the rewards and transitions that the env gives after a reset with its seed.
+    """
     problem = Problem.of(env, "A two-stage learner")
     task, context, limit = problem.task, problem.noise, problem.time_limit
     if not isinstance(task, TwoStageTask) or limit is not None:
@@ -371,9 +389,10 @@ def run_trials(
             "learner must be a ModelFree, ModelBased, Hybrid or SeparateWeights, "
             f"not {checks.shown(learner)}."
         )
-    hybrid, q_learner = (
-        (learner, ModelFree()) if isinstance(learner, SoftmaxLearner) else (Hybrid(), learner)
-    )
+    if isinstance(learner, SoftmaxLearner):
+        hybrid, q_learner = learner, ModelFree()
+    else:
+        hybrid, q_learner = Hybrid(), learner
     agent = TwoStageState(
         is_hybrid=hybrid is learner,
         parameters=parameters_of(hybrid),
@@ -387,7 +406,8 @@ def run_trials(
         planned=np.empty(2),
     )
     contexts = weights.pack([context]).repeat(len(seeds))
-    contexts["noise_seed"] ^= seeds * checks.flag("own_noise", own_noise)
+    if checks.flag("own_noise", own_noise):
+        contexts["noise_seed"] ^= seeds
     weights.derive(contexts)
     streams = seeded_streams(seeds.tolist()).repeat(2).reshape(-1, 2)
     streams["counter"][:, 1] = absorb(~streams["counter"][:, 0], 0 * seeds)
@@ -403,8 +423,10 @@ def simulate_two_stage(
     *,
     seed: int = 0,
     own_noise: bool = True,
-) -> Any:
-    """A data frame of simulated trials, in the form that `analyze_two_stage` reads.
+) -> "pd.DataFrame":
+    """Simulate learners in a two-stage env, and return a data frame of their trials.
+
+    The frame has the form that `analyze_two_stage` reads.
 
     Its columns are `subject`, `trial`, `phase`, `choice1`, `state`, `choice2`, `reward`, `common`,
     and `better`: the first choice that truly led to more. Choices and states count from 0, and -1

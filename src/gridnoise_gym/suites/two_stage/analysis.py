@@ -1,4 +1,4 @@
-"""People in the two-stage task: stay probabilities, regressions, and models' fits."""
+"""Analysing people's choices in the two-stage task: stay probabilities, regressions and fits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +9,15 @@ import pandas as pd
 
 from gridnoise_gym.core import checks, extras
 from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.people.reading import OTHER, Reader, other_columns
+from gridnoise_gym.people.sources import Data, Source
 from gridnoise_gym.people.traits import traits_of, with_traits
 from gridnoise_gym.report.statistics import mean_with_interval, share
 from gridnoise_gym.suites.two_stage import regression as regressions
 from gridnoise_gym.suites.two_stage.agents import SoftmaxLearner, parameters_of
-from gridnoise_gym.suites.two_stage.codes import CODED
+from gridnoise_gym.suites.two_stage.codes import CODED, LAGGED, NO_FIT
 from gridnoise_gym.suites.two_stage.fitting import choices_of
-from gridnoise_gym.suites.two_stage.lagged import LAGGED, NO_FIT
 from gridnoise_gym.suites.two_stage.modelling import fit_tables, identified, read_plan, values_table
 from gridnoise_gym.suites.two_stage.models import WEIGHTS
 from gridnoise_gym.suites.two_stage.stays import CELLS, INDICES, measures, stays_by_person
@@ -32,10 +33,10 @@ class TwoStageAnalysis:
 
     Attributes:
         pooled: For each kind of trial: `stays`, `pairs`, and their ratio `p_stay`.
-        per_person: The same for each `subject`.
+        per_person: The same counts and ratio for each `subject`.
         fits: Each subject's parameters in the first model, `trials`, `log_likelihood` and `bic`.
         trials: The valid trials, with choices and states counted from 0, and the other columns.
-        rows: Where every row of the input went.
+        rows: How many rows of the input were used, and how many were left out for each reason.
         people: Each subject's stay probabilities, indices, group and covariates.
         summary: The means of those measures over people, by `group`, with 95% intervals.
         notes: How the data were read.
@@ -44,12 +45,12 @@ class TwoStageAnalysis:
         method: How the models were fitted.
         regression: The logistic regression of staying on the trial before.
         effects: The indices, and the fitted weights, regressed on the group and the covariates.
-        model_fits: As `fits`, for each `model`, with `aic` and any `log_evidence`.
+        model_fits: Each subject's fit of each `model`, with `aic` and any `log_evidence` too.
         comparison: For each of several models, its criteria over the whole group.
         group_priors: What a hierarchical fit found each parameter's distribution to be.
         predictive: The people's mean measures, beside those of each fitted model.
         parameter_recovery: How well the parameters of simulated people were recovered.
-        model_recovery: How often each model won on groups that each had simulated.
+        model_recovery: How often each model won on the groups that each model had simulated.
         recovered: The `true` and the `fitted` value for each of those simulated people.
         parameter_effects: The terms of the prior's mean for each parameter of `effects_on`.
         parameter_intervals: With `effects_on`, each subject's parameters with 95% intervals.
@@ -83,7 +84,7 @@ class TwoStageAnalysis:
 
 
 def analyze_two_stage(
-    data: Any,
+    data: Data,
     columns: Mapping[str, str] | None = None,
     *,
     fit: bool = True,
@@ -105,11 +106,13 @@ def analyze_two_stage(
     workers: int | None = None,
     effects_on: Sequence[str] = (),
     draws: int | None = None,
-    people: Any = None,
+    people: Source | None = None,
     header: Sequence[str] = (),
     copies: str = "refuse",
 ) -> TwoStageAnalysis:
-    """Stay probabilities over pairs of consecutive valid trials, and a model's fit to each person.
+    """Analyse people's choices in the two-stage task, and fit a learning model to each person.
+
+    The stay probabilities are taken over pairs of consecutive valid trials.
 
     Args:
         data: A data frame, a file or a folder, or a list of them.
@@ -124,7 +127,7 @@ def analyze_two_stage(
         codes: For some roles, what some of their values stand for; None for a missed trial.
         derive: Roles to work out from the rest, even if they have a column: "trial", "choice1",
             "state" or "common".
-        regression: Whether to regress staying on the trial before. A group or a covariate does so.
+        regression: Whether to regress staying on the trial before. A group or covariate implies it.
         group: The column that puts people into groups.
         covariates: Columns with one number for each person.
         models: "hybrid" (the default), "model_free", "model_based" or "separate_weights", each
@@ -134,12 +137,12 @@ def analyze_two_stage(
             (the default with those), or "hierarchical".
         priors: For some parameters, a prior such as "beta(2, 2)".
         recovery: How many groups to simulate from each model's fitted people, and to fit again.
-        recovery_trials: Their number of trials; by default each person's own.
+        recovery_trials: How many trials each simulated person plays; by default their own number.
         seed: The seed of the simulations, and of the draws of a fit with `effects_on`.
         workers: The number of threads that fit; by default one for each core.
         effects_on: Parameters whose prior mean follows the group and the covariates. The fit is
             then hierarchical.
-        draws: How often that fit samples each person's parameters at the least; by default 2048.
+        draws: The least number of samples of each person's parameters in that fit; by default 2048.
             It draws more until the effects are stable.
         people: A path or a data frame with a row for each subject, and the columns of the group or
             of covariates.
@@ -169,7 +172,7 @@ def analyze_two_stage(
         option = "--effects-on" if effects_on else "--people"
         raise GridnoiseError(f"{option} needs a --group or a --covariate.")
 
-    named = [*filter(None, [group]), *covariates]
+    named = [group, *covariates] if group else covariates
     reader = Reader(SCHEMA, columns, keep, drop, codes, header, copies, named)
     reader.rows.update(used=0, missed=0)
     with reader.listing_columns():
@@ -187,7 +190,9 @@ def analyze_two_stage(
     trials = _for_the_user(trials)
 
     tables: dict[str, Any] = {"fits": None}
-    if regression or is_lagged:  # people lag a file for the sake of this regression
+    # A file that is already lagged always gets the regression, because that is why people lag a
+    # file.
+    if regression or is_lagged:
         try:
             extras.require("analysis", "A regression", "statsmodels")
             tables["regression"] = regressions.stay_regression(stays, pairs, design)
@@ -201,7 +206,8 @@ def analyze_two_stage(
         tables |= fit_tables(plan, choices, trials, observed, reader.cautions)
     if not traits.empty:
         outcomes = observed[list(INDICES)]
-        # Values that were drawn towards their groups' means would overstate the evidence.
+        # With `effects_on`, each fit is drawn towards its group's mean, so a regression of the
+        # fitted weights would overstate the evidence.
         if fit and not effects_on:
             fitted = identified(tables["model_fits"][: len(subjects)])
             weights = [name for name in WEIGHTS if name in plan.models[0].free]
@@ -224,12 +230,12 @@ def analyze_two_stage(
 
 
 def two_stage_trial_values(
-    data: Any,
+    data: TwoStageAnalysis | Data,
     learner: SoftmaxLearner | Mapping[str, SoftmaxLearner],
     *,
     p_common: float | None = None,
 ) -> pd.DataFrame:
-    """Return each valid trial's values, prediction errors and choice probabilities.
+    """Compute a learner's values, prediction errors and choice probabilities for people's trials.
 
     The columns are those of an analysis's `trial_values`, without `model`.
 
@@ -265,12 +271,12 @@ def two_stage_trial_values(
 
 
 def two_stage_log_likelihood(
-    data: Any,
+    data: TwoStageAnalysis | Data,
     learner: SoftmaxLearner | Mapping[str, SoftmaxLearner],
     *,
     p_common: float | None = None,
 ) -> pd.Series:
-    """Return each subject's log-likelihood of both choices of all their valid trials.
+    """Return each subject's log-likelihood under a learner, over both choices of all valid trials.
 
     The arguments are those of `two_stage_trial_values`.
     """
@@ -278,7 +284,8 @@ def two_stage_log_likelihood(
     return values.groupby("subject", sort=False)["log_likelihood"].sum()
 
 
-def _texts(name: str, value: Any) -> list[str]:
+def _texts(name: str, value: Sequence[str]) -> list[str]:
+    """Check an option that takes one string or several, and return them as a list."""
     values = list(value) if pd.api.types.is_list_like(value) else [value]
     if not all(isinstance(each, str) for each in values):
         raise GridnoiseError(f"{name} must be a list of texts, not {checks.shown(value)}.")
@@ -286,15 +293,18 @@ def _texts(name: str, value: Any) -> list[str]:
 
 
 def _for_the_user(trials: pd.DataFrame) -> pd.DataFrame:
+    """Return the trials as users see them: without working columns, and with their own columns."""
     roles = LAGGED if "stay" in trials else (*CODED, "reward")
     own = {role: trials[role].astype(int) for role in ("trial", *roles)}
-    own |= {role: trials[role] for role in ["session"] if role in trials}
+    if "session" in trials:
+        own["session"] = trials["session"]
     others = {key.removeprefix(OTHER): trials[key] for key in other_columns(trials)}
     others = {name: column for name, column in others.items() if name not in ("subject", *own)}
     return pd.DataFrame({"subject": trials["subject"]} | own | others, copy=False)
 
 
-def _stay_table(stays: Any, pairs: Any, **labels: Any) -> pd.DataFrame:
+def _stay_table(stays: Array, pairs: Array, **labels: Array) -> pd.DataFrame:
+    """Tabulate the stays, the pairs and the stay probability after each kind of trial."""
     cells = {key: [cell[key] for cell in CELLS] * (stays.size // 4) for key in CELLS[0]}
     counts = {"stays": stays.ravel(), "pairs": pairs.ravel(), "p_stay": share(stays, pairs).ravel()}
     return pd.DataFrame(labels | cells | counts)

@@ -1,4 +1,4 @@
-"""From a lab's codes for choices, states, transitions and rewards to 0 and 1."""
+"""Converting a lab's codes for choices, states, transitions and rewards into 0 and 1."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,7 @@ import pandas as pd
 import scipy
 
 from gridnoise_gym.people.cells import number_of, plain
-from gridnoise_gym.people.reading import Reader, Table, quoted, recoding, refuse
+from gridnoise_gym.people.reading import DataTable, Reader, quoted, recoding, refuse
 
 CODED = ("choice1", "state", "choice2")
 _WORDS = {
@@ -19,11 +19,12 @@ _WORDS = {
     "missed": {"slow": 1, "y": 1, "ok": 0, "n": 0},
     "stay": {"stay": 1, "stayed": 1, "y": 1, "switch": 0, "switched": 0, "shift": 0, "n": 0},
 }
-_FIRST_KEY_CODE = 8  # two numbers from here on are labels, such as the codes of keys
+_FIRST_KEY_CODE = 8  # numbers from this one up are taken as labels, such as the codes of keys
+_BEFORE = ("previous", "prev", "last", "prior", "lag", "lagged")
 
 
 def is_clear_minority(count: object, total: object) -> np.ndarray:
-    """Whether so few of so many would come of a fair coin less than once in 100 times."""
+    """Tell whether a fair coin would give as few as `count` of `total` less than once in 100."""
     return np.asarray(scipy.special.bdtr(count, total, 0.5) < 0.01)
 
 
@@ -32,11 +33,12 @@ def _has_words(column: pd.Series) -> bool:
 
 
 def decoded(
-    table: Table, reader: Reader, coded_from: int | None, derive: Collection[str]
+    table: DataTable, reader: Reader, coded_from: int | None, derive: Collection[str]
 ) -> pd.DataFrame:
-    """One table's trials with codes from 0, where `valid` marks the whole ones.
+    """Convert one table's choices, states and rewards from the lab's codes into 0 and 1.
 
-    `unordered` marks codes whose order says nothing of which state a choice commonly leads to.
+    Two columns are added. `valid` marks the complete trials. `unordered` marks tables whose labels
+    do not say which state each first choice commonly leads to.
     """
     frame = table.frame
     refuse(frame, frame["subject"] == "", "subject", "Every row needs one.")
@@ -74,7 +76,9 @@ def decoded(
         refuse(used, used["choice2"].notna(), "choice2", problem)
     if "state" in frame and has_four:
         has_four = used.groupby(["subject", "state"])["choice2"].nunique().max() <= 2
-    sizes = {role: 2 + 2 * (role == "choice2" and has_four) for role in roles if role not in labels}
+    sizes = {
+        role: 4 if role == "choice2" and has_four else 2 for role in roles if role not in labels
+    }
     for role, first in _first_codes(used, sizes, coded_from).items():
         frame[role] -= first
     for role in [role for role in labels if role != "choice2"]:
@@ -97,14 +101,17 @@ def decoded(
 
 
 def _has_key_codes(used: pd.DataFrame, role: str) -> bool:
-    """Tell whether a column's numbers are labels. Four in a row may be needed to show the state."""
+    """Tell whether a column's numbers are mere labels, such as the codes of keys.
+
+    Four consecutive codes of the second choice are not labels if nothing else shows the state.
+    """
     low, high = used[role].min(), used[role].max()
     is_four = role == "choice2" and high - low == 3 and used[role].nunique() == 4
     return bool(low >= _FIRST_KEY_CODE) and not (is_four and not {"state", "common"} & set(used))
 
 
 def swapping(role: str, reader: Reader) -> str:
-    """Return the options that exchange common and rare, for the cells that the files have."""
+    """Return the `--code` options that would exchange common and rare in the user's files."""
     options = []
     for cell, text in reader.spellings[role].items():
         number = number_of(text)
@@ -115,19 +122,22 @@ def swapping(role: str, reader: Reader) -> str:
 
 
 def known_words(frame: pd.DataFrame, role: str) -> pd.Series:
-    """Return a role's numbers, with 1 and 0 for the usual words."""
+    """Return a column as numbers, reading usual words such as "win" and "loss" as 1 and 0."""
     if not _has_words(frame[role]):
         return frame[role]
     words, known = frame[role].astype(object), _WORDS[role.removeprefix("previous_")]
     values = {word: known.get(plain(word)) for word in words.dropna().unique()}
     values |= {word: int(word) for word in values if word in ("0", "1")}
-    for word in [word for word, value in values.items() if value is None]:
-        refuse(frame, words == word, role, f"It must be 1 or 0. {recoding(role, word)}")
+    if unknown := [word for word, value in values.items() if value is None]:
+        refuse(frame, words == unknown[0], role, f"It must be 1 or 0. {recoding(role, unknown[0])}")
     return words.map(values).astype(np.float32)
 
 
 def _zero_marks_missed(frame: pd.DataFrame, roles: list[str]) -> bool:
-    """Whether 0 is a rare third code: in two columns, or beside the states 2 and 3."""
+    """Tell whether the data use 0 for a missed trial, rather than for a choice.
+
+    They do if 0 is a rare extra code in two columns, or in a column whose other codes are 2 and 3.
+    """
     signs = 0
     for role in roles:
         codes = sorted(frame[role].unique())
@@ -136,12 +146,12 @@ def _zero_marks_missed(frame: pd.DataFrame, roles: list[str]) -> bool:
             ends = frame.groupby("subject")[role].agg(["min", "max", "mean"])
             if ((ends["min"] == 0) & (ends["max"] < codes[-1]) & (ends["mean"] < 0.8)).any():
                 return False
-            signs += 1 + (codes == [0, 2, 3])
+            signs += 2 if codes == [0, 2, 3] else 1
     return signs >= 2
 
 
 def refuse_lone_value(frame: pd.DataFrame, wanted: pd.Series, role: str) -> None:
-    """Refuse a column with one value and many empty cells, which may stand for its other value."""
+    """Raise an error if a column has one value and many empty cells, which may mean the other."""
     given = frame.loc[wanted, role]
     if given.nunique() == 1 and given.isna().mean() > 0.1:
         problem = (
@@ -152,6 +162,7 @@ def refuse_lone_value(frame: pd.DataFrame, wanted: pd.Series, role: str) -> None
 
 
 def _rewards(frame: pd.DataFrame, chose: pd.Series, reader: Reader) -> pd.Series:
+    """Return a table's rewards as 1 and 0, and raise an error if they cannot be read so."""
     refuse_lone_value(frame, chose, "reward")
     rewards = frame["reward"]
     values = sorted(rewards[chose].dropna().unique())
@@ -168,7 +179,11 @@ def _rewards(frame: pd.DataFrame, chose: pd.Series, reader: Reader) -> pd.Series
 def _with_transitions(
     frame: pd.DataFrame, valid: pd.Series, name: str, reader: Reader
 ) -> pd.DataFrame:
-    """Make `common` 1 or 0. A name such as "transition" leaves open which number is which."""
+    """Convert the column of transitions to 1 for common and 0 for rare.
+
+    If its name, such as "transition", does not say which code is which, a code that is clearly the
+    more frequent is taken as common.
+    """
     counts = frame.loc[valid, "common"].value_counts()
     is_told = "common" in plain(name) and "uncommon" not in plain(name)
     if not is_told and len(counts) == 2 and is_clear_minority(counts.iloc[1], counts.sum()):
@@ -189,7 +204,10 @@ def _with_transitions(
 def _first_codes(
     used: pd.DataFrame, sizes: dict[str, int], coded_from: int | None
 ) -> dict[str, int]:
-    """The number that each column counts from. One that leaves it open follows the choices."""
+    """Find the number from which each column of choices or states counts.
+
+    Where a column leaves that open, it is taken to count as the columns of choices do.
+    """
     options = {role: _possible_firsts(used, role, size, coded_from) for role, size in sizes.items()}
     settled = {
         firsts[0] for role, firsts in options.items() if len(firsts) == 1 and role != "state"
@@ -207,9 +225,10 @@ def _first_codes(
 
 
 def _possible_firsts(used: pd.DataFrame, role: str, size: int, coded_from: int | None) -> list[int]:
-    """Return the codes that a column could count from.
+    """Return the numbers from which a column's codes could count, or raise an error if none fits.
 
-    The usual ones come before any other: 0 and 1, and 2 for second stages.
+    The user's `coded_from` is tried first, then the usual starts (0, 1, and 2 for states), and then
+    any other.
     """
     counts = used[role].value_counts()
 
@@ -233,13 +252,17 @@ def _possible_firsts(used: pd.DataFrame, role: str, size: int, coded_from: int |
 
 
 def _ranks(used: pd.DataFrame, role: str, within: list[str], reader: Reader) -> pd.Series:
-    """Labels as 0 and 1, in sorted order. People, or states, may each have their own two."""
+    """Replace a column's labels with 0 and 1, in sorted order.
+
+    If there are more than two labels, each group of the columns `within` may have its own two.
+    """
     codes, labels = pd.factorize(used[role].astype(object), sort=True)
     ranks = pd.Series(codes, used.index)
     if len(labels) > 2:
         groups = [used[name] for name in within]
         too_many = ranks.groupby(groups).transform("nunique") > 2
-        for word in used[role][too_many].astype(object).value_counts().index[-1:]:
+        if too_many.any():
+            word = used[role][too_many].astype(object).value_counts().index[-1]  # the rarest
             problem = f"That makes more than two codes. {recoding(role, word)}"
             refuse(used, too_many & (used[role] == word), role, problem)
         ranks = ranks.groupby(groups).rank(method="dense") - 1
@@ -251,9 +274,9 @@ def _ranks(used: pd.DataFrame, role: str, within: list[str], reader: Reader) -> 
 def _with_derived(
     frame: pd.DataFrame, valid: pd.Series, label: str, derive: Collection[str], reader: Reader
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Any two of the first choice, the state and the transition give the third.
+    """Derive the first choice from the state and the transition, or the state from the other two.
 
-    Return the trials, and which of them are still valid.
+    Return the trials, and a mask of those that are still valid.
     """
     if "choice1" in derive or "choice1" not in frame:
         role, known = "choice1", "state"
@@ -270,3 +293,43 @@ def _with_derived(
         reader.notes["A trial without its transition counts as missed."] += 1
     derived = (frame[known] != 1 - frame["common"]).astype(np.int8)
     return frame.assign(**{role: derived}), valid & frame["common"].notna()
+
+
+def _names(*words: str) -> tuple[str, ...]:
+    forms = ("{before}{word}", "{word}{before}", "{word}lag1")
+    return tuple(f.format(before=b, word=word) for word in words for f in forms for b in _BEFORE)
+
+
+LAGGED = {
+    "stay": ("stay", "stayed", "stay1"),
+    "previous_reward": _names("reward", "rewarded", "rew", "win", "outcome"),
+    "previous_common": _names("common", "transition", "trans"),
+}
+NO_FIT = (
+    "The data are already lagged: they tell who stayed, but not what was chosen, so no model can "
+    "be fitted."
+)
+
+
+def decoded_pairs(table: DataTable, reader: Reader) -> pd.DataFrame:
+    """Convert a table that is already lagged into 1 and 0, and mark its complete rows `valid`.
+
+    Each row of such a table says whether a person stayed, and what happened in the trial before.
+    """
+    frame = table.frame
+    refuse(frame, frame["subject"] == "", "subject", "Every row needs one.")
+    is_whole = frame[list(LAGGED)].notna().all(axis=1)
+    if "missed" in frame:
+        is_whole &= known_words(frame, "missed").fillna(0) == 0
+    for role in LAGGED:
+        frame[role] = known_words(frame, role)
+        refuse_lone_value(frame, frame[list({*LAGGED} - {role})].notna().all(axis=1), role)
+        values = frame.loc[is_whole, role]
+        high = values[values > 0].mode().min()
+        bad = is_whole & ~frame[role].isin([-high if (values < 0).any() else 0, high])
+        if bad.any():
+            advice = recoding(role, frame[role][bad].iloc[0])
+            refuse(frame, bad, role, f"It must be 1 and 0, or 1 and -1. {advice}")
+    reader.notes["The rows are already lagged: each is a pair of trials."] += 1
+    codes = {role: (frame[role] > 0).astype(np.int8) for role in LAGGED}
+    return frame.assign(**codes, valid=is_whole)

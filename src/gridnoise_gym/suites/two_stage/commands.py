@@ -1,4 +1,4 @@
-"""`gridnoise analyze two-stage` and `two-stage-loca`."""
+"""The commands `gridnoise analyze two-stage` and `gridnoise analyze two-stage-loca`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +26,7 @@ Texts = list[str] | None
 
 
 def _codes(pairs: Texts) -> dict[str, dict[str, str]]:
+    """Parse the `--code ROLE:OLD=NEW` options into a mapping of old to new codes for each role."""
     codes: dict[str, dict[str, str]] = {}
     for name, value in named_texts("--code", pairs).items():
         role, colon, old = name.partition(":")
@@ -80,7 +81,7 @@ def two_stage(
     header: Header = None,
     copies: Copies = "refuse",
 ) -> None:
-    """Stay probabilities, their regression, and the fits of model-free to model-based learners."""
+    """Compute people's stay probabilities, and fit model-free and model-based learners to them."""
     from gridnoise_gym.suites.two_stage import people_report
     from gridnoise_gym.suites.two_stage.analysis import analyze_two_stage
 
@@ -122,7 +123,7 @@ def two_stage(
 def two_stage_loca(
     files: Files, column: Columns = None, out: Out = None, copies: Copies = "refuse"
 ) -> None:
-    """The reward, and the share of better first choices, at each visit of each phase."""
+    """Compute the reward and the share of better first choices, at each visit of each phase."""
     from gridnoise_gym.suites.two_stage.report import write_visits
     from gridnoise_gym.suites.two_stage.visits import analyze_two_stage_loca, ends_of_phases
 

@@ -17,23 +17,26 @@ from gridnoise_gym.suites.two_stage.agents import (
     SeparateWeights,
     write_values,
 )
-from gridnoise_gym.suites.two_stage.mixed import Population, fit_mixed
+from gridnoise_gym.suites.two_stage.mixed import GroupPrior, fit_mixed
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, RANGES, Model, normal_factors
-from gridnoise_gym.suites.two_stage.search import Found, Problem, evaluate, new_scratch, search
+from gridnoise_gym.suites.two_stage.search import FitProblem, Found, evaluate, new_scratch, search
 
 METHODS = ("ml", "map", "hierarchical")
 _STARTS, _STARTS_WITH_PRIOR = 48, 12
-_ROUNDS, _SETTLED = 500, 1e-3  # of expectation-maximisation, and the change that ends it
+# Expectation-maximisation ends after this many rounds, or at a change smaller than this.
+_ROUNDS, _SETTLED = 500, 1e-3
 _LOGIT_LIMIT = 15.0
 _TYPICAL = np.array([(vars(SeparateWeights()) | vars(Hybrid()))[name] for name in PARAMETERS])
-# The group's distribution before any data, on the logit scale. It counts as one more person.
+# This is the group's distribution before any data, on the logit scale. It counts as one more
+# person.
 _MEAN = scipy.special.logit((_TYPICAL - RANGES[:, 0]) / np.ptp(RANGES, axis=1))
 _SD = np.array([1, 1, 1.5, 1.5, 1.5, 0.1, 1.5, 1, 1, 0.25])
 
-Tick = Callable[[float], None]  # is told how many more people are done
+# A fit calls this with the number of people that it has just finished, for the progress bar.
+Tick = Callable[[float], None]
 
 
-class Plan(NamedTuple):
+class FitPlan(NamedTuple):
     """The checked arguments of `analyze_two_stage` that concern models."""
 
     models: list[Model]
@@ -48,9 +51,10 @@ class Plan(NamedTuple):
 
 
 class Choices(NamedTuple):
-    """People's `TRIAL` records. Person k has those from `edges[k]` to `edges[k + 1]`.
+    """All people's trials, as one array of `TRIAL` records.
 
-    `design` has their groups and covariates, as `design_of` gives them.
+    Person k has the records from `edges[k]` to `edges[k + 1]`. `design` has the people's groups and
+    covariates, as `design_of` gives them.
     """
 
     records: Array
@@ -65,16 +69,17 @@ class Choices(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """One model's fit.
+    """The result of fitting one model to every person.
 
     Attributes:
-        parameters: By `[person, parameter]`, all `PARAMETERS`. One that does nothing is NaN.
-        log_likelihood: Each person's, at those parameters.
-        log_evidence: In a hierarchical fit, each person's, integrated over the group's prior.
-        group: In a hierarchical fit, that prior.
+        parameters: All `PARAMETERS`, by `[person, parameter]`. One without any effect is NaN.
+        log_likelihood: Each person's log-likelihood at those parameters.
+        log_evidence: In a hierarchical fit, the log of each person's likelihood, integrated over
+            the group's prior.
+        group: In a hierarchical fit, the group's prior.
         settled: Whether a hierarchical fit converged, and further draws would not change it.
         effects: With `effects_on`, the terms of the prior's mean for those parameters.
-        intervals: With `effects_on`, by `[low or high, person, free parameter]`.
+        intervals: With `effects_on`, 95% intervals by `[low or high, person, free parameter]`.
     """
 
     parameters: Array
@@ -90,7 +95,7 @@ Fits = dict[tuple[str, str], Fit]  # by the name of the model, and the method
 
 
 def choices_of(trials: pd.DataFrame, p_common: float) -> Choices:
-    """The choices in valid trials that are sorted by `subject`."""
+    """Pack a data frame of valid trials, sorted by `subject`, into the arrays that a fit takes."""
     records = np.zeros(len(trials), TRIAL)
     for role in ("choice1", "state", "choice2", "reward"):
         records[role] = trials[role]
@@ -102,17 +107,22 @@ def _transitions(p_common: float) -> Array:
     return np.array([[p_common, 1 - p_common], [1 - p_common, p_common]])
 
 
-def _problem(model: Model, p_common: float, prior: Array, logistic: bool = False) -> Problem:
-    # The logarithms of a prior are infinite at the ends.
+def _problem(model: Model, p_common: float, prior: Array, logistic: bool = False) -> FitProblem:
+    # The log of a prior's density can be infinite at an end of the range, so the bounds move
+    # inwards.
     bounds = model.ranges + 1e-9 * (prior[:, :2] != 0) * [1, -1]
     if logistic:
         bounds = np.tile([-_LOGIT_LIMIT, _LOGIT_LIMIT], (len(model.free), 1))
     fixed = np.nan_to_num(model.fixed)
-    return Problem(_transitions(p_common), model.source, fixed, RANGES, logistic, bounds, prior)
+    return FitProblem(_transitions(p_common), model.source, fixed, RANGES, logistic, bounds, prior)
 
 
 def _starts(model: Model, count: int) -> Array:
-    """Daw's medians, and points spread so that they also reach tiny step sizes and the bounds."""
+    """Return `count` starting points for the search for a model's free parameters.
+
+    The first is the medians of Daw et al. The rest are spread out so that they also reach tiny step
+    sizes and the bounds.
+    """
     even = scipy.stats.qmc.Halton(7, rng=0).random(count - 1)
     points = np.column_stack(
         [
@@ -123,7 +133,8 @@ def _starts(model: Model, count: int) -> Array:
             np.clip(1.5 * even[:, 6] - 0.25, 0, 1),
         ]
     )
-    points[:, 5] *= 2 / np.maximum(points[:, 0], 2)  # it is multiplied by beta1
+    # The perseveration is scaled down, because the learner multiplies it by beta1.
+    points[:, 5] *= 2 / np.maximum(points[:, 0], 2)
     beta1, perseveration, w = points[:, [0, 5, 6]].T
     as_separate = np.column_stack([beta1 * w, beta1 * (1 - w), beta1 * perseveration])
     points = np.vstack([_TYPICAL, np.hstack([points, as_separate])])
@@ -131,9 +142,12 @@ def _starts(model: Model, count: int) -> Array:
 
 
 def _search_all(
-    problem: Problem, choices: Choices, x: Array, starts: Array, workers: int, tick: Tick
+    problem: FitProblem, choices: Choices, x: Array, starts: Array, workers: int, tick: Tick
 ) -> Found:
-    """Search from each person's row of `x`, and from all `starts` but the first."""
+    """Find every person's best parameters, on several threads.
+
+    Each person's search starts from their row of `x`, and from all `starts` but the first.
+    """
     size, free = x.shape
     low, high = problem.bounds.T
     found = Found(np.clip(x, low, high, order="C"), np.zeros(size), np.zeros((size, free, free)))
@@ -151,7 +165,10 @@ def _search_all(
 
 
 def trial_values(choices: Choices, parameters: Array) -> pd.DataFrame:
-    """Return each trial's values, errors and probabilities under its person's row of parameters."""
+    """Compute each trial's values, prediction errors and choice probabilities.
+
+    `parameters` has a row of all `PARAMETERS` for each person.
+    """
     values, odds = np.zeros((len(choices.records), len(VALUES))), np.zeros(2 * len(choices.records))
     model, q = _transitions(choices.p_common), np.zeros((3, 2))
     rows = np.nan_to_num(np.array(parameters, float, order="C")).reshape(-1, len(PARAMETERS))
@@ -159,7 +176,7 @@ def trial_values(choices: Choices, parameters: Array) -> pd.DataFrame:
         trials = choices.records[start:end]
         write_values(own, model, trials, q, values[start:end], odds[2 * start : 2 * end])
     table, logs = pd.DataFrame(values, columns=VALUES), scipy.special.log_expit(odds).reshape(-1, 2)
-    # Without their parameters, the model-free values of the first stage are not known.
+    # Without alpha1 and the eligibility, the first stage's model-free values are not known.
     needed = parameters[:, [PARAMETERS.index(name) for name in ("alpha1", "eligibility")]]
     is_unknown = np.isnan(needed).any(axis=1).repeat(choices.lengths)
     table.loc[is_unknown, ["q_mf_0", "q_mf_1", "rpe1_mf"]] = np.nan
@@ -174,8 +191,11 @@ def log_likelihoods(choices: Choices, parameters: Array) -> Array:
     return np.asarray(np.add.reduceat(by_trial, choices.edges[:-1]))
 
 
-def fit_models(choices: Choices, plan: Plan, methods: list[str], tick: Tick) -> Fits:
-    """Fit each of the plan's models by each of some `METHODS`. Only "map" uses its priors."""
+def fit_models(choices: Choices, plan: FitPlan, methods: list[str], tick: Tick) -> Fits:
+    """Fit each model of the plan to every person, by each of the given `METHODS`.
+
+    Only the method "map" uses the plan's priors.
+    """
     return {
         (model.name, method): _fit(choices, plan, model, method, tick)
         for model in plan.models
@@ -183,14 +203,15 @@ def fit_models(choices: Choices, plan: Plan, methods: list[str], tick: Tick) -> 
     }
 
 
-def _fit(choices: Choices, plan: Plan, model: Model, method: str, tick: Tick) -> Fit:
+def _fit(choices: Choices, plan: FitPlan, model: Model, method: str, tick: Tick) -> Fit:
     if method == "hierarchical" and plan.effects_on:
         return _fit_with_effects(choices, plan, model, tick)
     if method == "hierarchical":
         return _fit_hierarchically(choices, model, plan.workers, tick)
     prior = np.array([plan.priors[p] if method == "map" else np.zeros(4) for p in model.free])
     starts = _starts(model, _STARTS)
-    if method == "map":  # on a bound, the curvature of a prior would hold a start in place
+    if method == "map":
+        # On a bound, the prior's curvature would hold a start in place.
         starts = np.clip(starts, model.ranges[:, 0] + 0.01, model.ranges[:, 1] - 0.01)
     x = np.tile(starts[0], (len(choices.lengths), 1))
     problem = _problem(model, choices.p_common, prior)
@@ -199,7 +220,10 @@ def _fit(choices: Choices, plan: Plan, model: Model, method: str, tick: Tick) ->
 
 
 def _fit_hierarchically(choices: Choices, model: Model, workers: int, tick: Tick) -> Fit:
-    """Expectation-maximisation of a normal prior on each logit, with Laplace's approximation."""
+    """Fit a model to all people, together with a normal prior on the logit of each parameter.
+
+    The method is expectation-maximisation, with Laplace's approximation of each person's posterior.
+    """
     size, places = len(choices.lengths), [PARAMETERS.index(name) for name in model.free]
     starts = _logit_starts(model)
     mean, variance = _MEAN[places], _SD[places] ** 2
@@ -229,8 +253,11 @@ def _fit_hierarchically(choices: Choices, model: Model, workers: int, tick: Tick
     return Fit(model.parameters(model.natural(x)), found.log_likelihood, evidence, group, settled)
 
 
-def _fit_with_effects(choices: Choices, plan: Plan, model: Model, tick: Tick) -> Fit:
-    """Fit by `fit_mixed`, which starts from each person's maximum under the broad prior."""
+def _fit_with_effects(choices: Choices, plan: FitPlan, model: Model, tick: Tick) -> Fit:
+    """Fit a hierarchical model in which groups and covariates shift the prior's mean.
+
+    `fit_mixed` does the fit. It starts from each person's best parameters under the broad prior.
+    """
     design, places = choices.design, [PARAMETERS.index(name) for name in model.free]
     origin, unit = _MEAN[places], _SD[places]
     problem = _problem(model, choices.p_common, normal_factors(origin, unit**2), logistic=True)
@@ -244,7 +271,7 @@ def _fit_with_effects(choices: Choices, plan: Plan, model: Model, tick: Tick) ->
         return out
 
     is_affected, is_intercept = np.isin(model.free, plan.effects_on), design.columns == "intercept"
-    population = Population(design.to_numpy(), is_affected[:, None] | is_intercept)
+    population = GroupPrior(design.to_numpy(), is_affected[:, None] | is_intercept)
     guess = (found.x - origin) / unit, np.linalg.inv(found.curvature) / np.outer(unit, unit)
     posterior = fit_mixed(
         log_likelihood, population, *guess, plan.draws, plan.seed, plan.workers, tick
@@ -279,6 +306,7 @@ def _logit_starts(model: Model) -> Array:
 
 
 def _distributions(model: Model, mean: Array, sd: Array) -> pd.DataFrame:
+    """Tabulate each parameter's group distribution, given the mean and the SD of its logit."""
     return pd.DataFrame(
         {"parameter": model.free, "median": model.natural(mean)}
         | {"low": model.natural(mean - 1.96 * sd), "high": model.natural(mean + 1.96 * sd)}
@@ -287,7 +315,7 @@ def _distributions(model: Model, mean: Array, sd: Array) -> pd.DataFrame:
 
 
 def criteria(choices: Choices, model: Model, log_likelihood: Array) -> dict[str, Array]:
-    """Each person's AIC and BIC. A trial is two choices."""
+    """Return each person's AIC and BIC for a fitted model. A trial counts as two observations."""
     free = len(model.free)
     return {
         "aic": 2 * free - 2 * log_likelihood,
@@ -296,7 +324,11 @@ def criteria(choices: Choices, model: Model, log_likelihood: Array) -> dict[str,
 
 
 def comparison(choices: Choices, models: list[Model], fits: Fits) -> pd.DataFrame:
-    """Return a row for each model, from its maximum-likelihood fit and its hierarchical one."""
+    """Tabulate the criteria that compare models: AIC, BIC, evidence and integrated BIC.
+
+    The first two come from each model's maximum-likelihood fit, and the others from its
+    hierarchical fit.
+    """
     rows, bics = [], []
     for model in models:
         likeliest, hierarchical = fits[model.name, "ml"], fits.get((model.name, "hierarchical"))

@@ -18,25 +18,28 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import map_on_threads
 
 MOST_DRAWS = 2**17  # for one person in one round
-_FIRST_ROUNDS = (8, 8, 4, 2)  # the least number of draws is so many times that of each
+_FIRST_ROUNDS = (8, 8, 4, 2)  # the first rounds divide the number of draws by these
 _PROGRESS = 0.2  # the share of what is left of the progress bar that a round fills
-_WORTH = 1 / 16  # the least that a person's weighted draws must be worth, as a share of a round's
+# A person's effective number of draws must be at least this share of a round's draws.
+_WORTH = 1 / 16
 _FROM_PRIOR = 1 / 8  # the share of draws that come from the prior, which bounds their weights
 _PRECISION = 0.05  # how far chance may move a coefficient, in its standard errors
 _TAILS = 5  # the degrees of freedom of the Student distribution that draws come from
-_INERTIA = 10  # how many effective draws the round before counts for, when that adapts
-_PRIORS = 32  # plausible priors, over which a person's interval is averaged
-_BLOCK = 16  # people whose draws are in one array
+# When a proposal adapts, its old shape counts for this many effective draws.
+_INERTIA = 10
+_PRIORS = 32  # a person's interval is averaged over this many plausible priors
+_BLOCK = 16  # the draws of this many people share one array
 
-LogLikelihood = Callable[[int, Array], Array]  # of one person, for logits by `[draw, parameter]`
+# This gives one person's log-likelihood at each draw of logits, by `[draw, parameter]`.
+LogLikelihood = Callable[[int, Array], Array]
 
 
 class Draws(NamedTuple):
-    """Draws of some people's logits.
+    """Random draws of the parameters of a block of people, on the logit scale.
 
     Attributes:
-        logits: By `[person, parameter, draw]`.
-        log_ratios: By `[person, draw]`: the likelihood over the density that it was drawn with.
+        logits: The draws, by `[person, parameter, draw]`.
+        log_ratios: The log of each draw's likelihood over its density, by `[person, draw]`.
     """
 
     people: slice
@@ -44,7 +47,7 @@ class Draws(NamedTuple):
     log_ratios: Array
 
     def weigh(self, means: Array, sd: Array) -> tuple[Array, Array, Array]:
-        """Return each draw's posterior weight and z-scores under a prior, and the log evidence."""
+        """Weight the draws under a prior, and return the weights, z-scores and log evidence."""
         z = (self.logits - means[self.people, :, None]) / sd[:, None]
         logs = self.log_ratios - 0.5 * np.einsum("npd,npd->nd", z, z)
         most = logs.max(axis=1)
@@ -59,7 +62,7 @@ class Proposal:
 
     def __init__(self, centre: Array, spread: Array) -> None:
         self.centre, self.spread = centre, spread
-        self.count = 0  # of draws that were last needed
+        self.count = 0  # how many draws were needed last time
         self.effective = 0.0  # how many independent draws those were worth
 
     def sample(
@@ -70,9 +73,10 @@ class Proposal:
         least: float,
         rng: np.random.Generator,
     ) -> tuple[Array, Array]:
-        """Return `count` points and their log ratios, from draws that are worth `least`.
+        """Draw `count` points from one person's proposal, and return them with their log ratios.
 
-        It doubles the draws until they are worth that much, and then picks among them by weight.
+        The number of draws doubles until their effective sample size is at least `least`. If that
+        makes more than `count`, the points are picked among them by weight.
         """
         mean, sd = prior
         self.count = max(self.count, count)
@@ -107,11 +111,14 @@ class Proposal:
         self.spread = self.spread + trust * (spread - self.spread)
 
 
-class Population(NamedTuple):
-    """The form of the prior. Its `theta` is the free coefficients, and then each log of an SD.
+class GroupPrior(NamedTuple):
+    """The form of the group's prior: which groups and covariates shift which parameter's mean.
+
+    A vector `theta` describes one such prior. It holds the free coefficients, and then the log of
+    each parameter's standard deviation.
 
     Attributes:
-        design: By `[person, term]`.
+        design: The people's groups and covariates, by `[person, term]`.
         is_free: By `[parameter, term]`: whether that term moves that parameter's mean.
     """
 
@@ -119,13 +126,13 @@ class Population(NamedTuple):
     is_free: Array
 
     def prior(self, theta: Array) -> tuple[Array, Array]:
-        """Return the means by `[person, parameter]`, and the standard deviations."""
+        """Return the prior's means by `[person, parameter]` and its SDs, for the vector `theta`."""
         coefficients, count = np.zeros(self.is_free.shape), self.is_free.sum()
         coefficients[self.is_free] = theta[:count]
         return self.design @ coefficients.T, np.exp(theta[count:])
 
     def loss(self, theta: Array, blocks: list[Draws]) -> tuple[float, Array]:
-        """Return minus the log posterior of `theta`, and its gradient."""
+        """Return the negative log posterior of the prior's vector `theta`, and its gradient."""
         means, sd = self.prior(theta)
         # The broad prior counts as one more person, whichever way the groups are coded.
         total = -0.5 * (means**2).mean(axis=0).sum() - (np.log(sd) + 0.5 / sd**2).sum()
@@ -139,12 +146,12 @@ class Population(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """What `fit_mixed` found.
+    """The result of a hierarchical fit with effects, as `fit_mixed` returns it.
 
     Attributes:
-        theta: The most probable prior, as `Population` has it.
-        covariance: That of `theta`.
-        quantiles: Of each person's logits, by `[2.5% or 50% or 97.5%, person, parameter]`.
+        theta: The most probable prior, in the form that `GroupPrior` describes.
+        covariance: The posterior covariance of `theta`.
+        quantiles: Each person's logits, by `[2.5% or 50% or 97.5%, person, parameter]`.
         log_evidence: Each person's likelihood, integrated over that prior.
         effective_draws: How many independent draws each person's weighted ones are worth.
         settled: Whether `theta` is a maximum that other draws would hardly change.
@@ -160,7 +167,7 @@ class Posterior(NamedTuple):
 
 def fit_mixed(
     log_likelihood: LogLikelihood,
-    population: Population,
+    population: GroupPrior,
     centres: Array,
     spreads: Array,
     draws: int,
@@ -168,10 +175,11 @@ def fit_mixed(
     workers: int,
     tick: Callable[[float], None],
 ) -> Posterior:
-    """Fit the prior, from a first guess of each person's posterior mean and covariance.
+    """Fit the group's prior and every person's posterior, by adaptive importance sampling.
 
-    Each round adapts to the one before. From `draws` for each person on, they double until the
-    result is stable.
+    `centres` and `spreads` are a first guess of each person's posterior mean and covariance. Each
+    round adapts to the one before. The number of draws for each person rises to `draws`, and then
+    doubles until the result is stable.
     """
     size, free = centres.shape
     theta, errors = np.zeros(population.is_free.sum() + free), np.zeros(0)
@@ -234,24 +242,23 @@ def fit_mixed(
     )
 
 
-def _covariance(population: Population, theta: Array, blocks: list[Draws]) -> tuple[Array, bool]:
-    """Return the posterior covariance of `theta`, and whether `theta` is at a maximum."""
+def _covariance(population: GroupPrior, theta: Array, blocks: list[Draws]) -> tuple[Array, bool]:
+    """Return the covariance of the prior's coefficients `theta`, and whether they are a maximum."""
     curvature = scipy.optimize.approx_fprime(theta, lambda at: population.loss(at, blocks)[1], 1e-5)
     covariance = np.linalg.inv((curvature + curvature.T) / 2)
     slope = population.loss(theta, blocks)[1]
-    return covariance, np.linalg.eigvalsh(
-        covariance
-    ).min() > 0 and slope @ covariance @ slope < 0.01
+    is_concave = np.linalg.eigvalsh(covariance).min() > 0
+    return covariance, is_concave and slope @ covariance @ slope < 0.01
 
 
 def _chance(
-    population: Population,
+    population: GroupPrior,
     theta: Array,
     blocks: list[Draws],
     proposals: list[Proposal],
     covariance: Array,
 ) -> Array:
-    """Return the standard deviation that `theta` would have over fits with other draws.
+    """Estimate the Monte Carlo error of the fitted prior: the SD of `theta` over other draws.
 
     A person's share of the gradient is a weighted mean over their draws, and has that mean's error.
     """
@@ -270,7 +277,7 @@ def _chance(
 
 
 def _quantiles(block: Draws, priors: list[tuple[Array, Array]]) -> Array:
-    """Return the median and the 95% interval of each logit, mixed over some priors."""
+    """Return the median and the 95% interval of each person's logits, over a mixture of priors."""
     weights = np.mean([block.weigh(*prior)[0] for prior in priors], axis=0)
     spread = np.broadcast_to(weights[:, None], block.logits.shape)
     shares = [0.025, 0.5, 0.975]

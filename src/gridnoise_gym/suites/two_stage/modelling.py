@@ -1,4 +1,4 @@
-"""Which fits and simulations an analysis asks for, and the tables that come of them."""
+"""Running the fits and simulations that a two-stage analysis asks for, and tabulating them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,12 +14,12 @@ from gridnoise_gym.kernels.threads import count_workers
 from gridnoise_gym.people.reading import some_names
 from gridnoise_gym.suites.two_stage import fitting
 from gridnoise_gym.suites.two_stage.codes import CODED
-from gridnoise_gym.suites.two_stage.fitting import METHODS, Choices, Fit, Plan
+from gridnoise_gym.suites.two_stage.fitting import METHODS, Choices, Fit, FitPlan
 from gridnoise_gym.suites.two_stage.mixed import MOST_DRAWS
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model, read_model, read_priors
 from gridnoise_gym.suites.two_stage.simulated import predictive_check, recover
 
-_DRAWS = 2048  # for each person, at the least
+_DRAWS = 2048  # by default, the least number of draws for each person
 
 
 def read_plan(
@@ -32,8 +32,8 @@ def read_plan(
     workers: int | None,
     effects_on: list[str],
     draws: int | None = None,
-) -> Plan:
-    """Check those arguments, before any file is read."""
+) -> FitPlan:
+    """Check the options of `analyze_two_stage` that concern models, before any file is read."""
     models, factors = [read_model(name) for name in names], read_priors(priors)
     if not models or len({model.name for model in models}) < len(models):
         raise GridnoiseError("models must name at least one model, and each once.")
@@ -57,20 +57,29 @@ def read_plan(
         raise GridnoiseError("draws is for a fit with effects_on.")
     draws = checks.integer("draws", _DRAWS if draws is None else draws, 512, MOST_DRAWS)
     workers = count_workers(workers)
-    return Plan(
+    return FitPlan(
         models, method, factors, recovery, recovery_trials, seed, workers, effects_on, draws
     )
 
 
 def fit_tables(
-    plan: Plan, choices: Choices, trials: pd.DataFrame, observed: pd.DataFrame, cautions: list[str]
+    plan: FitPlan,
+    choices: Choices,
+    trials: pd.DataFrame,
+    observed: pd.DataFrame,
+    cautions: list[str],
 ) -> dict[str, Any]:
-    """The tables of `TwoStageAnalysis` that need a fit. It adds to `cautions`."""
+    """Fit and simulate the planned models, and return the resulting tables of `TwoStageAnalysis`.
+
+    Warnings about the fits are appended to `cautions`.
+    """
     subjects = trials["subject"].unique()
     models, size = plan.models, len(subjects)
     if plan.method == "hierarchical" and size < 2:
         raise GridnoiseError("A hierarchical fit needs a group. These data have one person.")
-    for_comparing = list(dict.fromkeys(["ml", plan.method] + ["hierarchical"] * (size > 1)))
+    for_comparing = list(dict.fromkeys(["ml", plan.method]))
+    if size > 1 and plan.method != "hierarchical":
+        for_comparing.append("hierarchical")
     methods = for_comparing if len(models) > 1 else [plan.method]
     with progress_bar("Fitting", size * len(models) * len(methods)) as tick:
         fits = fitting.fit_models(choices, plan, methods, tick)
@@ -110,7 +119,8 @@ def fit_tables(
         for (name, _), fit in fits.items()
         if not fit.settled
     ]
-    cautions += _doubts(models[0], first) if plan.method == "ml" else []
+    if plan.method == "ml":
+        cautions += _doubts(models[0], first)
 
     with progress_bar("Simulating", size * len(models)) as tick:
         tables["predictive"] = _by_model(
@@ -133,13 +143,14 @@ def _by_model(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def values_table(trials: pd.DataFrame, choices: Choices, parameters: Array) -> pd.DataFrame:
-    """Return what names each trial and what was chosen in it, beside the learner's values."""
+    """Tabulate each trial's subject, number, choices and reward, beside the learner's values."""
     keys = [name for name in ("subject", "session", "trial", *CODED, "reward") if name in trials]
     values = fitting.trial_values(choices, parameters)
     return pd.concat([trials[keys].reset_index(drop=True), values], axis=1)
 
 
-def _people(choices: Choices, subjects: Any, model: Model, fit: Fit, method: str) -> pd.DataFrame:
+def _people(choices: Choices, subjects: Array, model: Model, fit: Fit, method: str) -> pd.DataFrame:
+    """Tabulate each person's fitted parameters and criteria under one model."""
     people = pd.DataFrame(
         {"subject": subjects}
         | {name: fit.parameters[:, PARAMETERS.index(name)] for name in model.names}
@@ -148,7 +159,7 @@ def _people(choices: Choices, subjects: Any, model: Model, fit: Fit, method: str
         | ({} if fit.log_evidence is None else {"log_evidence": fit.log_evidence})
     )
     if method == "ml" and {"w", "beta1"} <= set(model.free):
-        # Model-free values that stay near 0 leave only the product of beta1 and w to be seen.
+        # If the model-free values stay near 0, the choices show only the product of beta1 and w.
         people["w_identified"] = people["alpha1"] * people["trials"] >= 1
     return people
 
@@ -160,7 +171,7 @@ def identified(model_fits: pd.DataFrame) -> pd.DataFrame:
     return model_fits.assign(w=model_fits["w"].mask(model_fits["w_identified"].isin([False])))
 
 
-def _intervals(subjects: Any, model: Model, fit: Fit) -> pd.DataFrame:
+def _intervals(subjects: Array, model: Model, fit: Fit) -> pd.DataFrame:
     rows = pd.MultiIndex.from_product([subjects, model.free], names=["subject", "parameter"])
     estimates = fit.parameters[:, [PARAMETERS.index(name) for name in model.free]]
     low, high = np.reshape(np.asarray(fit.intervals), (2, -1))
@@ -168,7 +179,7 @@ def _intervals(subjects: Any, model: Model, fit: Fit) -> pd.DataFrame:
 
 
 def _doubts(model: Model, fits: pd.DataFrame) -> list[str]:
-    """Where the maximum of the likelihood is a poor estimate."""
+    """Return cautions about maximum-likelihood fits that lie on a bound or leave `w` open."""
     doubts, cure = [], "--method hierarchical or --method map avoids that."
     distances = abs(fits[list(model.free)].to_numpy()[..., None] - model.ranges)
     if (count := int((distances < 1e-4).any(axis=(1, 2)).sum())) > len(fits) / 4:

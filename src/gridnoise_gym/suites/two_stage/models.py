@@ -23,7 +23,7 @@ PARAMETERS = tuple(PARAMETER_RANGES)
 RANGES = np.array(list(PARAMETER_RANGES.values()), float)
 SEPARATE = "separate_weights"
 MODELS = {"model_free": "w=0", "model_based": "w=1", "hybrid": "", SEPARATE: "alpha2=alpha1"}
-# The parameters that tell how model-based someone is. A report shows the first that a model has.
+# These parameters tell how model-based someone is. A report shows the first that a model has.
 WEIGHTS = ("w", "beta_mb", "beta_mf")
 PRIORS = (
     dict.fromkeys(("beta1", "beta2", "beta_mb", "beta_mf"), "gamma(1.2, 5)")
@@ -35,12 +35,12 @@ _PRIOR = re.compile(r"\s*(beta|gamma|normal)\s*\(([^,]+),([^,]+)\)\s*", re.IGNOR
 
 
 class Model(NamedTuple):
-    """A `Hybrid` or a `SeparateWeights` with constraints.
+    """A model to fit: a `Hybrid` or a `SeparateWeights` in which parameters may be fixed or tied.
 
     Attributes:
         free: The names of the free parameters.
         source: For each of `PARAMETERS`, its place in `free`, or -1.
-        fixed: For each of `PARAMETERS` that is not free, its value; NaN if it does nothing.
+        fixed: For each of `PARAMETERS` that is not free, its value; NaN if it has no effect.
     """
 
     name: str
@@ -50,11 +50,11 @@ class Model(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The names of its learner's parameters, free or not."""
+        """The names of all parameters of the model's learner, whether they are free or not."""
         return tuple(SEPARATE_RANGES if self.name.startswith(SEPARATE) else HYBRID_RANGES)
 
     def learner(self, parameters: Array) -> SoftmaxLearner:
-        """Make the learner that has this row of all `PARAMETERS`."""
+        """Create the model's learner from one person's values of all `PARAMETERS`."""
         values = dict(zip(PARAMETERS, np.nan_to_num(parameters), strict=True))
         kind = SeparateWeights if self.name.startswith(SEPARATE) else Hybrid
         return kind(**{name: values[name] for name in self.names})
@@ -65,16 +65,16 @@ class Model(NamedTuple):
         return RANGES[[PARAMETERS.index(name) for name in self.free]].reshape(-1, 2)
 
     def natural(self, logits: Array) -> Array:
-        """Return the free parameters that have these logits of their places in their ranges."""
+        """Convert the free parameters from the logit scale back to their own ranges."""
         return np.asarray(self.ranges[:, 0] + np.ptp(self.ranges, 1) * scipy.special.expit(logits))
 
     def parameters(self, free: Array) -> Array:
-        """Return all `PARAMETERS` for each row of free ones."""
+        """Expand each row of free parameters into all `PARAMETERS`, fixed and tied ones too."""
         return np.where(self.source < 0, self.fixed, free[:, self.source])
 
 
 def read_model(text: str) -> Model:
-    """The model of a text such as "hybrid" or "hybrid:alpha2=alpha1,eligibility=1"."""
+    """Parse a model's description, such as "hybrid" or "hybrid:alpha2=alpha1,eligibility=1"."""
     if not isinstance(text, str):
         raise GridnoiseError(f"A model is a text such as 'hybrid', not {checks.shown(text)}.")
     base, _, rest = "".join(text.split()).partition(":")
@@ -82,7 +82,9 @@ def read_model(text: str) -> Model:
     ranges = SEPARATE_RANGES if base == SEPARATE else HYBRID_RANGES
     fixed: dict[str, float] = {}
     tied: dict[str, str] = {}
-    for constraint in filter(None, [MODELS[base], *rest.split(",")]):
+    for constraint in [MODELS[base], *rest.split(",")]:
+        if not constraint:
+            continue
         name, _, value = constraint.partition("=")
         checks.known_keys("parameter", [name], ranges)
         if name in fixed or name in tied:
@@ -122,19 +124,23 @@ def _number(text: str) -> float | str:
 
 
 def normal_factors(mean: Array | float, variance: Array | float) -> Array:
-    """A normal density as `Problem.prior` has it."""
+    """Express a normal prior as the four coefficients of its log density that the search takes."""
     zero = np.zeros_like(mean, float)
     return np.stack([zero, zero, np.divide(mean, variance), np.divide(-0.5, variance)], axis=-1)
 
 
 def read_priors(given: Mapping[str, str] | None) -> dict[str, Array]:
-    """For each parameter, its prior as `Problem.prior` has it. Those not given are `PRIORS`."""
+    """Parse the user's priors, and return the coefficients of each parameter's log density.
+
+    A parameter for which the user gives none gets its default from `PRIORS`.
+    """
     own = checks.mapping("priors", {} if given is None else given, "{'w': 'beta(2, 2)'}")
     checks.known_keys("parameter", own, PARAMETERS)
     return {name: _factors(name, text) for name, text in (PRIORS | own).items()}
 
 
 def _factors(name: str, text: object) -> Array:
+    """Parse a prior such as "beta(2, 2)" into the four coefficients of its log density."""
     found = _PRIOR.fullmatch(text) if isinstance(text, str) else None
     if not found:
         raise GridnoiseError(

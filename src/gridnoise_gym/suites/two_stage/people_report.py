@@ -1,14 +1,13 @@
 """The report of `gridnoise analyze two-stage`."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gridnoise_gym.people.page_parts import add_cautions, add_reading, add_table
 from gridnoise_gym.people.reading import players_word
+from gridnoise_gym.people.report import add_cautions, add_reading, add_table
 from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.two_stage.analysis import TwoStageAnalysis
@@ -22,9 +21,9 @@ _METHODS = {
     "map": "under fixed priors",
     "hierarchical": "hierarchically",
 }
-_MOST_PANELS, _MOST_DOTS = 60, 300  # people
+_MOST_PANELS, _MOST_DOTS = 60, 300  # at most so many people get a panel, or a dot
 _CLEAR_MARGIN = 6  # in BIC: a Bayes factor of about 20
-_MOST_VERDICTS = 3  # groups and covariates that a headline speaks of
+_MOST_VERDICTS = 3  # a headline speaks of at most this many groups and covariates
 _INTERACTION = "reward x transition"
 _BAR_CENTRES = [-0.2, 0.2, 0.8, 1.2]
 _TRIAL_VALUES = (
@@ -54,7 +53,7 @@ _EXPLANATIONS = {
 
 
 def finding(found: TwoStageAnalysis) -> str:
-    """The result, in a sentence or two."""
+    """Sum up a two-stage analysis in words, starting with whether the people are model-based."""
     index = found.people[["model_based_index"]].dropna()
     who = players_word(found.people["subject"])
     if len(index) > 1:
@@ -90,7 +89,10 @@ def finding(found: TwoStageAnalysis) -> str:
 
 
 def _verdict(regression: pd.DataFrame) -> str:
-    """Say how the regression's model-based term varies with the traits, or else how large it is."""
+    """Say how the regression's model-based term varies with the groups and covariates.
+
+    If there are none, say whether the term differs from 0.
+    """
     rows = regression[regression["term"].str.startswith(_INTERACTION)].to_dict("records")
     clauses = []
     for row in rows[1 : 1 + _MOST_VERDICTS] or rows:
@@ -102,7 +104,12 @@ def _verdict(regression: pd.DataFrame) -> str:
                 f"falls with {trait}",
                 f"shows no clear effect of {trait}",
             )
-        verdict = words[0] if row["ci_low"] > 0 else words[1] if row["ci_high"] < 0 else words[2]
+        if row["ci_low"] > 0:
+            verdict = words[0]
+        elif row["ci_high"] < 0:
+            verdict = words[1]
+        else:
+            verdict = words[2]
         clauses.append(
             f"{verdict} ({row['estimate']:z.3f}, 95% interval {row['ci_low']:z.3f} to "
             f"{row['ci_high']:z.3f}, p = {row['p']:.2g})"
@@ -114,27 +121,38 @@ def _verdict(regression: pd.DataFrame) -> str:
 
 
 def _main_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows of the first `model` for the first of `WEIGHTS`, or its first `parameter`."""
+    """Select a table's rows for its first model and that model's main parameter.
+
+    The main parameter is the first of `WEIGHTS` that the model has, or else its first parameter.
+    """
     own = table[table["model"] == table["model"].iloc[0]]
     names = [name for name in WEIGHTS if name in set(own["parameter"])] or list(own["parameter"])
     return own[own["parameter"] == names[0]]
 
 
 def _effects(table: pd.DataFrame) -> str:
-    """Describe the first effect on the model-based weight. Its size does not choose it."""
+    """Describe in words the first effect of a group or a covariate on the model-based weight.
+
+    The effect is chosen by its place in the table, and never by its size.
+    """
     rows = table[table["term"] != "intercept"]
     weights = rows[rows["parameter"].isin(WEIGHTS)]
     row = _main_rows(weights if len(weights) else rows).iloc[0]
-    return (
+    text = (
         f"The effect of {row['term']} on the logit of {row['parameter']} is {row['estimate']:z.2f} "
         f"(95% interval {row['low']:z.2f} to {row['high']:z.2f})"
-        + (", not clearly different from 0." if row["low"] <= 0 <= row["high"] else ".")
-        + f" It is one of {len(rows)} that were estimated." * (len(rows) > 1)
     )
+    text += ", not clearly different from 0." if row["low"] <= 0 <= row["high"] else "."
+    if len(rows) > 1:
+        text += f" It is one of {len(rows)} that were estimated."
+    return text
 
 
 def _compared(comparison: pd.DataFrame, who: str) -> tuple[str, str]:
-    """Return the model with the lowest criterion, and how far the comparison supports it."""
+    """Return the name of the model with the lowest BIC, and a text on how clearly it wins.
+
+    The integrated BIC is used if every model has one.
+    """
     name = "integrated_bic" if comparison["integrated_bic"].notna().all() else "bic"
     best, second = comparison.nsmallest(2, name).to_dict("records")
     margin, criterion = second[name] - best[name], name.replace("_", " ").replace("bic", "BIC")
@@ -152,7 +170,7 @@ def _compared(comparison: pd.DataFrame, who: str) -> tuple[str, str]:
     if people.sum() > 1:
         disagree = margin >= _CLEAR_MARGIN and 2 * best["best_for"] <= people.sum()
         votes = wording.listed(
-            f"{n:,} prefer{'s' * (n == 1)} {model}" for model, n in people.items()
+            f"{n:,} {'prefers' if n == 1 else 'prefer'} {model}" for model, n in people.items()
         )
         text += f" {'But of' if disagree else 'Of'} the {people.sum():,} {who}, by their own BIC, "
         text += f"{votes}."
@@ -160,10 +178,10 @@ def _compared(comparison: pd.DataFrame, who: str) -> tuple[str, str]:
 
 
 def tables(found: TwoStageAnalysis) -> dict[str, tuple[str, pd.DataFrame]]:
-    """The tables to read, each with its title, by the name of its file."""
+    """Return the tables of a two-stage analysis to show, as a title and a table by file name."""
     summary = found.summary.assign(cell=statistics.with_bounds(found.summary, 3))
     summary["group"] += " (n = " + summary.groupby("group")["n"].transform("max").astype(str) + ")"
-    titled: dict[str, tuple[str, Any]] = {
+    titled: dict[str, tuple[str, pd.DataFrame | None]] = {
         "summary": ("Means over players", statistics.spread(summary, ["measure"], "group")),
         "parameter_effects": ("Effects on the parameters", found.parameter_effects),
         "regression": ("The regression of staying on the trial before", _with_p(found.regression)),
@@ -189,16 +207,14 @@ def _first_model(found: TwoStageAnalysis) -> str:
 
 
 def _with_p(table: pd.DataFrame | None) -> pd.DataFrame | None:
-    """Rounding must not show a p-value as 0."""
-    return (
-        None
-        if table is None
-        else table.assign(p=table["p"].map("{:.2g}".format, na_action="ignore"))
-    )
+    """Format a table's p-values to two significant digits, so that none is rounded to 0."""
+    if table is None:
+        return None
+    return table.assign(p=table["p"].map("{:.2g}".format, na_action="ignore"))
 
 
 def _in_full(table: pd.DataFrame | None) -> pd.DataFrame | None:
-    """Sums over a large group differ only in their last digits."""
+    """Format a table's floats with one decimal, since large sums differ in their last digits."""
     if table is None:
         return None
     sums = table.select_dtypes(float).map("{:.1f}".format, na_action="ignore")
@@ -214,6 +230,7 @@ def _intervals(table: pd.DataFrame | None) -> pd.DataFrame | None:
 
 
 def _quartiles(fits: pd.DataFrame | None) -> pd.DataFrame | None:
+    """Tabulate the median and the quartiles of each fitted parameter over people, by model."""
     if fits is None:
         return None
     names = [name for name in PARAMETERS if name in fits]
@@ -230,7 +247,7 @@ def _quartiles(fits: pd.DataFrame | None) -> pd.DataFrame | None:
 
 
 def _as_cells(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows whose `measure` is a stay probability, with its reward and transition."""
+    """Select the rows that hold stay probabilities, and add columns `reward` and `transition`."""
     return rows.merge(pd.DataFrame(CELLS).assign(measure=CELL_NAMES), on="measure")
 
 
@@ -271,7 +288,7 @@ def _recovered(rows: pd.DataFrame) -> Figure:
 
 
 def write_people(found: TwoStageAnalysis, folder: Path) -> Path:
-    """Write the report and its figures. Returns its path."""
+    """Write the report of `gridnoise analyze two-stage` into a folder, and return its path."""
     who, size = players_word(found.people["subject"]), len(found.people)
     with Page(folder, f"Choices of {who} in the two-stage task") as page:
         page.finding(finding(found))
@@ -297,7 +314,10 @@ def write_people(found: TwoStageAnalysis, folder: Path) -> Path:
 
 
 def _add_recovery(page: Page, recovered: pd.DataFrame) -> None:
-    """Add a figure for each of `WEIGHTS`, from the first model in which it is free."""
+    """Add plots of recovered against true values to the report, one for each of `WEIGHTS`.
+
+    Each plot shows the first model in which that weight is free.
+    """
     names = [name for name in WEIGHTS if name in set(recovered["parameter"])]
     for name in names:
         rows = _main_rows(recovered[recovered["parameter"] == name])

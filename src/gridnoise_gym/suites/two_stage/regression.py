@@ -1,4 +1,4 @@
-"""Regressions whose unit is the person: of staying on the trial before, and on people's traits."""
+"""Regressions over people: of staying on the trial before, and of their measures on traits."""
 
 import warnings
 
@@ -16,12 +16,15 @@ _TERMS = {
     "transition": (1, -1, 1, -1),
     "reward x transition": (1, -1, -1, 1),
 }
-# An error that would be less than this share of its usual size is not reported.
+# A standard error is not reported if it would be less than this share of its usual size.
 _LEAST_ERROR = 0.5
 
 
 def design_of(traits: pd.DataFrame) -> pd.DataFrame:
-    """Covariates in standard deviations, and each group against the first in sorted order."""
+    """Build a regression's design matrix from people's groups and covariates.
+
+    Covariates are standardised, and each group is contrasted with the first in sorted order.
+    """
     design = pd.DataFrame({"intercept": 1.0}, traits.index)
     for name, values in traits.items():
         if pd.api.types.is_numeric_dtype(values):
@@ -40,10 +43,11 @@ def _leverage(design: Array) -> Array:
 
 
 def _in_small_samples(design: Array, factors: Array) -> tuple[Array, Array]:
-    """Tell how each term's variance behaves if it is a sum of squared residuals times `factors`.
+    """Return the bias and the degrees of freedom of each term's robust variance in a small sample.
 
-    Return its expectation as a share of the true variance, and Satterthwaite's degrees of freedom,
-    for people who vary alike. Both are small where a few people carry the term, since the fit then
+    The variance is estimated as a sum of squared residuals times `factors`. The results are its
+    expectation as a share of the true variance, and Satterthwaite's degrees of freedom, if all
+    people vary alike. Both are small where a few people carry the term, because the fit then
     follows those people and leaves them little residual.
     """
     basis, leverage = np.linalg.qr(design)[0], _leverage(design)
@@ -55,7 +59,7 @@ def _in_small_samples(design: Array, factors: Array) -> tuple[Array, Array]:
 
 
 def _obstacle(design: pd.DataFrame) -> str:
-    """Return why these people, by whom `design` is indexed, cannot give errors; or else ""."""
+    """Say why a regression on these people cannot give standard errors, or return "" if it can."""
     size, terms = design.shape
     if size <= terms or np.linalg.matrix_rank(design) < terms:
         return (
@@ -81,7 +85,10 @@ def _table(
     freedom: Array | float,
     share: Array | float = 1,
 ) -> pd.DataFrame:
-    """Add Student's intervals and tests to errors that show only a `share` of the variance."""
+    """Tabulate a regression's estimates with Student's 95% intervals and p-values.
+
+    If the standard errors capture only a `share` of the true variance, both allow for that.
+    """
     whole = error / np.sqrt(share)
     half_width = scipy.special.stdtrit(freedom, 0.975) * whole
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -93,7 +100,9 @@ def _table(
 
 
 def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.DataFrame:
-    """The logistic regression of staying, with errors that are clustered by person.
+    """Fit the logistic regression of staying on the last trial's reward and transition.
+
+    The standard errors are clustered by person.
 
     For a single person, the errors are the usual ones of independent pairs.
     """
@@ -106,7 +115,10 @@ def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.Data
     if not is_single and (obstacle := _obstacle(design[has_pairs])):
         raise GridnoiseError(obstacle)
     for column in between.T:
-        for level in np.unique(column) if len(np.unique(column)) <= 2 else ():
+        levels = np.unique(column)
+        if len(levels) > 2:  # a covariate, and not a group
+            continue
+        for level in levels:
             own = column == level
             if not (stays[own].sum(axis=0) * (pairs - stays)[own].sum(axis=0)).all():
                 raise GridnoiseError(
@@ -137,7 +149,7 @@ def stay_regression(stays: Array, pairs: Array, design: pd.DataFrame) -> pd.Data
 
 
 def effects(values: pd.DataFrame, design: pd.DataFrame) -> pd.DataFrame:
-    """Regress each column on the traits, with errors that allow unequal variances.
+    """Regress each measure on people's groups and covariates, allowing unequal variances.
 
     If too few people have a measure, its rows are empty.
     """

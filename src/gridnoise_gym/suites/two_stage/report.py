@@ -1,4 +1,4 @@
-"""The reports on the two-stage tasks: of three experiments, and of people's visits."""
+"""The reports of the three two-stage experiments, and of people's visits in the LoCA variant."""
 
 from pathlib import Path
 
@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym.experiments.base import Experiment, Tables
 from gridnoise_gym.noise import by_level, columns_of, level_name, level_of
-from gridnoise_gym.people.page_parts import add_cautions
 from gridnoise_gym.people.players import PlayersAnalysis, case_of
 from gridnoise_gym.people.reading import describe_rows
+from gridnoise_gym.people.report import add_cautions
 from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.two_stage.sweeps import FACTORS
@@ -25,6 +25,7 @@ def _introduce(page: Page, experiment: Experiment) -> None:
 
 
 def _after_the_change(summary: pd.DataFrame, series: str) -> str:
+    """Say how often each learner or player makes the better first choice right after the change."""
     rows = summary.query("metric == 'p_better'")
     rows = rows[rows["phase"] == rows["phase"].max()]
     rows = rows[rows["visit"] == rows["visit"].min()]
@@ -37,7 +38,7 @@ def _after_the_change(summary: pd.DataFrame, series: str) -> str:
 
 
 def write_loca(page: Page, experiment: Experiment, tables: Tables) -> None:
-    """The page of `two-stage-loca`."""
+    """Fill the report of the experiment `two-stage-loca` with its finding, figures and table."""
     page.finding(_after_the_change(tables["summary"], "agent"))
     _introduce(page, experiment)
     _add_visits(page, tables["summary"], "agent")
@@ -45,7 +46,7 @@ def write_loca(page: Page, experiment: Experiment, tables: Tables) -> None:
 
 
 def write_visits(found: PlayersAnalysis, folder: Path) -> Path:
-    """The report of `gridnoise analyze two-stage-loca`. Returns its path."""
+    """Write the report of `gridnoise analyze two-stage-loca` into a folder, and return its path."""
     with Page(folder, "The two-stage task with a local change") as page:
         (env, *_), rows = next(iter(found.summary.groupby(case_of(found.summary))))
         page.finding(f"{env}, {level_name(level_of(rows))}. {_after_the_change(rows, 'player')}")
@@ -57,7 +58,7 @@ def write_visits(found: PlayersAnalysis, folder: Path) -> Path:
 
 
 def add_players_visits(page: Page, summary: pd.DataFrame) -> None:
-    """Add figures and a table for each env and level."""
+    """Add the players' results at each visit to a report, in a section for each env and level."""
     for number, ((env, *_), rows) in enumerate(summary.groupby(case_of(summary)), 1):
         page.heading(f"Visit by visit: {env}, {level_name(level_of(rows))}")
         _add_visits(page, rows, "player", f"case{number}-")
@@ -79,7 +80,7 @@ def _add_visits(page: Page, summary: pd.DataFrame, series: str, prefix: str = ""
 
 
 def write_sweeps(page: Page, experiment: Experiment, tables: Tables) -> None:
-    """The page of `two-stage-loca-sensitivity`."""
+    """Fill the report of the experiment `two-stage-loca-sensitivity` with its results by sweep."""
     counts = experiment.headline(tables).sum()
     # Each run gives one choice, and a few that agree by chance leave a t-test with no variance.
     is_enough = counts["cells"] * 0.5 ** (experiment.agents - 1) < 0.05
@@ -108,7 +109,9 @@ def write_sweeps(page: Page, experiment: Experiment, tables: Tables) -> None:
             key
             for key in dict.fromkeys(FACTORS + columns_of(rows))
             if key != "bootstrap" and rows[key].nunique() > 1
-        ] or FACTORS[:1]
+        ]
+        if not varied:
+            varied = [FACTORS[0]]
         rows = rows.assign(cell=rows[varied].map("{:g}".format).agg("\n".join, axis=1))
         halves = rows.groupby(rows["bootstrap"].map(_BOOTSTRAPPING), sort=False)
         width = min(4 + 0.25 * rows["cell"].nunique(), 16)
@@ -121,7 +124,7 @@ def write_sweeps(page: Page, experiment: Experiment, tables: Tables) -> None:
 
 
 def stay_panels(frame: pd.DataFrame, by: str, size: plots.Size, columns: int) -> Figure:
-    """Return the classic plot of stay probabilities, with a panel for each value of `by`."""
+    """Draw the classic bar plot of stay probabilities, with a panel for each value of `by`."""
     groups = [(str(name)[:30], rows) for name, rows in frame.groupby(by, sort=False)]
     figure, panels = plots.titled_panels(groups, columns, size)
     for axes, rows in panels:
@@ -132,7 +135,7 @@ def stay_panels(frame: pd.DataFrame, by: str, size: plots.Size, columns: int) ->
 
 
 def write_stay(page: Page, experiment: Experiment, tables: Tables) -> None:
-    """The page of `stay-probability`."""
+    """Fill the report of the experiment `stay-probability` with its finding, figure and table."""
     runs = tables["agents"].set_index(["reward", "agent", "transition", "agent_number"])["p_stay"]
     gains = runs.xs("rewarded") - runs.xs("unrewarded")
     means = statistics.mean_with_interval(gains.groupby(["agent", "transition"], sort=False))

@@ -26,7 +26,7 @@ addScreen("choice", markup, {
     for (const [side, action] of Object.entries(actions)) {
       Object.assign($(side), { className: "", ariaLabel: symbols[action] });
       $(side).dataset.symbol = symbols[action];
-      // The second of a slow double click could fall in the next room.
+      // The second click of a slow double click could otherwise count as a choice in the next room.
       $(side).onclick = ({ detail, timeStamp }) => {
         if (detail < 2 || timeStamp - this.clickedAt > 500) input.press(action, timeStamp);
         this.clickedAt = timeStamp;
@@ -35,7 +35,7 @@ addScreen("choice", markup, {
     input.keys = new Map([["ArrowLeft", actions.left], ["ArrowRight", actions.right]]);
   },
 
-  // A press from before the room was shown is no choice in it.
+  // A key that was pressed before the room was shown does not count as a choice in it.
   answer: () => input.next(),
 
   chosen({ view }, press) {

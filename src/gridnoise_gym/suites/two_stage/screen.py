@@ -8,7 +8,10 @@ from gridnoise_gym.tasks import two_stage
 
 
 class ChoiceScreen(Screen):
-    """The two-stage tasks. The task's own picture shows the transition probabilities."""
+    """The screen of the two-stage tasks in a study.
+
+    It does not use the task's own picture, which would reveal the transition probabilities.
+    """
 
     kind = "choice"
     script, style = Path(__file__).with_suffix(".js"), Path(__file__).with_suffix(".css")
@@ -17,7 +20,8 @@ class ChoiceScreen(Screen):
     def __init__(self, task: two_stage.TwoStageTask) -> None:
         super().__init__(task)
         rules = task.rules
-        self.takes_deadline = rules.drifts  # the three phases count visits, and lose none
+        # The LoCA variant allows no deadline, because its phases count visits and must lose none.
+        self.takes_deadline = rules.drifts
         if rules.drifts:
             pay = "There you choose again, and win 1 point or nothing. Each of those four symbols "
             pay += "has its own chance of winning"
@@ -43,7 +47,10 @@ class ChoiceScreen(Screen):
 
     @staticmethod
     def _left(now: Moment) -> int:
-        """The action shown on the left. It varies, so that a choice is not a habit of the hand."""
+        """Return the action to show on the left.
+
+        It varies, so that a choice is not tied to a side.
+        """
         return hashlib.sha256(f"{now.seed} {now.steps}".encode()).digest()[0] & 1
 
     def show(self, now: Moment) -> Json:

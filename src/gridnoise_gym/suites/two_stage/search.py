@@ -17,8 +17,8 @@ _SCOUTING, _FINISHING = 25, 1000  # the most steps from each start, and from the
 _FINALISTS = 4
 
 
-class Problem(NamedTuple):
-    """What is minimised over the free parameters `x`: minus the log of likelihood times prior."""
+class FitProblem(NamedTuple):
+    """What the search minimises over the free parameters `x`: the negative log posterior."""
 
     transitions: Array  # [first choice, second stage]
     source: Array  # [hybrid parameter]: its place in `x`, or -1 if it is fixed
@@ -26,11 +26,15 @@ class Problem(NamedTuple):
     ranges: Array  # [hybrid parameter, low or high]
     logistic: bool  # whether `x` is the logit of a parameter's place in its range
     bounds: Array  # [free parameter, low or high]
-    prior: Array  # [free parameter]: the factors of log(x), log(1 - x), x and x**2 in its log
+    # Each free parameter's log prior is given by its coefficients of log(x), log(1 - x), x and
+    # x**2.
+    prior: Array
 
 
 class Found(NamedTuple):
-    """For each person: the best `x`, the log-likelihood there, and the curvature there."""
+    """The search's result for each person: the best `x`, and the log-likelihood and curvature
+    there.
+    """
 
     x: Array
     log_likelihood: Array
@@ -38,7 +42,7 @@ class Found(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """The memory of one thread."""
+    """The working arrays of one thread's search."""
 
     parameters: Array
     q: Array
@@ -54,7 +58,7 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(free: int, trials: int, starts: int) -> Scratch:
-    """Memory for people of at most this many trials."""
+    """Allocate one thread's working arrays, for people who have at most this many trials."""
     return Scratch(
         parameters=np.zeros(len(PARAMETER_RANGES)),
         q=np.zeros((3, 2)),
@@ -71,7 +75,8 @@ def new_scratch(free: int, trials: int, starts: int) -> Scratch:
 
 
 @inline
-def _set_odds(problem: Problem, x: Array, trials: Array, scratch: Scratch, out: Array) -> None:
+def _set_odds(problem: FitProblem, x: Array, trials: Array, scratch: Scratch, out: Array) -> None:
+    """Write the log odds of each of a person's choices under the free parameters `x` into `out`."""
     for k in range(len(problem.source)):
         value = problem.fixed[k] if problem.source[k] < 0 else x[problem.source[k]]
         if problem.logistic and problem.source[k] >= 0:
@@ -82,8 +87,12 @@ def _set_odds(problem: Problem, x: Array, trials: Array, scratch: Scratch, out: 
 
 
 @inline
-def _log_likelihood(problem: Problem, x: Array, trials: Array, scratch: Scratch) -> float:
-    """It leaves the log odds at `x` in the scratch. One logarithm serves many choices."""
+def _log_likelihood(problem: FitProblem, x: Array, trials: Array, scratch: Scratch) -> float:
+    """Return the log-likelihood of one person's trials under the free parameters `x`.
+
+    The log odds of the choices are left in `scratch.odds`. To save time, the logarithm is taken of
+    a product over many choices.
+    """
     _set_odds(problem, x, trials, scratch, scratch.odds)
     total, product = 0.0, 1.0
     for choice in range(2 * len(trials)):
@@ -95,7 +104,8 @@ def _log_likelihood(problem: Problem, x: Array, trials: Array, scratch: Scratch)
 
 
 @inline
-def _objective(problem: Problem, x: Array, trials: Array, scratch: Scratch) -> float:
+def _objective(problem: FitProblem, x: Array, trials: Array, scratch: Scratch) -> float:
+    """Return the negative log of one person's likelihood times the prior, at the parameters `x`."""
     total = _log_likelihood(problem, x, trials, scratch)
     for k in range(len(x)):
         factors = problem.prior[k]
@@ -106,8 +116,11 @@ def _objective(problem: Problem, x: Array, trials: Array, scratch: Scratch) -> f
 
 
 @inline
-def _differentiate(problem: Problem, x: Array, trials: Array, scratch: Scratch) -> None:
-    """The gradient and the expected curvature at `x`, whose log odds the scratch must hold."""
+def _differentiate(problem: FitProblem, x: Array, trials: Array, scratch: Scratch) -> None:
+    """Compute the objective's gradient and expected curvature at `x`, into the scratch arrays.
+
+    `scratch.odds` must already hold the log odds at `x`.
+    """
     gradient, curvature, slopes = scratch.gradient, scratch.curvature, scratch.nudged
     for k in range(len(x)):
         kept, factors = x[k], problem.prior[k]
@@ -138,8 +151,11 @@ def _differentiate(problem: Problem, x: Array, trials: Array, scratch: Scratch) 
 
 
 @inline
-def _propose(problem: Problem, x: Array, scratch: Scratch, damping: float) -> None:
-    """Solve for a damped step. A parameter that presses on its bound stays there."""
+def _propose(problem: FitProblem, x: Array, scratch: Scratch, damping: float) -> None:
+    """Put the next point to try into `scratch.proposal`, by solving for a damped Newton step.
+
+    A parameter that presses against its bound stays there.
+    """
     system, step, size = scratch.system, scratch.step, len(x)
     for k in range(size):
         low, high, slope = problem.bounds[k, 0], problem.bounds[k, 1], scratch.gradient[k]
@@ -162,8 +178,8 @@ def _propose(problem: Problem, x: Array, scratch: Scratch, damping: float) -> No
 
 
 @inline
-def _descend(problem: Problem, x: Array, trials: Array, scratch: Scratch, steps: int) -> float:
-    """Move `x` to a local minimum, and return the value there."""
+def _descend(problem: FitProblem, x: Array, trials: Array, scratch: Scratch, steps: int) -> float:
+    """Move the parameters `x` towards a local minimum of the objective, and return its value."""
     value, damping, idle = _objective(problem, x, trials, scratch), 0.1, 0
     for _ in range(steps):
         _differentiate(problem, x, trials, scratch)
@@ -184,9 +200,11 @@ def _descend(problem: Problem, x: Array, trials: Array, scratch: Scratch, steps:
 
 @kernel
 def search(
-    problem: Problem, trials: Array, edges: Array, starts: Array, scratch: Scratch, found: Found
+    problem: FitProblem, trials: Array, edges: Array, starts: Array, scratch: Scratch, found: Found
 ) -> None:
-    """Improve each person's `found.x`, from there and from each of `starts[1:]`.
+    """Search for each person's best parameters, starting from `found.x` and from `starts[1:]`.
+
+    The results are written into `found`.
 
     Person k has the `TRIAL` records from `edges[k]` to `edges[k + 1]`.
     """
@@ -217,7 +235,9 @@ def search(
 
 
 @kernel
-def evaluate(problem: Problem, trials: Array, points: Array, scratch: Scratch, out: Array) -> None:
+def evaluate(
+    problem: FitProblem, trials: Array, points: Array, scratch: Scratch, out: Array
+) -> None:
     """Set `out` to the log-likelihood of one person's `TRIAL` records at each of `points`."""
     for k in range(len(points)):
         out[k] = _log_likelihood(problem, points[k], trials, scratch)

@@ -11,11 +11,18 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.seeding import agent_seeds
 from gridnoise_gym.report.statistics import share
 from gridnoise_gym.suites.two_stage.agents import run_trials
-from gridnoise_gym.suites.two_stage.fitting import Choices, Fit, Plan, Tick, comparison, fit_models
+from gridnoise_gym.suites.two_stage.fitting import (
+    Choices,
+    Fit,
+    FitPlan,
+    Tick,
+    comparison,
+    fit_models,
+)
 from gridnoise_gym.suites.two_stage.models import PARAMETERS, Model
 from gridnoise_gym.suites.two_stage.stays import count_stays, measures
 
-_GROUPS = 200  # that a predictive check simulates
+_GROUPS = 200  # a predictive check simulates this many groups
 CRITERIA = ("aic", "bic", "integrated_bic")
 
 
@@ -28,7 +35,10 @@ def _runs(
     seed: int,
     batch: int,
 ) -> Iterator[Array]:
-    """For each person, `TRIAL` records by `[run, trial]`. Each batch has seeds of its own."""
+    """Simulate each fitted person `runs` times, and yield their `TRIAL` records by `[run, trial]`.
+
+    Each value of `batch` gives different seeds.
+    """
     envs = {
         length: gym.make("TwoStageNoisy-v0", trials=length, p_common=p_common)
         for length in set(lengths.tolist())
@@ -42,7 +52,10 @@ def _runs(
 def predictive_check(
     choices: Choices, model: Model, parameters: Array, observed: pd.DataFrame, seed: int, tick: Tick
 ) -> pd.DataFrame:
-    """The mean over people of each observed measure, beside those of simulated groups."""
+    """Compare the people's mean stay measures with those of groups that the fitted model simulates.
+
+    The table has each measure's observed mean, its predicted mean and a 95% range.
+    """
     totals, counts = np.zeros((2, observed.shape[1], _GROUPS))
     runs = _runs(model, parameters, choices.lengths, choices.p_common, _GROUPS, seed, 0)
     for trials, known in zip(runs, observed.notna().to_numpy(), strict=True):
@@ -60,11 +73,13 @@ def predictive_check(
 
 
 def recover(
-    choices: Choices, plan: Plan, truths: Mapping[str, Fit], methods: list[str], tick: Tick
+    choices: Choices, plan: FitPlan, truths: Mapping[str, Fit], methods: list[str], tick: Tick
 ) -> dict[str, pd.DataFrame | None]:
-    """Simulate groups from each model's fitted people, and fit every model to each.
+    """Test how well parameters and models are recovered, by simulating groups and fitting them.
 
-    `truths` holds those people by the model's name. The results are tables of `TwoStageAnalysis`.
+    Groups are simulated from each model's fitted people, and every model is fitted to each group.
+
+    `truths` holds the fitted people by model. The results are tables of `TwoStageAnalysis`.
     """
     people, winners, models = [], [], plan.models
     lengths = choices.lengths
@@ -107,7 +122,7 @@ def _accuracy(rows: pd.DataFrame) -> pd.Series:
 
 
 def _confusion(winners: list[tuple[str, str, str]], models: list[Model]) -> pd.DataFrame:
-    """The share of the groups of each `simulated` model that each model won."""
+    """Tabulate how often each model won on the groups that each model had simulated."""
     frame = pd.DataFrame(winners, columns=["criterion", "simulated", "winner"])
     frame = frame.sort_values("criterion", kind="stable")
     won = frame.assign(**{model.name: frame["winner"] == model.name for model in models})

@@ -25,10 +25,10 @@ def _stage_of(label: str) -> float:
 
 
 def joined_stages(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
-    """A row for each trial, with `choice1` and `choice2` in place of `stage` and `choice`."""
+    """Join the rows of a trial's two stages into one row, with `choice1` and `choice2`."""
     stage = frame["stage"].map({label: _stage_of(label) for label in frame["stage"].unique()})
-    if not (stage == 2).any():
-        stage += (stage == 0).any()
+    if (stage == 0).any() and not (stage == 2).any():  # the stages count from 0
+        stage += 1
     if not {1, 2} <= set(stage):
         problem = "Rows of stages 1 and 2 are needed. Say which is which: --code stage:NAME=1."
         refuse(frame, ~stage.isin([1, 2]) | stage.isin([1, 2]).all(), "stage", problem)
@@ -41,7 +41,7 @@ def joined_stages(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
         copies = numbered.index.delete(in_order(numbered, [*series, "stage"], "trial", reader)[ROW])
         frame, staged = frame.drop(copies), staged.drop(copies)
         is_numbered = staged.duplicated([*series, "trial"]).any()
-    if is_numbered:  # by trial, and not by row
+    if is_numbered:  # the file numbers its trials, and not its rows
         refuse(staged, staged["trial"].isna(), "trial", "Every stage's row needs one.")
         number = frame.groupby([*series, "trial"], sort=False).ngroup()
     else:

@@ -6,12 +6,13 @@ import pandas as pd
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.report.statistics import share
 
-# What the trial before was, in the order of the classic plot.
+# These are the four kinds of previous trial, in the order of the classic plot.
 CELLS = [
     {"reward": r, "transition": t} for r in ("rewarded", "unrewarded") for t in ("common", "rare")
 ]
 CELL_NAMES = [" ".join(cell.values()) for cell in CELLS]
-# The weights of `CELLS` in the main effect of reward, and in its interaction with the transition.
+# Each index weights the four cells: one for the main effect of reward, and one for its interaction
+# with the transition.
 INDICES = {"model_free_index": (1, 1, -1, -1), "model_based_index": (1, -1, -1, 1)}
 
 
@@ -21,14 +22,20 @@ def _cells_and_stays(choice1: Array, state: Array, reward: Array) -> tuple[Array
 
 
 def count_stays(choice1: Array, state: Array, reward: Array) -> tuple[Array, Array]:
-    """Count the stays and the pairs of each of `CELLS`, for consecutive trials on the last axis."""
+    """Count the repeated first choices, and all pairs of trials, after each kind of trial.
+
+    The trials run along the last axis, and the results have the four `CELLS` there.
+    """
     cell, stayed = _cells_and_stays(choice1, state, reward)
     pairs = cell[..., None] == np.arange(4)
     return (pairs & stayed[..., None]).sum(axis=-2), pairs.sum(axis=-2)
 
 
 def stays_by_person(trials: pd.DataFrame) -> tuple[Array, Array]:
-    """The stays and the pairs by `[person, cell]`, from what `read_trials` gives."""
+    """Count each person's repeated first choices and pairs of trials, by `[person, cell]`.
+
+    `trials` is what `read_trials` returns.
+    """
     person = trials["person"].to_numpy()
     if "stay" in trials:
         cell = 3 - 2 * trials["previous_reward"].to_numpy() - trials["previous_common"].to_numpy()
@@ -44,7 +51,10 @@ def stays_by_person(trials: pd.DataFrame) -> tuple[Array, Array]:
 
 
 def measures(stays: Array, pairs: Array) -> dict[str, Array]:
-    """The stay probability of each cell, and the two indices. An empty cell makes those NaN."""
+    """Compute the four stay probabilities, and the model-free and the model-based index.
+
+    A kind of trial without any pair makes its probability and both indices NaN.
+    """
     p_stay = share(stays, pairs)
     cells = {name: p_stay[..., k] for k, name in enumerate(CELL_NAMES)}
     return cells | {name: (p_stay * signs).sum(axis=-1) for name, signs in INDICES.items()}

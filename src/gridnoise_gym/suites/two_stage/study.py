@@ -20,7 +20,10 @@ _RUNS = 1000
 
 
 def export(records: Records) -> dict[str, pd.DataFrame]:
-    """Tables by name. Daw's task has one for each case, which its analysis would otherwise pool."""
+    """Return the tables of two-stage trials for a study's export, by name.
+
+    Daw's task gets a table for each env and level, because its analysis would otherwise pool them.
+    """
     tables = {
         f"two-stage-env{case.number}-{case.level_text('', '-')}": one_subject_a_game(_trials(case))
         for case in cases(records, TwoStage)
@@ -31,7 +34,7 @@ def export(records: Records) -> dict[str, pd.DataFrame]:
 
 
 def report(page: Page, records: Records) -> None:
-    """Set the players of the three phases beside the two learners."""
+    """Add a section to a study's report that compares two-stage LoCA players with two learners."""
     if found := list(cases(records, TwoStageLoCA)):
         people = analyze_two_stage_loca(export(records)["two-stage-loca"], copies="keep").summary
         agents = [_simulated(case, name) for case in found for name in _SIMULATED]
@@ -40,11 +43,11 @@ def report(page: Page, records: Records) -> None:
 
 
 def _loca_trials(case: Case) -> pd.DataFrame:
-    """The trials, each with the first choice that was `better`, as the simulations have it."""
+    """Return the players' two-stage LoCA trials, with the first choice that was truly `better`."""
     trials = _trials(case)
     better = pd.Series(pd.NA, trials.index, "Int64")
     for (subject, game), own in trials.groupby(["subject", "game"]):
-        # In the player's own MDP: its noise can reverse which choice is better.
+        # The player's own MDP is used, because its noise can reverse which choice is better.
         env = make_env(case.env, noise_seed=case.noise_seeds[subject, game])
         by_trial = simulate_two_stage(env, ModelFree(), own_noise=False)["better"].to_numpy()
         better[own.index] = by_trial[own["trial"].to_numpy(int) - 1]
@@ -52,7 +55,10 @@ def _loca_trials(case: Case) -> pd.DataFrame:
 
 
 def _trials(case: Case) -> pd.DataFrame:
-    """A row for each trial. It has no values for a stage that was skipped or missed."""
+    """Join a study's two-stage steps into a row for each trial.
+
+    A stage that was skipped or missed has empty cells.
+    """
     steps, key = case.steps.astype({"action": "Int64"}), ["subject", "game", "trial"]
     is_first = steps["state"] == FIRST_STAGE
     is_timed = "missed" in steps and steps["missed"].notna().any()
@@ -71,11 +77,14 @@ def _trials(case: Case) -> pd.DataFrame:
         trials["state"] = trials["state"].mask(trials["choice1"].isna())
     trials["common"] = (trials["choice1"] == trials["state"]).astype("Int64")
     own = ["trial", "phase", "choice1", "state", "choice2", "reward", "common", "jumped"]
-    own += ["response1_ms", "response2_ms", *["missed"] * bool(is_timed)]
+    own += ["response1_ms", "response2_ms"]
+    if is_timed:
+        own.append("missed")
     return trials[["subject", "source", "game", *case_of(trials), *own]]
 
 
 def _simulated(case: Case, name: str) -> pd.DataFrame:
+    """Simulate a learner in a study's env and level, and summarise its results at each visit."""
     trials = simulate_two_stage(
         make_env(case.env), _SIMULATED[name](), _RUNS, own_noise=has_own_noise(case.env)
     )

@@ -17,14 +17,17 @@ _SIDES = (
     "the chosen symbol with --column choice1=NAME, or give --derive choice1 if the file has both "
     "the state and the transition."
 )
-# What this package's own files have. In them, noise may have made the transitions even.
+# This package's own files have these columns. In them, noise may have made both transitions equally
+# likely.
 _OWN_COLUMNS = (f"{OTHER}jumped", f"{OTHER}better")
 
 
 def aligned_states(
     trials: pd.DataFrame, given: float | None, derive: Collection[str], reader: Reader
 ) -> pd.Series:
-    """The valid trials' states, numbered for each person so that choice 0 commonly leads to 0.
+    """Renumber each person's states so that first choice 0 commonly leads to state 0.
+
+    Raise an error if the transitions do not look like those of the two-stage task.
 
     `given` is the probability of the common transition, if the user has given it.
     """
@@ -70,7 +73,11 @@ def aligned_states(
 
 
 def checked_p_common(trials: pd.DataFrame, given: float | None, cautions: list[str]) -> float:
-    """Return the probability that the models take. The data must not contradict the default."""
+    """Return the probability of the common transition that the fitted models should assume.
+
+    If the data contradict the default, raise an error. If they contradict the user's own value, add
+    a caution.
+    """
     p_common = P_COMMON if given is None else given
     count, size = int((trials["state"] == trials["choice1"]).sum()), len(trials)
     tails = (
@@ -89,7 +96,7 @@ def checked_p_common(trials: pd.DataFrame, given: float | None, cautions: list[s
 
 
 def refuse_swapped(trials: pd.DataFrame, role: str, given: float | None, reader: Reader) -> None:
-    """Refuse a column of transitions in which 1, which stands for common, is clearly the rarer."""
+    """Raise an error if clearly less than half of a column's transitions are marked as common."""
     common, size = (trials[role] == 1).sum(), trials[role].count()
     if (given is None or given > 0.5) and is_clear_minority(common, size):
         raise GridnoiseError(
@@ -101,7 +108,10 @@ def refuse_swapped(trials: pd.DataFrame, role: str, given: float | None, reader:
 def _check_rate(
     trials: pd.DataFrame, matches: pd.Series, size: pd.Series, given: float | None, reader: Reader
 ) -> None:
-    """Refuse transitions that a fair coin explains much better than the task, either way round."""
+    """Raise an error if the transitions look like tosses of a fair coin, with none being common.
+
+    This package's own files get a caution instead, since noise can cause that.
+    """
     p_common = P_COMMON if given is None else given
     p = min(p_common, 0.9)  # so that a few odd trials are not proof of a coin
     as_given, crossed = (
@@ -132,7 +142,11 @@ def _check_rate(
 def _mostly_crossed(
     trials: pd.DataFrame, sums: pd.DataFrame, is_open: pd.Series, p_common: float
 ) -> pd.Series:
-    """Whose choice 0 commonly leads to state 1. Those in doubt follow the rest, if all agree."""
+    """Tell, for each person, whether first choice 0 commonly leads to state 1.
+
+    A person whose trials leave that in doubt follows the clear cases, if five or more all agree.
+    Otherwise such a person is refused.
+    """
     p = np.clip(p_common, 0.01, 0.99)
     lead = (sums["trials"] - 2 * sums["matches"]) * np.log(p / (1 - p))
     is_clear = lead.abs() > _STRONG

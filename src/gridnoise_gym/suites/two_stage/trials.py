@@ -1,21 +1,21 @@
 """Reading people's trials in the two-stage task."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gridnoise_gym.core.checks import GridnoiseError
+from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.people.cells import meaning, plain
 from gridnoise_gym.people.order import in_order
 from gridnoise_gym.people.reading import (
     OTHER,
     SKIPPED,
     SUBJECT_NAMES,
+    DataTable,
     Reader,
     Schema,
-    Table,
     other_columns,
     quoted,
     refuse,
@@ -29,8 +29,8 @@ from gridnoise_gym.people.repeats import (
     stretches,
     whole_people,
 )
-from gridnoise_gym.suites.two_stage.codes import CODED, decoded
-from gridnoise_gym.suites.two_stage.lagged import LAGGED, decoded_pairs
+from gridnoise_gym.people.sources import Data, Source
+from gridnoise_gym.suites.two_stage.codes import CODED, LAGGED, decoded, decoded_pairs
 from gridnoise_gym.suites.two_stage.stages import joined_stages
 from gridnoise_gym.suites.two_stage.transitions import aligned_states, refuse_swapped
 
@@ -39,7 +39,10 @@ _PARTS_OF_A_RUN = ("block", "blocknumber", "run", "phase", "session")
 
 
 def _choice_names(number: int, word: str) -> tuple[str, ...]:
-    """Names for what was chosen come before those for a key, which may be a side."""
+    """List the column names that labs use for the first or the second choice, best first.
+
+    Names for what was chosen come before names for a key, which may only be a side of the screen.
+    """
     forms = (
         *("stage{n}choice", "choicestage{n}", "step{n}choice", "s{n}choice", "choices{n}"),
         *("{w}choice", "{w}stagechoice", "action{n}", "stage{n}action", "ch{n}", "c{n}", "a{n}"),
@@ -93,16 +96,17 @@ SCHEMA = Schema(
 
 def read_trials(
     reader: Reader,
-    data: Any,
+    data: Data,
     p_common: float | None,
     coded_from: int | None,
     derive: Collection[str],
-    people: Any,
+    people: Source | None,
 ) -> pd.DataFrame:
-    """The valid trials in order, with codes from 0 and the user's other columns.
+    """Read people's two-stage trials, and return the valid ones in order, coded from 0.
 
-    `person` numbers the subjects, and `follows` marks a trial right after the one above it. Data
-    that are already lagged have the roles of `LAGGED` instead. `people` is no file of trials.
+    The user's other columns are kept. `person` numbers the subjects, and `follows` marks a trial
+    that came directly after the row above it. Data that are already lagged have the roles of
+    `LAGGED` instead of choices. The file `people` is skipped if it is among the data.
     """
     tables = reader.tables(data, besides=people)
     trials = pd.concat(
@@ -150,7 +154,10 @@ def read_trials(
 
 
 def _without_copies(trials: pd.DataFrame, series: list[str], reader: Reader) -> pd.DataFrame:
-    """Leave out or refuse the trials that occur twice. Numbers that count rows close the gaps."""
+    """Drop or refuse the trials that are copies of others, as the user's `copies` option says.
+
+    Where trials were numbered by their rows, the numbers are shifted to close the gaps.
+    """
     valid, columns = trials["valid"], list(LAGGED) if "stay" in trials else [*CODED, "reward"]
     searches = doubled_rows, whole_people, stretches, single_rows
     copies = copies_in(trials[valid], columns, searches, reader)
@@ -166,7 +173,8 @@ def _without_copies(trials: pd.DataFrame, series: list[str], reader: Reader) -> 
     return trials[~is_copy].reset_index(drop=True)
 
 
-def _follows(trials: pd.DataFrame, person: Any, reader: Reader) -> pd.Series:
+def _follows(trials: pd.DataFrame, person: Array, reader: Reader) -> pd.Series:
+    """Mark the trials that come directly after a valid trial of the same person and session."""
     continues = np.diff(person, prepend=-1) == 0
     if "session" in trials:
         continues &= trials["session_number"].diff().to_numpy() == 0
@@ -175,8 +183,9 @@ def _follows(trials: pd.DataFrame, person: Any, reader: Reader) -> pd.Series:
 
 
 def _prepared(
-    table: Table, reader: Reader, coded_from: int | None, derive: Collection[str]
+    table: DataTable, reader: Reader, coded_from: int | None, derive: Collection[str]
 ) -> pd.DataFrame:
+    """Turn one table into a row for each trial, with trial numbers and with codes of 0 and 1."""
     # A derived first choice is still read, since its column shows which trials were missed.
     frame = table.frame.drop(columns=list({*derive} - {"choice1"}), errors="ignore")
     is_lagged = set(LAGGED) <= set(frame)
@@ -203,6 +212,7 @@ def _prepared(
 def _with_both_choices(
     frame: pd.DataFrame, label: str, reader: Reader, derive: Collection[str]
 ) -> pd.DataFrame:
+    """Make sure that a table has both choices of each trial, joining its stages' rows if needed."""
     advice = "If each stage has a row, name the roles stage and choice. "
     if "stay" in frame:
         advice = f"If the rows are already lagged, name the roles {', '.join(LAGGED)}. "
@@ -216,7 +226,10 @@ def _with_both_choices(
 
 
 def _check_for_people(label: str, frame: pd.DataFrame, reader: Reader) -> None:
-    """Without a subject, a column whose values each fill one long stretch may name people."""
+    """Raise an error if a table without a subject column seems to hold several people.
+
+    The sign of that is a column whose values each fill one long stretch of rows.
+    """
     for key in other_columns(frame):
         codes, values = pd.factorize(frame[key])
         is_stretches = (np.diff(codes) != 0).sum() == len(values) - 1 and codes.min() == 0
@@ -237,13 +250,17 @@ def _check_for_people(label: str, frame: pd.DataFrame, reader: Reader) -> None:
             )
 
 
-def _is_next(steps: pd.Series, person: Any, trials: pd.DataFrame, reader: Reader) -> pd.Series:
-    """Which rows are numbered right after the one above. Some programs number every screen."""
+def _is_next(steps: pd.Series, person: Array, trials: pd.DataFrame, reader: Reader) -> pd.Series:
+    """Mark the rows whose trial number directly follows that of the row above.
+
+    `steps` holds the differences of the numbers. Some programs number every screen, so a regular
+    step of more than 1 can also mean the next trial.
+    """
     stride = steps.groupby(person).transform("min")
     is_next = steps == stride
     if (stride > 1).any():
         is_regular = is_next.astype(float).where(steps.notna()).groupby(person).transform("mean")
-        # Steps of 2 are as likely to be every other trial.
+        # A step of 2 may just as well mean that every other trial is missing.
         is_wide = (stride > 2) | trials["counts_screens"]
         is_long = steps.groupby(person).transform("count") >= 5
         is_next &= (stride == 1) | (is_wide & is_long & (is_regular >= 0.75))
@@ -263,7 +280,8 @@ def _is_next(steps: pd.Series, person: Any, trials: pd.DataFrame, reader: Reader
     return is_next
 
 
-def _note_left_out(trials: pd.DataFrame, person: Any, reader: Reader) -> None:
+def _note_left_out(trials: pd.DataFrame, person: Array, reader: Reader) -> None:
+    """Add cautions that name the people who have no usable trials, or many missed ones."""
     names = trials["subject"].unique()
     valid, pairs, rows = (
         np.bincount(person, weights)

@@ -1,7 +1,6 @@
 """People in the two-stage task with a local change, visit by visit."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -9,6 +8,7 @@ from gridnoise_gym.people.order import in_order
 from gridnoise_gym.people.players import ROLES, PlayersAnalysis, case_of, over_players, read_cases
 from gridnoise_gym.people.reading import Reader, Schema, refuse
 from gridnoise_gym.people.repeats import copies_in, whole_people
+from gridnoise_gym.people.sources import Data
 
 _OWN_ROLES = ("trial", "phase", "choice1", "better", "reward")
 SCHEMA = Schema(
@@ -19,9 +19,9 @@ SCHEMA = Schema(
 
 
 def analyze_two_stage_loca(
-    data: Any, columns: Mapping[str, str] | None = None, *, copies: str = "refuse"
+    data: Data, columns: Mapping[str, str] | None = None, *, copies: str = "refuse"
 ) -> PlayersAnalysis:
-    """The `reward`, and the share of better first choices, at each `visit` of each `phase`.
+    """Average people's reward and share of better first choices, at each `visit` of each `phase`.
 
     Args:
         data: A data frame or a path, or a list of them, with a row for each trial. `better` is
@@ -56,12 +56,12 @@ def analyze_two_stage_loca(
 
 
 def first_and_last(summary: pd.DataFrame, *cases: str) -> pd.DataFrame:
-    """The rows of a summary for the first and the last visit of each phase."""
+    """Select the rows of a summary for the first and the last visit of each phase."""
     last = summary.groupby([*cases, "phase"])["visit"].transform("max")
     return summary[(summary["visit"] == 1) | (summary["visit"] == last)]
 
 
 def ends_of_phases(summary: pd.DataFrame) -> pd.DataFrame:
-    """`first_and_last` for players, sorted and rounded."""
+    """Tabulate the players' rounded results at the first and the last visit of each phase."""
     rows = first_and_last(summary, *case_of(summary))
     return rows.sort_values([*case_of(rows), "metric", "phase", "visit"], kind="stable").round(3)
