@@ -58,7 +58,7 @@ def test_ray():
 def test_uvicorn():
     from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
-    assert_has(AutoHTTPProtocol, "on_response_complete", "study/connections.py")
+    assert_has(AutoHTTPProtocol, "on_response_complete", "study/server.py")
 
 
 def test_stable_baselines3():

@@ -16,7 +16,7 @@ from helpers.study import (
 )
 
 from gridnoise_gym import GridnoiseError
-from gridnoise_gym.study import places, schema, texts
+from gridnoise_gym.study import roster as rosters, schema, texts
 from gridnoise_gym.study.limits import RefusedError
 from gridnoise_gym.study.records import read_records
 
@@ -233,7 +233,7 @@ def test_a_request_that_comes_second_is_dropped_unless_it_repeats_the_first(path
 @pytest.mark.parametrize(("refill_after", "expected"), [(None, [1]), (10, [1, 2, 3])])
 def test_a_place_that_is_given_up_goes_to_the_next(path, monkeypatch, refill_after, expected):
     now = [0.0]
-    monkeypatch.setattr(places.time, "time", lambda: now[0])
+    monkeypatch.setattr(rosters.time, "time", lambda: now[0])
     env = SHORT | {"practice": {"pass_mark": 0}}
     study = study_of(env, levels={"std": [0, 1e-9, 2e-9, 3e-9, 4e-9, 5e-9]}, levels_each=1)
     with open_roster(path, study, 5, refill_after=refill_after) as roster:

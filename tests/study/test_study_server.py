@@ -15,7 +15,7 @@ from helpers.study import served, study_of
 from gridnoise_gym import GridnoiseError, MissingExtraError
 from gridnoise_gym.cli import app
 from gridnoise_gym.core import extras
-from gridnoise_gym.study import connections, roster as rosters, server, store
+from gridnoise_gym.study import roster as rosters, server, store
 from gridnoise_gym.study.app import MAX_BODY_BYTES, create_app
 from gridnoise_gym.study.limits import RefusedError
 
@@ -206,7 +206,7 @@ def is_closed(connection):
 
 
 def test_idle_connections_make_room_for_a_player(path, monkeypatch):
-    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 8)
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 8)
     with served(path, study_of("EatersNoisy-v0")) as url, ExitStack() as stack:
         address = "127.0.0.1", urlsplit(url).port
         player, newcomer = (stack.enter_context(closing(HTTPConnection(*address))) for _ in "ab")
@@ -223,7 +223,7 @@ def test_idle_connections_make_room_for_a_player(path, monkeypatch):
 
 
 def test_a_head_that_never_ends_is_cut_off(path, monkeypatch):
-    monkeypatch.setattr(connections, "MAX_REQUEST_BYTES", 100)
+    monkeypatch.setattr(server, "MAX_REQUEST_BYTES", 100)
     with (
         served(path, study_of("EatersNoisy-v0")) as url,
         socket.create_connection(("127.0.0.1", urlsplit(url).port), 20) as client,
@@ -238,7 +238,7 @@ def test_a_head_that_never_ends_is_cut_off(path, monkeypatch):
     ids=["nothing", "half a head", "half a body"],
 )
 def test_a_request_that_never_ends_times_out(path, monkeypatch, caplog, sent):
-    monkeypatch.setattr(connections, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(server, "IDLE_SECONDS", 0.2)
     with (
         served(path, study_of("EatersNoisy-v0")) as url,
         socket.create_connection(("127.0.0.1", urlsplit(url).port), 20) as idle,

@@ -151,7 +151,7 @@ def bonuses(
 ) -> None:
     """Write the bonuses of those who finished, as Prolific's bulk payment takes them."""
     from gridnoise_gym.study import store
-    from gridnoise_gym.study.bonuses import bonuses
+    from gridnoise_gym.study.upkeep import bonuses
 
     checks.number("--per-point", per_point, 0, 10**6)
     if max_bonus is not None:

@@ -1,4 +1,4 @@
-"""People as players: the web app, the database of a study, its export and its report.
+"""Studies with people as players: the web app, the database, the export and the report.
 
 Only `app` and `server` need the `study` extra.
 """

@@ -1,4 +1,4 @@
-"""The HTTP routes. All are `async`, so they run one at a time on the event loop's thread."""
+"""The HTTP routes of a study. All are `async`, so they run one at a time on one thread."""
 
 import logging
 import sqlite3
@@ -36,7 +36,8 @@ class _Body(BaseModel):
 
 class _Link(_Body):
     participant_id: str | None = None
-    scripted: bool = True  # only the page, in a browser that no program drives, says otherwise
+    # Only the study's own page, in a browser that no program drives, sets this to false.
+    scripted: bool = True
     parameters: dict[str, str] = {}
 
 
@@ -72,7 +73,10 @@ B = TypeVar("B", bound=_Body)
 
 
 def create_app(roster: Roster) -> Router:
-    """The web app of a study. A bare router: each layer around it would be paid at every step."""
+    """Create the web app of a study, with the routes of its API and of its page's files.
+
+    The app is a bare router, because any middleware around it would slow down every step.
+    """
 
     def own(act: Callable[[Participant, B], Json]) -> Callable[[str, B], Json]:
         def visit(token: str, body: B) -> Json:
@@ -106,6 +110,8 @@ def _api(
     max_bytes: int = MAX_BODY_BYTES,
     method: str = "POST",
 ) -> Route:
+    """Create an API route that checks a request's JSON body, calls `act`, and answers in JSON."""
+
     async def answer(request: Request) -> Response:
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         try:
@@ -128,13 +134,15 @@ def _file(content: bytes, media_type: str) -> Callable[[Request], Awaitable[Resp
 
 
 def _refusal(error: Exception) -> tuple[int, str]:
+    """Return the HTTP status and the message to send for an error in a request."""
     if isinstance(error, RefusedError):
         return error.status, str(error)
     if isinstance(error, GridnoiseError):
         return 422, str(error)
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return 422, f"{(*first['loc'], 'body')[0]!a}: {first['msg']}."
+        field = first["loc"][0] if first["loc"] else "body"
+        return 422, f"{field!a}: {first['msg']}."
     logging.getLogger(__name__).error("Error: %s", error)
     if isinstance(error, ReplayError):
         return 409, "This game cannot go on. Please tell the researchers."

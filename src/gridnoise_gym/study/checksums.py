@@ -9,14 +9,14 @@ import sqlite3
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-SETTINGS = 0  # stands in place of a subject for the row of the table `study`
+SETTINGS = 0  # the checksum of the table `study` is stored under this subject number
 _MODULUS = 2**62  # two checksums then add up within SQLite's integers
 
 Columns = Mapping[str, Sequence[str]]  # the names of the columns that count, by table
 
 
 def of_row(table: str, *cells: object) -> int:
-    """Return the hash of a row."""
+    """Return the hash of one database row, which is its share of a checksum."""
     # SQLite turns 1 into 1.0 and back as it stores a row, so the two must hash alike.
     plain = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
     text = json.dumps([table, *plain], default=repr)  # damage can turn a text into bytes
@@ -24,7 +24,7 @@ def of_row(table: str, *cells: object) -> int:
 
 
 def keep_up(connection: sqlite3.Connection, tables: Columns) -> None:
-    """Make this connection update a participant's checksum with every change of their rows."""
+    """Install triggers that update a participant's checksum whenever one of their rows changes."""
     connection.create_function("row_hash", -1, of_row, deterministic=True)
     for table, columns in tables.items():
         if "subject" not in columns:
@@ -49,7 +49,7 @@ def _adding(subject: str, amount: str) -> str:
 
 
 def computed(connection: sqlite3.Connection, tables: Columns) -> dict[object, int]:
-    """Return the checksums of the rows as they are now, by subject."""
+    """Compute each subject's checksum afresh from the rows that the database holds now."""
     sums: Counter[object] = Counter()
     for table, columns in tables.items():
         owner = "subject" if "subject" in columns else SETTINGS

@@ -1,4 +1,4 @@
-"""What comes next for a participant who is between two games. It follows from the database."""
+"""Working out from the database what comes next for a participant who is between two games."""
 
 import sqlite3
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from gridnoise_gym.study.screens import Json
 
 
 class DueForm(NamedTuple):
-    """A form to fill in, with the questions that the attempt before got wrong."""
+    """A form that a participant must fill in, with the questions that they last got wrong."""
 
     form: Json
     attempt: int
@@ -19,7 +19,10 @@ class DueForm(NamedTuple):
 
 
 def open_blocks(store: Database, subject: int) -> list[sqlite3.Row]:
-    """The blocks that no failed practice rules out, each with its games `played` and their mean."""
+    """Return a participant's blocks of games, without those that a failed practice rules out.
+
+    Each row also has the number of games `played`, and their `mean_score`.
+    """
     rows = store.rows(
         "SELECT b.*, count(outcome) AS played, avg(score) AS mean_score "
         "FROM blocks AS b LEFT JOIN games USING (subject, block) "
@@ -31,12 +34,15 @@ def open_blocks(store: Database, subject: int) -> list[sqlite3.Row]:
 
 
 def next_block(store: Database, subject: int) -> sqlite3.Row | None:
-    """The first of them with a game left."""
+    """Return a participant's first open block that has a game left to play, or None."""
     return next((row for row in open_blocks(store, subject) if row["played"] < row["games"]), None)
 
 
 def seconds_left(store: Database, subject: int) -> float | None:
-    """What the finished games have left of the study's `minutes`, if it has those."""
+    """Return how many seconds of a participant's playing time are left, or None without a limit.
+
+    Only finished games after the practice count against the study's `minutes`.
+    """
     if (minutes := store.study["minutes"]) is None:
         return None
     ((seconds,),) = store.rows(
@@ -48,7 +54,10 @@ def seconds_left(store: Database, subject: int) -> float | None:
 
 
 def ending_due(store: Database, subject: int) -> str | None:
-    """The ending, if no game follows. A game is never cut off: its score would mean nothing."""
+    """Return the status with which a participant's study now ends, or None if a game follows.
+
+    Time runs out only between games, because the score of a game that is cut off means nothing.
+    """
     if next_block(store, subject) is None:
         return COMPLETED if open_blocks(store, subject)[-1]["stage"] == MAIN else SCREENED_OUT
     left = seconds_left(store, subject)
@@ -56,7 +65,10 @@ def ending_due(store: Database, subject: int) -> str | None:
 
 
 def form_due(store: Database, subject: int, *times: str) -> DueForm | None:
-    """The first form of these times that is not yet answered, or not yet passed."""
+    """Return the first form that a participant has yet to answer or to pass, or None.
+
+    Only the forms that the study shows at the given `times` are considered.
+    """
     for form in forms_at(store.study, *times):
         rows = store.rows(
             "SELECT * FROM answers WHERE subject = ? AND form = ?", subject, form["name"]

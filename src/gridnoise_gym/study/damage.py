@@ -9,12 +9,13 @@ from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.endings import STATUSES
 from gridnoise_gym.study.order import MAIN, PRACTICE
 
-# What reading a damaged file can raise. SQLite's own error may quote text that is not UTF-8.
+# Reading a damaged file can raise these errors. The second arises when SQLite's own message quotes
+# text that is not UTF-8.
 UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)
 
 _TIME = "{0} BETWEEN 0 AND 9e9"
 _JSON = "json_valid({0}) OR is_python_json({0})"  # Python also writes NaN and Infinity
-# What holds for every value of a column, unless it is NULL.
+# Each of these conditions holds for every value of its column that is not NULL.
 _VALUES = {
     ("study", "config"): _JSON,
     ("participants", "source"): "source IN ('human', 'scripted')",
@@ -26,7 +27,7 @@ _VALUES = {
     ("games", "outcome"): "outcome IN ('won', 'ended', 'step_limit')",
     ("steps", "details"): _JSON,
 }
-# What no release writes, and a query that finds it.
+# These are states that no release writes, each with a query that finds it.
 _CONTRADICTIONS = {
     "it has no settings": "SELECT 1 WHERE NOT EXISTS (SELECT * FROM study)",
     "a row belongs to no participant or game": "PRAGMA foreign_key_check",
@@ -40,17 +41,20 @@ _CONTRADICTIONS = {
 
 
 def in_file(connection: sqlite3.Connection, path: Path) -> str | None:
-    """Return the first fault in the pages, rows and indexes of any SQLite file, if there is one."""
+    """Describe the first fault in an SQLite file's pages, rows and indexes, or return None."""
     ((verdict,),) = connection.execute("PRAGMA integrity_check(1)")
     if verdict != "ok":
         return str(verdict).splitlines()[-1]
     ((page_size,),) = connection.execute("PRAGMA page_size")
-    # SQLite fills a short page up with zeros.
+    # SQLite pads a short last page with zeros, so its own check does not notice one.
     return "it ends in the middle of a page" if path.stat().st_size % page_size else None
 
 
 def in_data(connection: sqlite3.Connection) -> str | None:
-    """Return the first fault in a study's tables, if there is one."""
+    """Check a study's tables against their format and checksums, and describe the first fault.
+
+    Return None if there is none.
+    """
     version = schema.format_of(connection)
     if version != schema.format_of_tables(connection) or not (
         schema.columns_in_format(version) <= schema.columns_of(connection)
@@ -65,7 +69,10 @@ def in_data(connection: sqlite3.Connection) -> str | None:
 
 
 def _impossible_value(connection: sqlite3.Connection, version: int) -> str | None:
-    """Return the first thing that no release writes. Without checksums, no more can be found."""
+    """Describe the first value in a database that no release could have written, or return None.
+
+    This is the only check of the data that is possible in a format without checksums.
+    """
     connection.create_function("is_python_json", 1, _is_python_json)
     queries = {}
     for table, _, column, *_ in sorted(schema.columns_in_format(version)):

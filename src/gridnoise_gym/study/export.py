@@ -1,10 +1,10 @@
-"""The tidy tables of a study, among them one for each analysis that its tasks have."""
+"""The tables of a study's export, including those that its tasks' own analyses read."""
 
 import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from gridnoise_gym.people.players import case_of
 from gridnoise_gym.study import forms
 from gridnoise_gym.study.records import Records
 from gridnoise_gym.study.screens import Json
+from gridnoise_gym.tasks import Task
 
 _SIGNED = re.compile(r"[-+\N{MINUS SIGN}][0-9]*\.?[0-9]+(e-[0-9]+)?")
 
@@ -22,21 +23,27 @@ _SIGNED = re.compile(r"[-+\N{MINUS SIGN}][0-9]*\.?[0-9]+(e-[0-9]+)?")
 class Case(NamedTuple):
     """One env at one level, with the steps of its finished games."""
 
-    number: int  # of the env in the study's file
+    number: int  # the env's position in the study's file, from 1
     env: Json
-    task: Any
+    task: Task
     level: Level
     steps: pd.DataFrame
-    noise_seeds: dict[tuple[Any, int], int]  # by subject and game
+    noise_seeds: dict[tuple[str, int], int]  # by subject and game
 
     def level_text(self, between: str, separator: str) -> str:
-        """Its level in full, for a name."""
+        """Spell out the case's noise level for use in a name, such as "mean0-std0.1".
+
+        `between` stands between a field and its value, and `separator` between the fields.
+        """
         given = {name: value for name, value in self.level.items() if value is not None}
         return separator.join(f"{name}{between}{value:.15g}" for name, value in given.items())
 
 
 def cases(records: Records, kind: type) -> Iterator[Case]:
-    """The cases of one kind of task."""
+    """Yield each env and noise level of a study whose task is of this class, with its steps.
+
+    Only finished games after the practice count.
+    """
     finished = records.finished_games()
     games = finished[["subject", "game", *case_of(finished)]]
     seeds = {
@@ -54,7 +61,7 @@ def cases(records: Records, kind: type) -> Iterator[Case]:
 
 
 def export_tables(records: Records) -> dict[str, pd.DataFrame]:
-    """Each table under the name of its file."""
+    """Return all tables of a study's export, each under the name of its file."""
     tables = {"participants": records.participants, "games": records.games, "steps": records.steps}
     if records.study["quiz"] or records.study["questionnaires"]:
         tables["answers"] = _with_numbers(records.answers, records.study)
@@ -66,7 +73,10 @@ def export_tables(records: Records) -> dict[str, pd.DataFrame]:
 
 
 def _with_numbers(answers: pd.DataFrame, study: Json) -> pd.DataFrame:
-    """Turn answers such as -2 into numbers, unless they are free text. Text would get a `'`."""
+    """Convert signed answers, such as "-2", into numbers, except in questions of free text.
+
+    As text they would be exported with a leading `'`, which guards spreadsheets against formulas.
+    """
     not_free_text = {
         (form["name"], question["name"])
         for form in forms.all_forms(study)
@@ -83,6 +93,9 @@ def _with_numbers(answers: pd.DataFrame, study: Json) -> pd.DataFrame:
 
 
 def one_subject_a_game(frame: pd.DataFrame) -> pd.DataFrame:
-    """Later games of a person become subjects "7#2", "7#3": these analyses take one game each."""
+    """Rename each later game of a person as a subject of its own, such as "7#2" and "7#3".
+
+    The analyses that read these tables take one game for each subject.
+    """
     order = frame.groupby("subject")["game"].rank(method="dense").astype(int)
     return frame.assign(subject=frame["subject"] + ("#" + order.astype(str)).where(order > 1, ""))

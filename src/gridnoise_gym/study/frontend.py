@@ -8,7 +8,7 @@ from gridnoise_gym.study.database import Database
 from gridnoise_gym.study.screens import Json, screen_of
 
 _FRAME = Path(__file__).with_name("page")
-# They make one module, in which each may use the names of those before it.
+# These scripts are joined into one module, so each can use the names of those before it.
 _SCRIPTS = (
     *("dom", "api", "link", "input", "focus", "menu", "screens", "board"),
     *("words", "play", "forms", "ending", "consent"),
@@ -17,7 +17,10 @@ _STYLES = ("page", "play", "board")
 
 
 def files(study: Json) -> dict[str, tuple[bytes, str]]:
-    """The page's files by route, with the scripts and styles of the study's screens."""
+    """Build the HTML, CSS and JavaScript of a study's page, with their media types, by route.
+
+    The scripts and styles of the study's own screens are included.
+    """
     tasks = (make_env(entry["env"]).get_wrapper_attr("task") for entry in study["envs"])
     screens = {screen.kind: screen for screen in map(screen_of, tasks)}.values()
     scripts = [
@@ -34,7 +37,10 @@ def files(study: Json) -> dict[str, tuple[bytes, str]]:
 
 
 def welcome(store: Database) -> Json:
-    """The study as a visitor sees it. Of the endings it has only the one that needs no joining."""
+    """Return the texts and settings of a study that a visitor may see before they have joined.
+
+    The only ending among them is that for declining to take part.
+    """
     study, shown = store.study, ("consent", "instructions", "contact")
     settings = "title", "id_parameters", "agreements", "log_focus", "turk_submit_to"
     code = endings.fixed_code(study, endings.DECLINED)

@@ -1,4 +1,4 @@
-"""One game on the very env that agents play."""
+"""A game that a person plays, on the same env that agents play."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from gridnoise_gym.study.screens import Json, Moment, screen_of
 
 
 class PlayedStep(NamedTuple):
-    """What a step did. `outcome` is None until the game is over."""
+    """The result of one step of a game. `outcome` is None until the game is over."""
 
     action: float
     reward: float
@@ -27,7 +27,7 @@ class Choice(NamedTuple):
 
 
 class Game:
-    """An env with its screen. `start` begins a game, and the same actions give the same game.
+    """An env together with its screen. The same seed and actions always give the same game.
 
     In a `timed` game, a step can be missed.
     """
@@ -43,7 +43,7 @@ class Game:
         self.step_limit = self._env.spec.max_episode_steps if self._env.spec else None
 
     def start(self, seed: int) -> None:
-        """Begin a game."""
+        """Reset the env with this seed to begin a new game, with a score of 0."""
         observation, self._info = self._env.reset(seed=seed)
         self.now = Moment(seed, 0, self._live_state.copy(), observation)
         self.score = self.reward = 0.0
@@ -51,12 +51,15 @@ class Game:
         self.last_choice: Choice | None = None  # None after a missed step too
 
     def legal_actions(self) -> list[bool] | None:
-        """The env's mask, if it has one."""
+        """Tell for each action whether it is legal now, or return None if the env has no mask."""
         mask = self._info.get("action_mask")
         return None if mask is None else list(map(bool, mask))
 
     def step(self, action: float, missed: bool = False) -> PlayedStep:
-        """Take an action of the env. One that stands in for a missed choice earns nothing."""
+        """Take one action in the env, update the score, and return what the step did.
+
+        A `missed` step stands in for a choice that was not made in time, and earns nothing.
+        """
         before, mask = self.now, self._info.get("action_mask")
         self.last_choice = None if missed else Choice(action, before, self.score)
         observation, reward, terminated, truncated, self._info = self._env.step(action)

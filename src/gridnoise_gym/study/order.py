@@ -16,7 +16,7 @@ PRACTICE, MAIN = "practice", "main"
 
 
 class Block(NamedTuple):
-    """Some games in one context. `gym.make(env_id, **arguments)` is their env."""
+    """A run of games in one env and context. `gym.make(env_id, **arguments)` makes their env."""
 
     block: int
     stage: str
@@ -28,20 +28,24 @@ class Block(NamedTuple):
 
 
 def child_seed(seed: int, number: int) -> int:
-    """One of the independent seeds that follow from `seed`."""
+    """Derive the independent seed with this number from a parent seed."""
     return int(agent_seeds(seed, range(number, number + 1))[0])
 
 
 def count_rows(size: int) -> int:
-    """The rows of a Williams design: one of an odd size needs its mirror image too."""
+    """Return the number of rows in a balanced Latin square (a Williams design) of `size` items.
+
+    An odd number of items needs the mirror image of each row too.
+    """
     return size if size % 2 == 0 or size == 1 else 2 * size
 
 
 def williams_row(size: int, take: int, row: int, seed: int) -> list[int]:
-    """The first `take` items of a row of a balanced Latin square, whose items the seed shuffles.
+    """Return the first `take` items of one row of a balanced Latin square of `size` items.
 
-    Over all rows each item stands at each place, and after each other item, equally often. A row
+    Over all rows each item stands at each place, and after each other item, equally often. Each row
     is shifted by about `take` from the last, so that a few rows already cover the items evenly.
+    The seed shuffles which item is which.
     """
     mirrored, row = divmod(row % count_rows(size), size)
     stride = next(k for k in itertools.count(take) if math.gcd(k, size) == 1)
@@ -52,7 +56,7 @@ def williams_row(size: int, take: int, row: int, seed: int) -> list[int]:
 
 
 def plan(study: Json, arrival: int, place: int | None = None) -> list[Block]:
-    """The blocks of the participant who comes after `arrival` others.
+    """Plan the blocks of games for the participant who arrives after `arrival` others.
 
     Someone who takes over an earlier `place` gets its envs, levels and order, with their own seeds.
     """
@@ -77,6 +81,6 @@ def plan(study: Json, arrival: int, place: int | None = None) -> list[Block]:
 
 
 def own_level(env: Json) -> Json:
-    """The mean and the std of an env's entry, which a preset's id may set."""
+    """Return the `mean` and the `std` of the noise that an env's entry or its preset id sets."""
     given = gym.spec(env["id"].rpartition(":")[2]).kwargs | env
     return {key: float(given.get(key, 0)) for key in CLEAN}

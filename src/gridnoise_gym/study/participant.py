@@ -1,4 +1,4 @@
-"""One participant's way through a study. The database holds all of it; this is a working copy."""
+"""One participant's way through a study. The objects here only cache what the database holds."""
 
 import contextlib
 import functools
@@ -12,14 +12,17 @@ from gridnoise_gym.study.order import MAIN
 from gridnoise_gym.study.screens import Json
 from gridnoise_gym.study.sitting import Sitting, settings_of
 
-MAX_EVENTS = 10_000  # of one participant
+MAX_EVENTS = 10_000  # at most this many events are stored for one participant
 
 
 class Participant:
-    """One participant. Call its methods in a transaction, and discard it if that fails.
+    """Answers the requests of one participant.
 
-    A request that does not fit the moment, such as one that is repeated, changes nothing. If
-    what it brought is not what is stored, as when another tab was first, its state has `dropped`.
+    Call its methods inside a transaction, and discard the object if the transaction fails.
+
+    A request that does not fit the participant's state, such as a repeated one, changes nothing. If
+    the request's step or answers differ from the stored ones, as when another tab was first, the
+    state that is returned has the key `dropped`.
     """
 
     def __init__(self, store: Database, subject: int) -> None:
@@ -29,20 +32,25 @@ class Participant:
 
     @functools.cached_property
     def _sitting(self) -> Sitting | None:
-        """The last game. It is replayed only when needed, so a fault in it stops no withdrawal."""
-        for last in self._store.rows(
+        """The participant's latest game, or None if they have not begun one.
+
+        It is replayed only when it is needed, so that a fault in it cannot prevent a withdrawal.
+        """
+        rows = self._store.rows(
             "SELECT b.*, game, g.seed AS game_seed, started_at "
             "FROM games AS g JOIN blocks AS b USING (subject, block) "
             "WHERE subject = ? ORDER BY game DESC LIMIT 1",
             self._subject,
-        ):
-            sitting = Sitting(self._store, self._subject, last)
-            sitting.resume(last["game"], last["game_seed"], last["started_at"])
-            return sitting
-        return None
+        )
+        if not rows:
+            return None
+        (last,) = rows
+        sitting = Sitting(self._store, self._subject, last)
+        sitting.resume(last["game"], last["game_seed"], last["started_at"])
+        return sitting
 
     def state(self) -> Json:
-        """What the page shows: a game, a form or the ending."""
+        """Return what the participant's page should show now: a game, a form or the ending."""
         if self._status == PLAYING and not self._sitting:
             self._go_on()
         if self._status == PLAYING and self._sitting and not self._at_form:
@@ -51,27 +59,36 @@ class Participant:
         return self._describe_form(due) if due else self._describe_ending()
 
     def last_step(self) -> Json:
-        """Describe the last game's latest step, for a page that may not have shown its outcome."""
+        """Describe the participant's latest step, for a page that may have missed its outcome."""
         if self._status == WITHDRAWN or not self._sitting:
             return {}
         return self._sitting.last_step()
 
     def step(self, game: int, step: int, answer: float, response_ms: float | None) -> Json:
-        """Act in the game that has had `step` steps."""
+        """Play and store the participant's answer, and return the new state for their page.
+
+        Nothing changes unless game number `game` is in play and has had exactly `step` steps.
+        """
         if not (sitting := self._awaiting(game, step)):
             return self._unmoved(self._has_step(game, step + 1, answer, response_ms))
         sitting.step(answer, response_ms)
         return self._after_step(sitting)
 
     def miss(self, game: int, step: int) -> Json:
-        """Let the deadline pass in the game that has had `step` steps."""
+        """Record that the participant missed a deadline, and return the new state for their page.
+
+        Nothing changes unless game number `game` is in play and has had exactly `step` steps.
+        """
         if not (sitting := self._awaiting(game, step)):
             return self._unmoved(self._has_step(game, step + 1, 0, None))
         sitting.miss()
         return self._after_step(sitting)
 
     def move_on(self, game: int) -> Json:
-        """Leave a game that is over. In free play, any game can be left."""
+        """Go on from a finished game to the next game or form, and return the new state.
+
+        In free play, an unfinished game can be left too.
+        """
         if sitting := self._at(game):
             if self._store.is_free_play and not sitting.game.outcome:
                 sitting.give_up()
@@ -80,7 +97,11 @@ class Participant:
         return self.state()
 
     def answer(self, form: str, attempt: int, answers: Json) -> Json:
-        """Hand in the form that is due."""
+        """Check and store the participant's answers to the form that is due, and return the new
+        state.
+
+        Failing a quiz at the last attempt ends the study for them.
+        """
         due = self._form_due()
         if due is None or (due.form["name"], due.attempt) != (form, attempt):
             self._at_form = due is not None
@@ -107,7 +128,10 @@ class Participant:
         return self.state()
 
     def withdraw(self) -> Json:
-        """End the study, and take the data out of its analyses. A code that was earned is kept."""
+        """Withdraw the participant from the study, which takes their data out of all analyses.
+
+        They keep a completion code that they have already earned.
+        """
         if self._status != WITHDRAWN:
             self._store.update_participant(self._subject, withdrawn_from=self._status)
             if self._status == PLAYING:
@@ -119,7 +143,7 @@ class Participant:
         return self.state()
 
     def log(self, event: str, browser_at: float, game: int | None, step: int | None) -> Json:
-        """Note a pause, or a change of focus or connection, if the study logs those.
+        """Store a pause, or a change of the page's focus or connection, if the study logs those.
 
         After an outage, an event can arrive later than the step that ended the study.
         """
@@ -137,11 +161,13 @@ class Participant:
         return dict(row)
 
     def _unmoved(self, is_repeat: bool) -> Json:
-        # Someone who has withdrawn wants nothing stored, and their own step may have come second.
+        """Return the state for a request that changed nothing, with `dropped` if it is lost."""
+        # Someone who has withdrawn is not told of a dropped entry, since they want nothing stored.
         is_dropped = not is_repeat and self._status != WITHDRAWN
         return self.state() | ({"dropped": True} if is_dropped else {})
 
     def _has_step(self, game: int, step: int, answer: float, response_ms: float | None) -> bool:
+        """Tell whether exactly this answer is already stored for this step of the latest game."""
         sitting = self._sitting if self._status != WITHDRAWN else None
         if not sitting or game != sitting.number or not 0 < step <= sitting.game.now.steps:
             return False
@@ -152,6 +178,7 @@ class Participant:
         return False
 
     def _has_answers(self, name: str, attempt: int, answers: Json) -> bool:
+        """Tell whether exactly these answers are already stored for this attempt at a form."""
         query = "SELECT * FROM answers WHERE subject = ? AND form = ?"
         rows = self._store.rows(query, self._subject, name)
         stored = {row["question"]: row["answer"] for row in rows if row["attempt"] == attempt}
@@ -166,12 +193,14 @@ class Participant:
         return sitting if sitting and sitting.number == game else None
 
     def _awaiting(self, game: int, step: int) -> Sitting | None:
+        """Return the game in play if it has this number and waits for this step, or else None."""
         sitting = self._at(game)
         is_due = sitting and not sitting.game.outcome and sitting.game.now.steps == step
         return sitting if is_due else None
 
     def _after_step(self, sitting: Sitting) -> Json:
-        # The last step ends the study, whether or not the page stays open to ask what follows.
+        # The last step itself ends the study, because the page may close before it asks what
+        # follows.
         if sitting.game.outcome and (status := course.ending_due(self._store, self._subject)):
             self._finish(status)
         return sitting.state(after_step=True)
@@ -187,7 +216,7 @@ class Participant:
         return course.form_due(store, subject, forms.START, *later)
 
     def _go_on(self) -> None:
-        """Turn to the form that is due, or else begin the next game."""
+        """Move the participant on to the form that is due, or else begin their next game."""
         self._at_form = self._form_due() is not None
         if self._at_form or not (block := course.next_block(self._store, self._subject)):
             return
@@ -204,7 +233,10 @@ class Participant:
         self._code()
 
     def _code(self) -> str | None:
-        """The stored code. Where the study fixes none, one is drawn, but not for withdrawing."""
+        """Return the participant's completion code, drawing and storing one if they have none.
+
+        No code is drawn for someone who has withdrawn.
+        """
         code: str | None = self._row()["completion_code"]
         if code is None and self._status != WITHDRAWN:
             code = endings.random_code()
@@ -214,7 +246,8 @@ class Participant:
     def _describe_form(self, due: course.DueForm) -> Json:
         study = self._store.study
         state = forms.describe(due.form, study["text_format"], due.attempt, due.wrong)
-        if due.form["name"] == forms.QUIZ:  # it tests understanding, and not memory
+        if due.form["name"] == forms.QUIZ:
+            # The quiz tests understanding and not memory, so it shows the instructions.
             blocks = course.open_blocks(self._store, self._subject)
             parts = [settings_of(study, row)[1] for row in blocks if row["played"] < row["games"]]
             words = dict.fromkeys([study["instructions"], *(p["instructions"] for p in parts)])

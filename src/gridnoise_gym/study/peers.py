@@ -1,7 +1,6 @@
-"""The agents of `gridnoise run` that played the same envs as a study's people."""
+"""Reading the results of agents that played a study's envs, to compare them with its people."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -17,7 +16,11 @@ _NUMBERS = ["value", "ci_low", "ci_high", "n"]
 
 
 def read_agents(folders: list[Path], study: Json) -> tuple[list[pd.DataFrame], list[str]]:
-    """Final returns under the study's names for the envs, and a note on each env left out."""
+    """Read the final returns of the agents in these result folders, for a study's envs.
+
+    Return the tables, in which the envs have the study's names, and a note on each env that was
+    left out because the study does not have it.
+    """
     ours = [(entry["env"]["name"], _identity(entry["env"])) for entry in study["envs"]]
     frames, notes = [], []
     seen: set[tuple[str, str]] = set()
@@ -44,7 +47,10 @@ def read_agents(folders: list[Path], study: Json) -> tuple[list[pd.DataFrame], l
 
 
 def _named(rows: pd.DataFrame, env: str, origin: str, seen: set[tuple[str, str]]) -> pd.DataFrame:
-    """Each series as a `player`. One whose name is taken gets its `origin` too."""
+    """Label each agent and protocol in a summary as a `player` of the study's env.
+
+    If another folder has already used that label, the `origin` is added to it.
+    """
     is_baseline = rows["protocol"].isin(["random", "optimal", "clean_optimal"])
     players = rows["protocol"].where(is_baseline, rows["agent"] + ", " + rows["protocol"])
     taken = players.map(lambda player: (env, player) in seen).astype(bool) & ~is_baseline
@@ -68,8 +74,8 @@ def _final_returns(folder: Path) -> pd.DataFrame:
         ) from None
 
 
-def _identity(entry: Json) -> tuple[Any, ...]:
-    """What makes two entries the same MDPs at each level, however they are spelled."""
+def _identity(entry: Json) -> tuple[object, ...]:
+    """Return a key that is equal for two env entries if they give the same MDP at every level."""
     env = make_env(entry)
     task, context = env.get_wrapper_attr("task"), env.get_wrapper_attr("context")
     limit = env.spec.max_episode_steps if env.spec else None

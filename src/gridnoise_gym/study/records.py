@@ -1,4 +1,4 @@
-"""A study's database as data frames. People and scripted players are never read together."""
+"""Reading a study's database into data frames, for either its people or its scripted players."""
 
 import json
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from gridnoise_gym.study import store, submissions
 from gridnoise_gym.study.endings import DELETED, WITHDRAWN
 from gridnoise_gym.study.screens import Json
 
-# Of those who withdrew, only the row in `participants` is read: they may have to be paid.
+# Of those who withdrew, only the row in `participants` is read, since they may have to be paid.
 _USABLE = f"source = ? AND status != '{WITHDRAWN}'"
 _QUERIES = {
     "participants": f"""
@@ -42,7 +42,8 @@ _QUERIES = {
         WHERE {_USABLE} ORDER BY subject, browser_at""",
 }
 
-# The columns that may be empty. Actions stay as they were stored: whole numbers, but for DSF's.
+# These are the types of the columns that may be empty. Actions stay as they were stored, which is
+# as whole numbers in all tasks but DSF.
 _KINDS = {
     "return": "float",
     "seconds": "float",
@@ -55,7 +56,11 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Records:
-    """All that one kind of player did. `steps` has a column for each of the tasks' details."""
+    """The data of a study's people, or of its scripted players, as data frames.
+
+    `steps` has a column for each detail that the tasks store. `others` counts the players of the
+    other kind, and `deleted` those who were deleted.
+    """
 
     study: Json
     scripted: bool
@@ -68,25 +73,27 @@ class Records:
     events: pd.DataFrame
 
     def describe(self) -> str:
-        """Whose data these are, in a line."""
-        ours, theirs = ("People", "Scripted players")[:: -1 if self.scripted else 1]
+        """Say in a line whose data these are, and how many players were left out."""
+        ours, theirs = "People", "Scripted players"
+        if self.scripted:
+            ours, theirs = theirs, ours
         withdrawn = int((self.participants["status"] == WITHDRAWN).sum())
         counts = {
             "Of these, withdrawn and in no analysis": withdrawn,
             "Deleted": self.deleted,
             f"{theirs} left out": self.others,
         }
-        text = "Scripted play, not human data. " * self.scripted
+        text = "Scripted play, not human data. " if self.scripted else ""
         text += f"{ours}: {len(self.participants)}."
         return text + "".join(f" {what}: {count}." for what, count in counts.items() if count)
 
     def finished_games(self) -> pd.DataFrame:
-        """The games that count as results: those after the practice that were played to the end."""
+        """Return the games that count as results: those after the practice that were played out."""
         return self.games[(self.games["stage"] == "main") & self.games["outcome"].notna()]
 
 
 def read_records(path: Path, scripted: bool = False) -> Records:
-    """The people's data in a database; or with `scripted`, those of the scripted players."""
+    """Read the people's data from a study's database, or with `scripted` the scripted players'."""
     source = "scripted" if scripted else "human"
     with store.reading(path) as database:
         frames = {}
@@ -97,7 +104,7 @@ def read_records(path: Path, scripted: bool = False) -> Records:
         ((others, deleted),) = database.rows(
             "SELECT count(*) FILTER (WHERE source != ? AND status != ?), "
             "count(*) FILTER (WHERE source = ? AND status = ?) FROM participants",
-            *(source, DELETED) * 2,
+            *(source, DELETED, source, DELETED),
         )
     if frames["participants"].empty:
         hint = f" It holds {others} scripted: give --scripted." if others and not scripted else ""
@@ -123,13 +130,17 @@ def read_records(path: Path, scripted: bool = False) -> Records:
 
 
 def _in_order(details: pd.DataFrame) -> pd.DataFrame:
-    """Whole numbers first, so that the columns do not depend on which task was played first."""
+    """Put the columns of step details that hold whole numbers before the others.
+
+    That keeps the columns' order from depending on which task was played first.
+    """
     is_whole = {name: pd.api.types.infer_dtype(details[name]) == "integer" for name in details}
     whole = [name for name in details if is_whole[name]]
     return details[whole].astype("Int64").join(details.drop(columns=whole))
 
 
 def _typed(frame: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    """Convert raw database values for export: subjects to names, and times to ISO 8601 text."""
     for name, column in frame.items():
         if name == "subject":
             frame[name] = [f"{prefix}{number}" for number in column]

@@ -26,7 +26,7 @@ _UNITS = {
 def write_report(
     records: Records, agent_folders: list[Path], folder: Path
 ) -> tuple[Path, pd.DataFrame]:
-    """Write the page, `summary.csv` and `people.csv`. Returns the page's path and the summary."""
+    """Write a study's report and its CSV files, and return the report's path and the summary."""
     agents, notes = read_agents(agent_folders, records.study)
     found = analyze_games(records.games, copies="keep") if len(records.finished_games()) else None
     summary = pd.DataFrame()
@@ -39,7 +39,7 @@ def write_report(
         if found is None:
             page.finding("Nobody has finished a game after the practice yet.")
         else:
-            # Every learner of a run brings the same baselines: the first is kept.
+            # Every learner of a run brings the same baselines, so only the first copy is kept.
             summary = joined([found.summary, *agents])
             summary = summary.drop_duplicates([*case_of(summary), "player"])
             summary = summary[summary["env"].isin(found.summary["env"])].reset_index(drop=True)
@@ -63,6 +63,7 @@ def _practice(page: Page, records: Records) -> None:
 
 
 def _conduct(page: Page, records: Records) -> None:
+    """Add a table to a study's report on how the games were played, such as response times."""
     page.heading("How the games were played")
     page.paragraph(
         "Over all steps of the finished games. A blocked move is one that the agents' mask rules "

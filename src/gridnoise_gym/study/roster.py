@@ -2,23 +2,24 @@
 
 import contextlib
 import hashlib
+import itertools
 import re
 import sqlite3
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
-from gridnoise_gym.study import links, places, submissions
+from gridnoise_gym.study import links, submissions
 from gridnoise_gym.study.database import Database
-from gridnoise_gym.study.endings import PLAYING
+from gridnoise_gym.study.endings import FINISHED, PLAYING, SCREENED_OUT
 from gridnoise_gym.study.limits import Allowances, RefusedError
 from gridnoise_gym.study.order import plan
 from gridnoise_gym.study.participant import Participant
 from gridnoise_gym.study.screens import Json
 
-# Requests a second, and how many may come at once.
+# Each rate is the number of requests a second, and how many may come at once.
 OWN_RATE, JOIN_RATE = (40, 120), (10, 1000)
-UNBOUND = "unbound "  # begins a `token_hash` that no token has
+UNBOUND = "unbound "  # a `token_hash` that starts with this belongs to no browser
 _MOST_IN_MEMORY = 1000
 _TOKEN = re.compile(r"[0-9a-f]{32,64}")
 _NOT_JOINED = (
@@ -26,13 +27,20 @@ _NOT_JOINED = (
     "id. Please open your link again."
 )
 _RESTARTED = "This game ended when its server stopped. Reload the page to play a new one."
+_LAST_SEEN = """max(
+    joined_at,
+    ifnull((SELECT max(started_at) FROM games WHERE subject = p.subject), 0),
+    ifnull((SELECT max(received_at) FROM answers WHERE subject = p.subject), 0),
+    ifnull((SELECT received_at FROM steps WHERE subject = p.subject
+            ORDER BY game DESC, step DESC LIMIT 1), 0)
+)"""
 
 
 class Roster:
-    """The participants of one study. It is for one thread, so that no two requests interleave.
+    """The participants of one study. Use it from one thread, so that no two requests interleave.
 
-    A browser draws a random token before it joins, and so can repeat even that request. The token
-    is the only key to a game: an id from a URL is no secret.
+    A browser draws a random token before it joins, so even the request to join can safely be
+    repeated. The token is the only key to a game, because an id in a URL is no secret.
     """
 
     def __init__(
@@ -50,10 +58,11 @@ class Roster:
     def check(
         self, token: str, participant_id: str | None, scripted: bool, parameters: dict[str, str]
     ) -> Json:
-        """Refuse a link now that `join` would refuse after the consent. Nothing is stored.
+        """Check a visitor's link before they consent, and refuse it if `join` would. Store nothing.
 
-        Someone can have data `stored` and yet not have `joined`: their id was released, or their
-        link is for a new submission.
+        The result says whether the link is a `preview`, whether it has `joined`, and whether data
+        are `stored` for it. Data can be stored for someone who has not joined, if their id was
+        released or their link is for a new submission.
         """
         self._requests.spend(_hash(token))
         participant_id = links.checked_id(participant_id)
@@ -77,7 +86,7 @@ class Roster:
         scripted: bool,
         parameters: dict[str, str] | None = None,
     ) -> Json:
-        """Enrol someone who has consented, unless their token is known. Returns their state."""
+        """Enrol a visitor who has consented, if their token is new, and return their state."""
         self._requests.spend(_hash(token))
         participant_id, parameters = links.checked_id(participant_id), parameters or {}
         with self.store.connection:
@@ -90,14 +99,15 @@ class Roster:
             return participant.state()
 
     def visit(self, token: str) -> contextlib.AbstractContextManager[Participant]:
-        """The token's participant, inside a transaction."""
+        """Return a context manager that gives the token's participant inside a transaction."""
         self._requests.spend(token_hash := _hash(token))
         return self._participant(token_hash)
 
     @contextlib.contextmanager
     def _participant(self, token_hash: str) -> Iterator[Participant]:
         self.store.renew_log_if_long()
-        # The participant is cached only after the commit, so the cache never leads the database.
+        # The participant is cached only after the commit, so the cache is never ahead of the
+        # database.
         with self.store.connection:
             # From here on, no command can delete this participant before the request is done.
             self.store.rows("BEGIN IMMEDIATE")
@@ -112,6 +122,7 @@ class Roster:
             self._present.popitem(last=False)
 
     def _own(self, token: str, participant_id: str | None) -> sqlite3.Row | None:
+        """Return the row of the participant who has this token, or None if nobody has it."""
         query = "SELECT participant_id IS ?, * FROM participants WHERE token_hash = ?"
         rows = self.store.rows(query, participant_id, _hash(token))
         if rows and participant_id is not None and not rows[0][0]:
@@ -130,37 +141,47 @@ class Roster:
     def _released(
         self, participant_id: str | None, parameters: dict[str, str]
     ) -> sqlite3.Row | None:
-        """The participant whose id this is, if it has been released for another browser."""
+        """Return the participant with this id, if the researcher has freed it for another browser.
+
+        Return None if the id is new, and refuse the request if the id is still in use.
+        """
         query = "SELECT * FROM participants WHERE participant_id = ?"
-        for person in self.store.rows(query, participant_id):
-            if person["token_hash"].startswith(UNBOUND):
-                return person
-            submissions.is_another(self.store, person, parameters)  # that refusal comes first
-            # A browser keeps one storage for a page in a tab, and another for it in a frame.
-            where = (
-                "go back to where you began: the task on MTurk's own page, or the tab that you "
-                "used. A browser keeps the two apart, so one cannot take over from the other"
-                if parameters.get("assignmentId")
-                else "open the link in the browser in which you began"
-            )
-            raise RefusedError(
-                409,
-                "This participant id is in use, and what was done with it is stored. To continue "
-                f"or to withdraw, {where}. If you cannot, ask the researchers to release your id.",
-            )
-        return None
+        rows = self.store.rows(query, participant_id)
+        if not rows:
+            return None
+        (person,) = rows
+        if person["token_hash"].startswith(UNBOUND):
+            return person
+        # This refuses someone who has already taken part, which is the more useful message.
+        submissions.is_another(self.store, person, parameters)
+        # A browser keeps one storage for a page in a tab, and another for it in a frame.
+        where = (
+            "go back to where you began: the task on MTurk's own page, or the tab that you "
+            "used. A browser keeps the two apart, so one cannot take over from the other"
+            if parameters.get("assignmentId")
+            else "open the link in the browser in which you began"
+        )
+        raise RefusedError(
+            409,
+            "This participant id is in use, and what was done with it is stored. To continue "
+            f"or to withdraw, {where}. If you cannot, ask the researchers to release your id.",
+        )
 
     def _free_place(self, source: str) -> int:
         # Scripted players are counted apart, so that they take no place from a person.
-        held = places.held_places(self.store, source, self._refill_after)
+        held = _held_places(self.store, source, self._refill_after)
         if len(held) >= self._max_participants:
             raise RefusedError(403, "This study is full. Thank you for your interest.")
-        return places.first_free(held)
+        return _first_free(held)
 
     def _enrol(
         self, token: str, participant_id: str | None, scripted: bool, parameters: dict[str, str]
     ) -> sqlite3.Row | None:
-        """Give the token to a new participant, or else to a released one, who is returned."""
+        """Connect a browser's token to a participant, who is new unless their id was released.
+
+        If the researcher has freed this id, return its participant. Otherwise create a new one with
+        their blocks of games, and return None.
+        """
         store, source = self.store, _source(scripted)
         if not _TOKEN.fullmatch(token):
             raise RefusedError(401, "The token must be 32 to 64 random hexadecimal digits.")
@@ -201,3 +222,28 @@ def _source(scripted: bool) -> str:
 
 def _hash(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _held_places(store: Database, source: str, refill_after: float | None) -> list[int]:
+    """Return the places that people, or scripted players, hold in the study's counterbalancing.
+
+    A place is a row of the counterbalancing, and one that is given up goes to the next who joins.
+    With `refill_after`, those who failed the practice hold none, nor do those who have done nothing
+    for that many minutes.
+    """
+    holding = list(FINISHED)
+    if refill_after is None:
+        holding += [PLAYING, SCREENED_OUT]
+    since = time.time() - 60 * (refill_after or 0)
+    rows = store.rows(
+        "SELECT place FROM participants AS p WHERE source = ? AND "
+        f"(status IN ({', '.join('?' * len(holding))}) OR (status = ? AND {_LAST_SEEN} > ?))",
+        *(source, *holding, PLAYING, since),
+    )
+    return [place for (place,) in rows]
+
+
+def _first_free(held: list[int]) -> int:
+    """Return the lowest place in the counterbalancing that nobody holds."""
+    taken = set(held)
+    return next(place for place in itertools.count() if place not in taken)

@@ -19,7 +19,7 @@ Rows = dict[str, list[tuple[object, ...]]]  # by table
 
 
 class Salvaged(NamedTuple):
-    """The subjects who were copied and those who were not, and how far that can be trusted."""
+    """The result of a salvage: who was copied, who was lost, and how far that can be trusted."""
 
     kept: list[int]
     lost: list[int]
@@ -28,7 +28,7 @@ class Salvaged(NamedTuple):
 
 
 def salvage(path: Path, out: Path) -> Salvaged:
-    """Write a new database with the intact participants of a damaged one, which is not changed."""
+    """Copy the intact participants of a damaged database into a new one. The old is unchanged."""
     store.require_file(path)
     with (
         tempfile.TemporaryDirectory(dir=out.parent) as folder,
@@ -64,7 +64,7 @@ def _opened(copy: Path) -> sqlite3.Connection:
 
 
 def _restore_tables(copy: Path) -> int:
-    """Write the description of each table anew, and return the format that the tables have."""
+    """Repair the table definitions in a copy of a damaged database, and return its format."""
     with contextlib.closing(_opened(copy)) as connection, connection:
         if schema.format_of(connection) > schema.FORMAT_VERSION:
             raise GridnoiseError("it says that a newer gridnoise-gym wrote it")
@@ -76,6 +76,7 @@ def _restore_tables(copy: Path) -> int:
 
 
 def _copy_intact(source: sqlite3.Connection, version: int, target: sqlite3.Connection) -> Salvaged:
+    """Copy a study's settings and each participant who passes the checks into an empty database."""
     has_checksums = version >= schema.FIRST_WITH_CHECKSUMS
     with contextlib.closing(schema.model_of(version)) as trial:
         with trial:
@@ -85,7 +86,7 @@ def _copy_intact(source: sqlite3.Connection, version: int, target: sqlite3.Conne
             raise GridnoiseError(fault)
         mentions, kept = _mentions(source), []
         for subject in sorted(mentions):
-            # Each participant must pass, alone, the check that a whole database gets.
+            # Each participant's rows must pass, on their own, the check that a whole database gets.
             with contextlib.suppress(*damage.UNREADABLE), target:
                 rows = _rows_of(source, version, subject)
                 _insert(trial, version, rows)
@@ -93,19 +94,20 @@ def _copy_intact(source: sqlite3.Connection, version: int, target: sqlite3.Conne
                     _insert(target, version, rows)
                     kept.append(subject)
             trial.rollback()
-    # A number that only one table has may be the damage itself.
+    # A subject number that occurs in only one table may itself be the result of damage.
     last = max([*kept, *(subject for subject in mentions if mentions[subject] > 1)], default=0)
     lost = sorted(set(range(1, last + 1)) - set(kept))
     schema.migrate(database := Database(target))
     with target:
-        for subject in lost:  # as for someone who is deleted, so that no newcomer gets the number
+        # A lost participant gets the row of a deleted one, so that no newcomer gets the number.
+        for subject in lost:
             own = {"subject": subject, "token_hash": f"{UNBOUND}{subject}", "joined_at": 0}
             database.insert("participants", source="human", status=DELETED, **own)
     return Salvaged(kept, lost, has_checksums, wal.is_in_use(source))
 
 
 def _settings(source: sqlite3.Connection, has_checksums: bool) -> Rows:
-    """Return the rows of the settings, taken from their spare copy if they are damaged."""
+    """Return the rows that hold a study's settings, from their spare copy if they are damaged."""
     query = "SELECT key, package_version, config FROM "
     first = _readable(source, query + "study")
     if not has_checksums:
@@ -120,7 +122,7 @@ def _settings(source: sqlite3.Connection, has_checksums: bool) -> Rows:
 
 
 def _mentions(source: sqlite3.Connection) -> Counter[int]:
-    """Count, for each subject, the tables in which they can be found."""
+    """Count, for each subject number, how many tables of a damaged database mention it."""
     return Counter(
         subject
         for table in ("participants", "checksums", "blocks")
@@ -130,7 +132,7 @@ def _mentions(source: sqlite3.Connection) -> Counter[int]:
 
 
 def _readable(source: sqlite3.Connection, query: str) -> list[tuple[object, ...]]:
-    """Return the rows of a query up to the first that cannot be read."""
+    """Run a query on a damaged database, and return its rows up to the first unreadable one."""
     rows: list[tuple[object, ...]] = []
     with contextlib.suppress(*damage.UNREADABLE):
         rows.extend(source.execute(query))

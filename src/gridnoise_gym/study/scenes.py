@@ -21,14 +21,14 @@ _OVERSAMPLING = 3
 
 
 class Sprite(NamedTuple):
-    """A picture, under a name that follows from its pixels alone."""
+    """A picture as a data URL, with a name that is a hash of its contents."""
 
     name: str
     url: str
 
     @classmethod
     def of(cls, image: Image.Image) -> Self:
-        """The sprite of an image."""
+        """Encode an image as a PNG sprite, which is named after a hash of its contents."""
         png = io.BytesIO()
         image.save(png, "png")
         name = hashlib.blake2b(png.getvalue(), digest_size=6).hexdigest()
@@ -43,7 +43,10 @@ def _painted(painter: Painter, arguments: tuple[Hashable, ...]) -> Sprite:
 
 
 class Scene(Canvas):
-    """A canvas that notes its stamps. Make one by `of_walls(walls, 1)`, or `of_picture`."""
+    """A canvas that records which sprite goes in which cells, instead of drawing pixels.
+
+    Create one with `of_walls(walls, 1)` or `of_picture`.
+    """
 
     def __init__(self, pixels: Array, tile: int) -> None:
         super().__init__(pixels, tile)
@@ -53,7 +56,7 @@ class Scene(Canvas):
 
     @classmethod
     def of_picture(cls, picture: Array) -> Self:
-        """One cell that holds a whole picture."""
+        """Create a scene with a single cell that holds a whole picture."""
         scene = cls(picture[:1, :1], 1)
         scene._add(Sprite.of(Image.fromarray(picture)), [0])
         scene.sprite_size = [picture.shape[1], picture.shape[0]]
@@ -73,7 +76,7 @@ class Scene(Canvas):
         self.sprites[sprite.name] = sprite.url
 
     def describe(self) -> dict[str, Any]:
-        """What the page draws."""
+        """Return the scene as the JSON data from which the page draws it."""
         return {
             "rows": len(self.pixels),
             "columns": self.columns,
@@ -85,7 +88,7 @@ class Scene(Canvas):
 
 
 def scene_of_walls(walls: Array) -> Scene:
-    """A new scene that shows the true cells of `walls[row, column]`."""
+    """Create a scene with a wall in each cell where `walls[row, column]` is true."""
     return _walls(walls.astype(bool).tobytes(), walls.shape).copy()
 
 

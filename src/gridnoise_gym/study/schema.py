@@ -111,7 +111,7 @@ INSERT INTO log_mark VALUES (0);
 PRAGMA user_version = 3;
 """
 
-# Each takes a database of the format before it to its own.
+# Each script brings a database from the previous format to the next.
 _SCRIPTS = (
     f"PRAGMA application_id = {APPLICATION_ID}; {_FORMAT_1} PRAGMA user_version = 1;",
     _FORMAT_2,
@@ -131,12 +131,12 @@ class Column(NamedTuple):
 
 
 def format_of(connection: sqlite3.Connection) -> int:
-    """The version of the format that a database has."""
+    """Return the format version that a study's database declares."""
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def format_of_tables(connection: sqlite3.Connection) -> int:
-    """Return the latest format that has added one of a database's tables, whatever it says."""
+    """Infer a database's format version from its tables, whatever version it declares."""
     rows = connection.execute("SELECT CAST(name AS BLOB) FROM sqlite_master WHERE name NOTNULL")
     names = {name.decode(errors="replace") for (name,) in rows}  # a name can be damaged too
     for version in range(FORMAT_VERSION, 1, -1):
@@ -146,14 +146,14 @@ def format_of_tables(connection: sqlite3.Connection) -> int:
 
 
 def model_of(version: int) -> sqlite3.Connection:
-    """Make an empty database of a format, in memory."""
+    """Create an empty study database of this format version in memory."""
     model = sqlite3.connect(":memory:")
     model.executescript("".join(_SCRIPTS[:version]))
     return model
 
 
 def columns_of(connection: sqlite3.Connection) -> frozenset[Column]:
-    """Return each column of a database."""
+    """Return the declaration of every column in every table of a database."""
     query = """SELECT m.name, cid, c.name, c.type, dflt_value, pk
         FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE m.type = 'table'"""
     return frozenset(Column(*row) for row in connection.execute(query))
@@ -175,13 +175,13 @@ def tables_in_format(version: int) -> dict[str, list[str]]:
 
 
 def summed_tables() -> checksums.Columns:
-    """Return the tables that the checksums cover."""
+    """Return the tables that the checksums cover, each with the names of its columns."""
     tables = tables_in_format(FORMAT_VERSION)
     return {name: tables[name] for name in ("study", "participants", *OWN_TABLES)}
 
 
 def create(connection: sqlite3.Connection, study: Json) -> None:
-    """Make an empty database that of this study."""
+    """Create the tables of a study in an empty database, and store the study's settings there."""
     with connection:
         connection.executescript(f"BEGIN; {''.join(_SCRIPTS)}")
         row = secrets.token_hex(8), __version__, json.dumps(study)
@@ -190,7 +190,10 @@ def create(connection: sqlite3.Connection, study: Json) -> None:
 
 
 def migrate(store: Database) -> None:
-    """Bring a database to this release's format, wholly or not at all, and ready it for changes."""
+    """Migrate a study's database to this release's format, in one transaction.
+
+    From then on, the connection keeps the checksums up to date.
+    """
     connection = store.connection
     if (version := format_of(connection)) < FORMAT_VERSION:
         with connection:
@@ -202,14 +205,17 @@ def migrate(store: Database) -> None:
 
 
 def _seal(connection: sqlite3.Connection) -> None:
-    """Write the first checksums, and the spare copy of the settings."""
+    """Write a database's first checksums, and the spare copy of the study's settings."""
     sums = checksums.computed(connection, summed_tables())
     connection.executemany("INSERT INTO checksums VALUES (?, ?)", sums.items())
     connection.execute("INSERT INTO study_copy SELECT key, package_version, config FROM study")
 
 
 def _finish_those_who_closed_the_page(store: Database) -> None:
-    """In format 1, a participant was `playing` until they clicked on after their last game."""
+    """Mark as finished the participants of a format 1 database who had played all their games.
+
+    In that format, a participant stayed `playing` until they clicked on after their last game.
+    """
     for subject, last_step_at in store.rows(
         "SELECT subject, (SELECT max(received_at) FROM steps WHERE subject = p.subject) "
         "FROM participants AS p WHERE status = ? AND NOT EXISTS "

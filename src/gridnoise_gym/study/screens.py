@@ -1,6 +1,6 @@
 """Screens: a task's instructions for people, its controls, and what they may see of a game.
 
-Nothing about a game reaches the page but through `Screen.show`, its rewards and its end.
+The page learns about a game only from `Screen.show`, from its rewards and from how it ends.
 """
 
 import abc
@@ -17,7 +17,10 @@ Json = dict[str, Any]
 
 
 class Moment(NamedTuple):
-    """A game after some steps. `observation` is the `"vector"`, in a task that has one."""
+    """A snapshot of a game after some steps.
+
+    `observation` is the env's `"vector"` observation, in a task that has one.
+    """
 
     seed: int
     steps: int
@@ -26,12 +29,12 @@ class Moment(NamedTuple):
 
 
 class Screen(abc.ABC):
-    """One task, as people play it.
+    """How people see and play one task in the browser.
 
     Attributes:
         kind: The name under which its script calls `addScreen`.
         script: A JavaScript file that draws what `show` gives, and waits for an answer.
-        style: A CSS file for that.
+        style: A CSS file that styles what the script draws.
         instructions: What a player is told, unless the study has words of its own.
         results: What a player is told at the end of a game, for each outcome.
         jump_notice: What a player is told if the study has jumps at any of its levels.
@@ -55,18 +58,18 @@ class Screen(abc.ABC):
 
     @abc.abstractmethod
     def show(self, now: Moment) -> Json:
-        """All that the player may see."""
+        """Return everything that the player may see of the game at this moment, as JSON data."""
 
-    def action(self, answer: Any) -> float:
-        """The env's action for what the page has sent."""
+    def action(self, answer: object) -> float:
+        """Check the answer that the page has sent, and convert it into the env's action."""
         return checks.integer("action", answer, 0, self.task.n_actions - 1)
 
     def details(self, before: Moment, after: Moment) -> Json:
-        """What is stored with a step for the task's own analysis. The player never gets it."""
+        """Return extra values to store with a step for analysis. The player never sees them."""
         return {}
 
     def starts_trial(self, now: Moment) -> bool:
-        """Whether the next step is the first of a trial."""
+        """Tell whether the game's next step is the first of a trial."""
         return True
 
 
@@ -84,7 +87,7 @@ WALK = (UP, DOWN, RIGHT, LEFT)
 
 
 class BoardScreen(Screen):
-    """A game that is played with keys, and drawn by its task. The page has its script.
+    """The screen of a game that is played with keys and drawn by its task. It needs no script.
 
     Attributes:
         controls: A `Control` for each action; by default the digits.
@@ -105,7 +108,7 @@ class BoardScreen(Screen):
             )
 
     def scene(self, now: Moment) -> Scene:
-        """The picture."""
+        """Draw the game at this moment as a scene of sprites."""
         if not isinstance(self.task, GridTask):
             return Scene.of_picture(self.task.picture(now.state))
         scene = scene_of_walls(self.task.walls)
@@ -113,15 +116,18 @@ class BoardScreen(Screen):
         return scene
 
     def show(self, now: Moment) -> Json:
-        # In real time, a step with no key takes the idle action; without one, the last again.
+        # In a real-time game, a step without a key press takes the idle action. If the task has
+        # none, the last action is repeated.
         idle = self.controls.index(STAY) if STAY in self.controls else None
         return self.scene(now).describe() | {"controls": self.controls, "idle": idle}
 
 
 def screen_of(task: Task) -> Screen:
-    """The screen that the task names, or else its picture with a key for each action."""
+    """Create the screen on which people play a task.
+
+    A task that names no `browser_screen` gets its own picture, with a key for each action.
+    """
     kind = task.browser_screen or BoardScreen
-    screen: Screen = (checks.imported("browser_screen", kind) if isinstance(kind, str) else kind)(
-        task
-    )
+    make = checks.imported("browser_screen", kind) if isinstance(kind, str) else kind
+    screen: Screen = make(task)
     return screen

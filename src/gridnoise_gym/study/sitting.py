@@ -13,19 +13,20 @@ from gridnoise_gym.study.game import Game, PlayedStep
 from gridnoise_gym.study.order import PRACTICE, child_seed
 from gridnoise_gym.study.screens import Json
 
-LONGEST_PAUSE = 60.0  # seconds. More than this between two steps is a break, and not play.
+# A gap between two steps counts as playing time up to this many seconds. The rest is a break.
+LONGEST_PAUSE = 60.0
 
 
 class ReplayError(RuntimeError):
-    """Stored steps that the env does not repeat."""
+    """The error for stored steps that the env does not reproduce when they are replayed."""
 
 
 class Sitting:
-    """One participant at one block.
+    """Plays and stores one participant's games in one block.
 
     Attributes:
         block: The block's number.
-        number: That of the game in play, counted over all blocks.
+        number: The number of the game in play, counted over all blocks.
     """
 
     def __init__(self, store: Database, subject: int, block: sqlite3.Row) -> None:
@@ -40,7 +41,7 @@ class Sitting:
             raise ReplayError(f"subject {subject}, block {self.block}: {error}") from error
 
     def begin(self, number: int, in_block: int) -> None:
-        """Start a new game."""
+        """Store and start a new game, numbered `number` overall and `in_block` in its block."""
         seed, now = child_seed(self._seed, in_block), time.time()
         self._store.insert(
             "games",
@@ -54,7 +55,7 @@ class Sitting:
         self.resume(number, seed, now)
 
     def resume(self, number: int, seed: int, started_at: float) -> None:
-        """Go on with a stored game."""
+        """Restore a stored game by replaying its steps, and raise `ReplayError` if they differ."""
         self.number, self._seconds, self._last_time = number, 0.0, started_at
         self.game.start(seed)
         query = "SELECT * FROM steps WHERE subject = ? AND game = ? ORDER BY step"
@@ -72,11 +73,14 @@ class Sitting:
         self._take_stock()
 
     def step(self, answer: float, response_ms: float | None) -> None:
-        """Act."""
+        """Play the participant's answer as one step of the game, and store the step."""
         self._store_step(self.game.step(self.game.screen.action(answer)), response_ms)
 
     def miss(self) -> None:
-        """Give up the trial. The env has no such action, so action 0 runs it out, for no points."""
+        """Skip the rest of a trial whose deadline has passed, and store its steps as missed.
+
+        The env has no action for that, so action 0 is played until the trial ends, for no points.
+        """
         if not self.game.timed:
             raise GridnoiseError("This game has no deadline.")
         self._store_step(self.game.step(0, missed=True), None)
@@ -84,16 +88,20 @@ class Sitting:
             self._store_step(self.game.step(0, missed=True), None)
 
     def give_up(self) -> None:
-        """End the game where it stands."""
+        """End the game in play before it is over, and store its score so far."""
         self.game.outcome = "ended"
         self._end_game()
 
     def state(self, after_step: bool = False) -> Json:
-        """What the page shows. After a step it has the last picture's sprites already."""
+        """Return the state of the game for the page to show.
+
+        With `after_step`, the sprites that the page got with the last picture are left out.
+        """
         game, left = self.game, self._seconds_left
         view = game.screen.show(game.now)
         if sprites := view.get("sprites"):
-            known, self._sprites = self._sprites if after_step else set(), set(sprites)
+            known = self._sprites if after_step else set()
+            self._sprites = set(sprites)
             view["sprites"] = {name: sprites[name] for name in sorted(self._sprites - known)}
         if left is not None and not game.outcome:
             left -= self._seconds
@@ -110,7 +118,10 @@ class Sitting:
         }
 
     def last_step(self) -> Json:
-        """Return the last `action`, with the states `before` and `after` it, if it was chosen."""
+        """Return the game's last `action`, with the page's states `before` and `after` it.
+
+        The result is empty if there is no step yet, or if the last one was missed.
+        """
         if (choice := self.game.last_choice) is None:
             return {}
         after, screen = self.state(), self.game.screen
@@ -126,7 +137,7 @@ class Sitting:
         return {"action": choice.action, "before": before, "after": after}
 
     def _take_stock(self) -> None:
-        """Work out the part of the state that changes only when a game begins or ends."""
+        """Compute the part of the page's state that changes only when a game begins or ends."""
         store, entry, part = self._store, self._entry, self._part
         blocks = course.open_blocks(store, self._subject)
         (block,) = (row for row in blocks if row["block"] == self.block)
@@ -171,6 +182,7 @@ class Sitting:
             self._end_game()
 
     def _end_game(self) -> None:
+        """Store a game's outcome and score. If it ends a practice, store whether that is passed."""
         self._store.rows(
             "UPDATE games SET outcome = ?, score = ?, seconds = ? WHERE subject = ? AND game = ?",
             *(self.game.outcome, self.game.score, self._seconds, self._subject, self.number),
@@ -187,6 +199,9 @@ class Sitting:
 
 
 def settings_of(study: Json, block: sqlite3.Row) -> tuple[Json, Json]:
-    """A block's entry of `envs`, and the part of it that is played: the entry, or its practice."""
+    """Return a block's entry in the study's `envs`, and the settings that the block plays by.
+
+    Those are the entry's practice for a practice block, and otherwise the entry itself.
+    """
     (entry,) = (entry for entry in study["envs"] if entry["env"]["name"] == block["env"])
     return entry, entry["practice"] if block["stage"] == PRACTICE else entry

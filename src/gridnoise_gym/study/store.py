@@ -17,9 +17,10 @@ from gridnoise_gym.study.screens import Json
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[Database]:
-    """The database as it is at this moment, even while a server writes to it.
+    """Open a study's database for reading, as a snapshot that a running server does not disturb.
 
-    It is not changed, except that SQLite undoes a change in which its writer was killed.
+    The file is not changed, except that SQLite undoes a change during which its writer was killed.
+    An older format is migrated in memory.
     """
     with _existing(path, "ro") as connection:
         if schema.format_of(connection) == schema.FORMAT_VERSION:
@@ -34,11 +35,12 @@ def reading(path: Path) -> Iterator[Database]:
 
 @contextlib.contextmanager
 def editing(path: Path) -> Iterator[Database]:
-    """The database, for a command that changes it. A server may be running."""
+    """Open a study's database for a command that changes it, even while a server is running."""
     with _existing(path, "rw") as connection:
         connection.execute("PRAGMA busy_timeout = 10000")
         if schema.format_of(connection) < schema.FORMAT_VERSION and _is_served(path):
-            raise GridnoiseError(  # that server would write on without keeping up the checksums
+            # That server would go on writing without keeping the checksums up to date.
+            raise GridnoiseError(
                 f"An earlier release is serving {path}. Stop that server, and serve the study "
                 "with this release first."
             )
@@ -49,7 +51,10 @@ def editing(path: Path) -> Iterator[Database]:
 
 @contextlib.contextmanager
 def writing(path: Path, study: Json, earlier: Iterable[Json] = ()) -> Iterator[Database]:
-    """A new database, or one of this study or of its `earlier` editions, for one server."""
+    """Open or create a study's database for a server, and lock other servers out of it.
+
+    An existing database must hold this study, or one of its `earlier` editions.
+    """
     if path.is_dir() or not path.parent.is_dir():
         raise GridnoiseError(f"{path} must be a file in a folder that exists.")
     try:
@@ -71,14 +76,15 @@ def writing(path: Path, study: Json, earlier: Iterable[Json] = ()) -> Iterator[D
         try:
             yield store
         finally:
-            # At rest the database is one file. If a reader is in the way, SQLite keeps its log.
+            # Without a server, the database should be one file. If a reader prevents that, SQLite
+            # keeps its log.
             with contextlib.suppress(sqlite3.OperationalError):
                 connection.execute("PRAGMA journal_mode = DELETE")
 
 
 @contextlib.contextmanager
 def in_memory(study: Json) -> Iterator[Database]:
-    """A database that leaves nothing behind."""
+    """Create a study's database in memory, so that nothing is left on the disk."""
     with contextlib.closing(sqlite3.connect(":memory:")) as connection:
         schema.create(connection, study)
         schema.migrate(store := Database(connection))
@@ -86,13 +92,13 @@ def in_memory(study: Json) -> Iterator[Database]:
 
 
 def require_file(path: Path) -> None:
-    """Refuse a `--db` that is not there."""
+    """Raise an error if the path given as `--db` is not an existing file."""
     if not path.is_file():
         raise GridnoiseError(f"{path} is not a file. Give the --db of gridnoise study serve.")
 
 
 def journal_of(path: Path) -> Path:
-    """Return the place of the file with which SQLite undoes a change that was cut off."""
+    """Return the path of a database's journal, with which SQLite undoes an interrupted change."""
     return Path(f"{path.resolve()}-journal")
 
 
@@ -106,19 +112,23 @@ def _lock_of(path: Path) -> filelock.BaseFileLock:
 
 
 def _is_served(path: Path) -> bool:
+    """Tell whether a running server holds the lock on this database."""
     lock = _lock_of(path)
     try:
         if Path(lock.lock_file).exists():
             with lock.acquire(blocking=False):
                 pass
-    except OSError as error:  # in a folder that we cannot write to, there is no telling
+    except OSError as error:  # in a read-only folder the lock cannot be tested
         return isinstance(error, filelock.Timeout)
     return False
 
 
 @contextlib.contextmanager
 def _checked(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
-    """Connect to a sound database of a study, or in a server's mode `rwc` also to an empty one."""
+    """Connect to a study's database after checking it for damage, and raise an error if it has any.
+
+    In a server's mode, `rwc`, the database may also be empty or not yet exist.
+    """
     if fault := _fault_in_log(path, mode) or _fault_in_database(path, mode):
         raise _damaged(path, fault)
     with _connected(path, mode) as connection:
@@ -126,7 +136,9 @@ def _checked(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
 
 
 def _fault_in_log(path: Path, mode: str) -> str | None:
-    # A running server's log changes as we read it. SQLite then knows its length from the server.
+    """Describe any damage to a database's write-ahead log, or return None if it is sound."""
+    # A running server's log changes as we read it, so it is not checked. SQLite then learns the
+    # log's length from the server.
     if not path.exists() or (mode != "rwc" and _is_served(path)):
         return None
     if not (log := wal.path_of(path)).exists():
@@ -137,11 +149,12 @@ def _fault_in_log(path: Path, mode: str) -> str | None:
 
 
 def _fault_in_database(path: Path, mode: str) -> str | None:
+    """Describe any damage to a study's database file, or return None if it is sound."""
     may_be_empty = mode == "rwc"
     if path.exists() and journal_of(path).exists():
         mode = "rw"  # only a connection that may write can undo what a killed writer had begun
     elif path.exists() and wal.path_of(path).exists():
-        mode = "ro"  # one that may write would move the log into a damaged file as it closes
+        mode = "ro"  # a writing connection would move the log into a damaged file as it closes
     with _connected(path, mode) as connection:
         try:
             connection.execute("BEGIN")  # a server's next step must not come between two queries

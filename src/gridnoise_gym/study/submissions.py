@@ -1,6 +1,8 @@
-"""A recruiter pays for each submission (on MTurk, each assignment), and a code is earned for one.
+"""Keeping track of the submission (on MTurk, the assignment) under which someone takes part.
 
-A participant's `parameters` hold a digest of theirs, since a study need not store the id itself.
+A recruiter pays for each submission, so a completion code must be earned for only one. A
+participant's `parameters` hold a digest of their submission's id, since a study need not store the
+id itself.
 """
 
 import hashlib
@@ -25,7 +27,7 @@ def _digest(parameters: Json) -> str | None:
 
 
 def stored_of(study: Json, parameters: dict[str, str]) -> Json:
-    """Return what is stored of a link's parameters."""
+    """Return the parameters of a link that the study stores, with a digest of its submission id."""
     digest = _digest(parameters)
     return links.kept_parameters(study, parameters) | ({DIGEST: digest} if digest else {})
 
@@ -53,7 +55,7 @@ def is_another(store: Database, person: sqlite3.Row, parameters: dict[str, str])
 
 
 def move(store: Database, person: sqlite3.Row, parameters: dict[str, str]) -> None:
-    """Let the person go on under the link's submission, as when their first one has expired."""
+    """Move a participant to the submission in their new link, as when their first has expired."""
     given = {name: value for name, value in stored_of(store.study, parameters).items() if value}
     stored = json.loads(person["parameters"]) | given
     store.update_participant(person["subject"], parameters=json.dumps(stored))

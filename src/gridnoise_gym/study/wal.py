@@ -19,12 +19,12 @@ Sums = tuple[int, int]
 
 
 def path_of(database: Path) -> Path:
-    """Return the place of a database's log."""
+    """Return the path of a database's write-ahead log."""
     return Path(f"{database.resolve()}-wal")
 
 
 def take_charge(connection: sqlite3.Connection) -> None:
-    """Write through a log from now on, which only `renew` moves into the database."""
+    """Switch a database to a write-ahead log, which only `renew` moves into the main file."""
     # A commit then reaches the operating system at once, but does not wait for the disk.
     connection.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
@@ -34,10 +34,10 @@ def take_charge(connection: sqlite3.Connection) -> None:
 
 
 def renew(connection: sqlite3.Connection, wipe: bool = False) -> bool:
-    """Move the log into the database, and begin it again.
+    """Move the write-ahead log into the database file, and start a new log.
 
-    The database gets a mark that only the new log takes off, so it shows if that log is missing.
-    With `wipe`, wait for readers, and return whether the old log is gone.
+    The file gets a mark that only the new log removes, so a missing log can be detected. With
+    `wipe`, wait for readers and empty the old log. Return whether no reader was in the way.
     """
     if not is_in_use(connection):
         return True
@@ -56,7 +56,7 @@ def set_mark(connection: sqlite3.Connection, needs_log: bool) -> None:
 
 
 def is_missing(connection: sqlite3.Connection, database: Path) -> bool:
-    """Tell whether a database of format 3 has been parted from its log."""
+    """Tell whether a database of format 3 needs its write-ahead log, and that log is missing."""
     log = path_of(database)
     is_marked = bool(connection.execute("SELECT 1 FROM log_mark WHERE needs_log").fetchall())
     # A server that is killed in `renew` leaves the mark on, and the old log whole.
@@ -65,12 +65,15 @@ def is_missing(connection: sqlite3.Connection, database: Path) -> bool:
 
 
 def is_in_use(connection: sqlite3.Connection) -> bool:
-    """Tell whether a database writes through a log. One whose server was stopped does not."""
+    """Tell whether a database is in write-ahead mode.
+
+    It is not once its server has stopped cleanly.
+    """
     return bool(connection.execute("PRAGMA journal_mode").fetchall()[0][0] == "wal")
 
 
 def is_sound(log: bytes) -> bool:
-    """Tell whether SQLite would read all that was written into a log."""
+    """Tell whether a write-ahead log is undamaged, so that SQLite would read all of it."""
     if len(log) < _HEADER_BYTES:
         return not log
     whole = mended(log)
@@ -81,7 +84,7 @@ def is_sound(log: bytes) -> bool:
 
 
 def mended(log: bytes) -> bytes:
-    """Return a log with its sums worked out anew, so that SQLite reads on past any damage.
+    """Return a write-ahead log with recomputed checksums, so that SQLite reads past any damage.
 
     The damage stays in its page, where the checksums of the participants find it.
     """
@@ -109,15 +112,17 @@ def _frames(log: bytes, page_bytes: int) -> Iterator[bytes]:
 
 
 def _is_left_over(frame: bytes, log: bytes) -> bool:
-    """Tell whether a frame is from before the log was begun again, and so in the database already.
+    """Tell whether a frame of a write-ahead log is left over from before the log was restarted.
 
-    Each beginning adds one to the first of two salts, and draws the second anew.
+    Such a frame is already in the database. Each restart adds one to the first of the log's two
+    salts, and draws the second anew.
     """
     age = (int.from_bytes(log[16:20]) - int.from_bytes(frame[8:12])) % _WORD
     return len(frame) >= _FRAME_HEADER_BYTES and 0 < age < 2**24 and frame[12:16] != log[20:24]
 
 
 def _summed(data: bytes, sums: Sums, order: str) -> Sums:
+    """Continue the running checksum of an SQLite log over these bytes."""
     first, second = sums
     for one, other in struct.iter_unpack(f"{order}2I", data):
         first = (first + one + second) % _WORD

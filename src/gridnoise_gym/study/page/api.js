@@ -1,4 +1,4 @@
-// The server.
+// Requests to the server, and what the page does when they are slow or fail.
 
 class Refusal extends Error {
   constructor(status, message) {
@@ -9,7 +9,7 @@ class Refusal extends Error {
 
 let token = "";
 
-/** Repeats a request until it is answered. The server counts it once. */
+/** Send a request to the server, and repeat it until it is answered. The server acts on it only once. */
 async function request(route, body, onFailure) {
   for (;;) {
     try {
@@ -18,7 +18,7 @@ async function request(route, body, onFailure) {
         headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
         body: body && JSON.stringify(body),
         signal: AbortSignal.timeout(10000),
-        keepalive: route === "event", // it may be the page's last
+        keepalive: route === "event", // the page may be closing
       });
       if (response.status !== 429 && response.status < 500) {
         if (response.ok) return await response.json();
@@ -33,16 +33,16 @@ async function request(route, body, onFailure) {
   }
 }
 
-const LATE_MS = 1000; // from here on, a player may well think that their entry was lost
-const SLOW_MS = 2000; // and from here on, they may have looked away
+const LATE_MS = 1000; // after this long, a player may think that their entry was lost
+const SLOW_MS = 2000; // after this long, a player may have looked away
 
 const connection = {
   lostWords: "The connection is lost. This page goes on when it is back.",
-  wasLate: false, // of the last answer
-  waiting: 0, // requests that are late or have failed
+  wasLate: false, // whether the last answer was late
+  waiting: 0, // the number of requests that are late or have failed
 };
 
-/** A request that the participant waits for. If it takes long, the page says so and its clocks stop. */
+/** Send a request that the participant waits for. If it takes long, say so and stop the game's clocks. */
 async function call(route, body) {
   let isLate = false;
   let trouble = null;
@@ -78,14 +78,14 @@ async function call(route, body) {
   }
 }
 
-/** Sends a step or a form, and tells the participant if another tab was first. */
+/** Send a step or a form to the server, and tell the participant if another tab had already sent one. */
 async function handIn(route, body) {
   say("notice", "");
   const after = await call(route, body);
   if (after.dropped) {
     const words = "You have gone on in another tab or window, so your last entry here was not stored.";
     say("notice", `${words} This page is now up to date.`);
-    input.clear(); // what was pressed here was for another state
+    input.clear(); // the waiting presses were meant for a state that has passed
     interrupt(words);
   }
   return after;

@@ -7,7 +7,7 @@ screens.board = {
   sprites: new Map(),
   controls: "",
   last: 0,
-  turn: null, // a press that waits for its junction
+  turn: null, // a key press that is held back until its way is open
   due: 0,
 
   terms({ pace, view, legal }) {
@@ -56,7 +56,7 @@ screens.board = {
       const button = make("button", { tabIndex: -1 }, padLabel(label));
       button.style.gridArea = areas[action] ?? "";
       button.onpointerdown = (event) => {
-        event.preventDefault(); // with the focus, it would take Enter and Space
+        event.preventDefault(); // if the button had the focus, it would take Enter and Space
         input.held.set("pointer", action);
         input.press(action, event.timeStamp);
       };
@@ -89,7 +89,7 @@ screens.board = {
     return { action: this.last, time: press?.time };
   },
 
-  /** Holds back a turn into a wall for as long as the way ahead is open. */
+  /** Hold back a turn into a wall for as long as the way ahead is open, and return the press to play now. */
   atJunction(press, legal) {
     const wanted = press ?? this.turn;
     this.turn = wanted && !legal[wanted.action] && legal[this.last] ? wanted : null;

@@ -1,4 +1,4 @@
-// The first screen.
+// The first screen, on which a visitor reads about the study and gives or refuses consent.
 
 function showWelcome(study, isPreview) {
   sayHtml("consent", study.html.consent);
@@ -9,7 +9,10 @@ function showWelcome(study, isPreview) {
   showSection("welcome");
 }
 
-/** Declining stores nothing. But the link may have data, from another tab or from before its release. */
+/**
+ * Handle a visitor's refusal to take part, which stores nothing. If their link already has data, from another
+ * tab or from before its id was released, offer to withdraw instead.
+ */
 async function decline(study, link) {
   const { joined, stored } = await call("check", link).catch((error) => {
     if (error.status !== 403) throw error;
@@ -22,7 +25,7 @@ async function decline(study, link) {
   );
 }
 
-/** Waits until every box is ticked and the participant begins. */
+/** Show the consent form, and wait until the participant has ticked every box and begins. */
 async function consent(study, link) {
   $("agreements").replaceChildren(...study.agreements.map((text, number) =>
     tick({ type: "checkbox", id: number ? `agree-${number + 1}` : "agree" }, text)));

@@ -17,7 +17,7 @@ const openedDialog = () => document.querySelector("dialog[open]");
 const isCompact = () => matchMedia("(max-width: 52rem), (max-height: 30rem)").matches;
 const mayTap = () => isCompact() || matchMedia("(pointer: coarse)").matches;
 
-/** The `value` of a number typed with a decimal point or comma, or else the `fault` in words. */
+/** Parse a number that was typed with a decimal point or comma. Return its `value`, or a `fault` in words. */
 function typedNumber(typed) {
   const text = typed.normalize("NFKC").trim().replace(/^[−–]/, "-");
   const value = Number(text.replace(",", "."));
@@ -32,7 +32,10 @@ function typedNumber(typed) {
   return { value };
 }
 
-/** Only for the HTML that the server makes of a study's texts. All else enters as textContent. */
+/**
+ * Fill an element with HTML. Use this only for the HTML that the server makes of a study's texts: all other
+ * text must go through `say`.
+ */
 function sayHtml(id, html) {
   $(id).innerHTML = html;
   for (const link of $(id).querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener" });
@@ -46,7 +49,7 @@ const isFramed = window !== top;
 document.body.classList.toggle("framed", isFramed);
 
 history.scrollRestoration = "manual";
-/** Also scrolls the page around a frame, which may be taller than the window. */
+/** Scroll to the top. In a frame, which may be taller than the window, this scrolls the outer page too. */
 const scrollToTop = () => document.body.scrollIntoView();
 
 function showSection(id) {
@@ -56,7 +59,7 @@ function showSection(id) {
   scrollToTop();
 }
 
-/** Tells programs that drive the page what it waits for. */
+/** Record what the page is waiting for, so that a program that drives the page can tell. */
 function nowAwaiting(what) {
   if (what) document.body.dataset.awaiting = what;
   else delete document.body.dataset.awaiting;
@@ -64,7 +67,7 @@ function nowAwaiting(what) {
 
 const SETTLE_MS = 600;
 
-/** Waits for a click, which cannot be the second half of a double click on the screen before. */
+/** Wait for a click on a button, after a delay that rules out a double click from the screen before. */
 async function deliberateClick(id, what) {
   $(id).disabled = true;
   await sleep(SETTLE_MS);
@@ -76,5 +79,5 @@ async function deliberateClick(id, what) {
   nowAwaiting(null);
 }
 
-// A held Enter would run through the steps, and past the end of the game.
+// Repeats of a held Enter are ignored, or they would play step after step, past the end of the game.
 addEventListener("keydown", (event) => event.code.endsWith("Enter") && event.repeat && event.preventDefault());

@@ -2,7 +2,10 @@
 
 let redirectTimer;
 
-/** MTurk shows a study in a frame, which must post to it. Only the study's own list is trusted. */
+/**
+ * Prepare the form that submits the code to MTurk, and return whether this link has such a form. The address
+ * in the link is trusted only if the study lists it.
+ */
 function offerTurkSubmit(study, code) {
   const site = query.get("turkSubmitTo")?.replace(/\/+$/, "");
   if (!code || !query.get("assignmentId") || !study.turk_submit_to.includes(site)) return false;
@@ -13,11 +16,12 @@ function offerTurkSubmit(study, code) {
   return true;
 }
 
-// A double click must post the form once. The browser's Back button can bring the page back as it was.
+// The button is disabled so that a double click posts the form once. It is enabled again if the browser's
+// Back button brings the page back.
 $("turk").onsubmit = () => { $("turk-submit").disabled = true; };
 addEventListener("pageshow", () => { $("turk-submit").disabled = false; });
 
-/** Nobody is taken away from a dialog: the time starts again when they close it. */
+/** Redirect to an address after some seconds. If a dialog is open by then, start again once it closes. */
 function leaveAfter(seconds, address) {
   redirectTimer = setTimeout(async () => {
     if (!openedDialog()) return location.assign(address);

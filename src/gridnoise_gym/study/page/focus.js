@@ -4,7 +4,7 @@ const focusLog = {
   isOn: false,
   at: {}, // the game and the step on the screen
 
-  /** The browser keeps each event until the server has it, so that a reload loses none. */
+  /** Log an event. The browser keeps it until the server has it, so that a reload loses none. */
   add(event) {
     if (!this.isOn) return;
     const entry = { event, browser_at: Date.now() / 1000, ...this.at };
@@ -19,7 +19,7 @@ const focusLog = {
 
   async send(key) {
     const entry = JSON.parse(localStorage.getItem(key)); // null, if another tab has just sent it
-    // A refusal here would come to the game's own next request too, which shows it.
+    // A refusal is ignored here, because the game's next request gets the same one and shows it.
     if (entry) await request("event", entry).catch(() => {});
     localStorage.removeItem(key);
   },

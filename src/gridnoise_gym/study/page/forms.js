@@ -10,7 +10,7 @@ function fieldsOf({ type, options, min, required, question: ariaLabel }, name) {
   return [make("textarea", { name, required, ariaLabel })]; // maxLength would cut pasted text short
 }
 
-/** The answer in a question's field, and words that say what is wrong with it, if anything is. */
+/** Return the answer in a question's field, and a message if something is wrong with it. */
 function readAnswer({ type, min, max }, text, maxText) {
   if (!text?.trim()) return [null];
   const { length } = [...text];
@@ -20,7 +20,7 @@ function readAnswer({ type, min, max }, text, maxText) {
   return [value, fault || (value < min && `Enter ${min} or more.`) || (value > max && `Enter ${max} or less.`)];
 }
 
-/** The answers by name, or else null, with each fault shown at its question. */
+/** Return a form's answers by name. If any is faulty, show each fault at its question and return null. */
 function readForm({ questions, max_text: maxText }) {
   const given = new FormData($("answers"));
   const read = questions.map((question, number) => readAnswer(question, given.get(`q${number}`), maxText));
@@ -56,7 +56,9 @@ function drawForm(state) {
   scrollToTop();
 }
 
-/** Keeps what is typed for a reload, until the tab is closed. Returns a function that forgets it. */
+/**
+ * Save a form's entries until the tab is closed, to survive a reload. Return a function that forgets them.
+ */
 function keepDraft({ form, attempt }) {
   const key = `gridnoise-draft:${token}:${attempt}:${form}`;
   const { elements } = $("answers");
@@ -69,7 +71,8 @@ async function fillIn(state) {
   focusLog.at = {};
   drawForm(state);
   const forgetDraft = keepDraft(state);
-  await sleep(SETTLE_MS); // a form of optional questions could be handed in by a double click
+  // The wait keeps a double click from handing in a form whose questions are all optional.
+  await sleep(SETTLE_MS);
   for (;;) {
     $("hand-in").disabled = false;
     nowAwaiting(`${state.form}:${state.attempt}`);
@@ -92,7 +95,7 @@ async function fillIn(state) {
 
 $("hand-in").disabled = true;
 $("answers").addEventListener("submit", (event) => event.preventDefault());
-// Enter in a field goes to the next question. A browser would hand in the whole form.
+// Enter in a field goes to the next question. By default the browser would hand in the whole form.
 $("questions").addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.isComposing || !event.target.matches("input")) return;
   event.preventDefault();

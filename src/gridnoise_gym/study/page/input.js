@@ -1,11 +1,11 @@
-// Keys and buttons.
+// The queue of the player's presses of keys and buttons.
 
 const input = {
   keys: new Map(), // from a key's code to its action
   held: new Map(), // the keys and buttons that are down, with their actions
   waiting: [], // the presses that no step has used, oldest first
   interrupted: true, // whether a game that runs on a clock should wait for the player
-  reason: "", // why, for the player
+  reason: "", // the message that tells the player why it waits
   wake: null,
 
   press(action, time) {
@@ -15,16 +15,16 @@ const input = {
   clear() {
     this.waiting = [];
   },
-  /** The newest press, if there is one. The others are dropped. */
+  /** Return the newest waiting press, or null if there is none, and drop the others. */
   take() {
     return this.waiting.splice(0).at(-1) ?? null;
   },
-  /** The oldest press, even if it came while the last step was on its way. */
+  /** Wait for the oldest unused press, even one that came while the last step was being sent. */
   async oldest() {
     while (!this.waiting.length) await new Promise((resolve) => { this.wake = resolve; });
     return this.waiting.shift();
   },
-  /** The first press from now on. */
+  /** Drop the waiting presses, and wait for the next one. */
   next() {
     this.clear();
     return this.oldest();
@@ -44,7 +44,7 @@ for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => 
 addEventListener("blur", () => interrupt("You left the game's window."));
 document.addEventListener("visibilitychange", () => document.hidden && interrupt("You left the game's window."));
 
-/** Stops the game's clocks until the player is back. */
+/** Stop the game's clocks until the player is back. */
 function interrupt(reason = "") {
   input.held.clear();
   input.interrupted = true;

@@ -1,4 +1,4 @@
-// Whose link this is, and the token that this browser keeps for it.
+// Reading the participant's link, and finding the token that this browser keeps for it.
 
 const query = new URLSearchParams(location.search);
 
@@ -10,10 +10,13 @@ function readLink(study) {
   };
 }
 
-/** As the database compares ids: it takes A to Z for a to z. */
+/** Put the letters A to Z of an id in lower case, as the database does when it compares ids. */
 const folded = (id) => id.normalize("NFC").replace(/[A-Z]/g, (letter) => letter.toLowerCase());
 
-/** The tokens that may be this link's. Earlier releases kept one for each spelling of an id. */
+/**
+ * Return the tokens that this browser has stored for an id, or a new one if it has none. There can be
+ * several, because earlier releases stored one for each spelling of an id.
+ */
 function tokensFor(study, id) {
   // Links with no id can still be different people's, so each has a token of its own.
   const others = id === null && String(query) ? `?${query}` : "";
@@ -31,7 +34,7 @@ function tokensFor(study, id) {
   }
 }
 
-/** Sets the token, and asks whether the link has joined, may join, or is a preview. */
+/** Set the token, and ask the server whether the link has joined, may join, or is a preview. */
 async function checkLink(study, link) {
   let refusal;
   for (token of tokensFor(study, link.participant_id)) {

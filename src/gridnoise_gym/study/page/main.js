@@ -1,4 +1,4 @@
-// The course of a study.
+// The page's main loop, which leads a participant from the consent to the ending.
 
 async function main() {
   const study = await call("study");

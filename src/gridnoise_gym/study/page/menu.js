@@ -5,7 +5,7 @@ async function openDialog(id) {
   input.clear();
   focusLog.add("pause");
   $(id).showModal();
-  if (isFramed) scrollToTop(); // there the dialog is at the top, and so is the game after it
+  if (isFramed) scrollToTop(); // in a frame, both the dialog and the game are at the top
   await once($(id), "close");
   if (isFramed) scrollToTop();
   focusLog.add("resume");
@@ -17,7 +17,7 @@ async function dialogsClosed() {
   while (openedDialog()) await once(openedDialog(), "close");
 }
 
-/** Pauses, unless a dialog is open already, and waits for the player to go on. */
+/** Pause the game, unless a dialog is already open, and wait for the player to go on. */
 async function pause(reason = "") {
   if (!openedDialog()) {
     say("pause-reason", reason);
@@ -35,7 +35,7 @@ addEventListener("keydown", (event) => {
   pause();
 });
 
-/** Asks whether to withdraw. `first` is what the server must have before that. */
+/** Ask the participant whether to withdraw. If they do, `first` is awaited before the withdrawal is sent. */
 function askToWithdraw(words = "", first = async () => {}) {
   say("stop-reason", words);
   $("withdraw").onclick = async (event) => {
@@ -59,7 +59,7 @@ function askToWithdraw(words = "", first = async () => {}) {
   return openDialog("stopping");
 }
 
-/** Free play has no consent and no withdrawal, and a game can be given up for a new one. */
+/** Set up the menu of free play, which has no consent or withdrawal but lets the player start a new game. */
 function offerRestart() {
   for (const id of ["preview", "agreed", "stopping"]) $(id).remove();
   $("restart").onclick = async () => {
@@ -70,7 +70,7 @@ function offerRestart() {
   $("restart").hidden = false;
 }
 
-/** For someone who has agreed. */
+/** Show the menu with which a participant who has agreed can reread the consent or withdraw. */
 function offerMenu(study) {
   sayHtml("agreed-text", study.html.consent);
   $("agreed-boxes").replaceChildren(...study.agreements.map((text) => make("li", {}, text)));

@@ -13,7 +13,7 @@ function showRules(state) {
   }
 }
 
-/** Before a block, and wherever a reload would otherwise start a clock. */
+/** Show the instructions and wait for a click: before a block, and where a reload would start a deadline. */
 async function brief(state) {
   const isFreePlay = state.game_count[1] === null;
   const opensBlock = state.game_count[0] === 1 && state.step === 0;
@@ -26,14 +26,14 @@ async function brief(state) {
   input.interrupted = false;
 }
 
-/** A clock runs only for a player who is there. */
+/** Pause if the player is away or has been interrupted, so that no deadline runs without them. */
 async function waitForPlayer(reason = "") {
   if (!reason && !input.interrupted && !openedDialog() && document.hasFocus()) return;
   await pause(reason || input.reason);
   input.interrupted = false;
 }
 
-/** The player's press; null once the deadline has passed; or undefined if its clock was stopped. */
+/** Wait for the player's press. Return null if the deadline passes, or undefined if its clock is stopped. */
 async function answerInTime(state, shownAt) {
   const answer = screens[state.screen].answer(state);
   if (!state.deadline) return answer;
@@ -45,7 +45,7 @@ async function answerInTime(state, shownAt) {
   return press && press.time - shownAt > 1000 * state.deadline ? null : press;
 }
 
-/** An outcome is shown only briefly, so it is shown again if the player was not there for it. */
+/** Show the outcome of a step. It is brief, so repeat it if the player was interrupted meanwhile. */
 async function showFeedback(screen, before, after, press) {
   do {
     if (input.interrupted) await waitForPlayer();
@@ -57,10 +57,11 @@ async function showFeedback(screen, before, after, press) {
 const seenKey = () => `gridnoise-seen:${token}`;
 const placeOf = ({ game, step }) => `${game}:${step}`;
 
-/** A step can be stored and its page closed before the outcome is shown. The next page shows it. */
+/** Show the outcome of the last stored step, if the page was closed before the player could see it. */
 async function showUnseenOutcome() {
   if (!Object.values(screens).some((screen) => screen.feedback)) return;
-  const { before, after, action } = await call("last").catch(() => ({})); // it must cost nobody their code
+  // A failure is ignored here, because it must not keep anyone from their completion code.
+  const { before, after, action } = await call("last").catch(() => ({}));
   const screen = screens[after?.screen];
   if (!screen?.feedback || localStorage.getItem(seenKey()) === placeOf(after)) return;
   focusLog.at = { game: before.game, step: before.step };
@@ -112,7 +113,7 @@ async function playOn(state) {
   nowAwaiting(`${state.game}:${state.step}`);
   const press = await answerInTime(state, shownAt);
   nowAwaiting(null);
-  if (press === undefined) return state; // it is shown again, with its whole time
+  if (press === undefined) return state; // the step is shown again, with its full time
   if (!state.pace) input.interrupted = false;
   screen.chosen?.(state, press);
   const response_ms = press?.time === undefined ? null : Math.round((press.time - shownAt) * 10) / 10;
@@ -121,18 +122,20 @@ async function playOn(state) {
   if (!press) misses += 1;
   else if (after.starts_trial) misses = 0;
   if (connection.wasLate && !state.pace && input.waiting.length) {
-    input.clear(); // it may well be the same entry again
+    input.clear(); // the player may have repeated the entry while waiting
     say("notice", "The connection was slow, so only your first entry was played, and none that you made while waiting.");
   }
   if (screen.feedback && after.game === state.game) await showFeedback(screen, state, after, press);
-  else if (screen.feedback) await showUnseenOutcome(); // the study's last step, repeated, is answered with the ending
+  // If the study's last step had to be sent twice, the answer is the ending and lacks the outcome.
+  else if (screen.feedback) await showUnseenOutcome();
   if (after.step !== state.step + 1) input.clear(); // another tab has played on since this step
   return after;
 }
 
-/** A click beside a frame takes the keys away from it. */
+/** Warn the player while the game's frame lacks the focus, because it then gets no keys. */
 function showFocus() {
   $("unfocused").hidden = !isFramed || document.hasFocus() || matchMedia("(pointer: coarse)").matches;
 }
 for (const type of ["blur", "focus"]) addEventListener(type, showFocus);
-addEventListener("pointerdown", () => window.focus()); // the pad and the menu take none themselves
+// The pad and the menu do not take the focus themselves, so any click gives it to the window.
+addEventListener("pointerdown", () => window.focus());

@@ -3,7 +3,7 @@
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const sentences = (parts, between = " ") => parts.filter(Boolean).join(between);
 
-/** A score, with as many digits as it takes to show on which side of the mark it is. */
+/** Format a score with as many digits as it takes to show on which side of the pass mark it lies. */
 function beside(value, mark) {
   let text = points(value);
   for (let digits = 2; mark !== null && Number(text) >= mark !== value >= mark; digits++) {
@@ -39,7 +39,7 @@ function announcement(state) {
   ]);
 }
 
-/** What a player needs to know besides the instructions. */
+/** Return what a player must know besides the instructions: the controls, any deadline and pass mark. */
 function terms(state) {
   const { pass_mark: mark, game_count: [, games] } = state;
   return sentences([

@@ -1,7 +1,6 @@
 """DSF in the browser."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class TankScreen(Screen):
         tank = self.task.rules
         return self._values(now) | {"steps": len(tank.inflow), "max_flow": tank.max_flow}
 
-    def action(self, answer: Any) -> float:
+    def action(self, answer: object) -> float:
         most = self.task.rules.max_flow
         # The action is rounded to float32, as in the action space, so that a replay gives the same
         # result with a float or with a float32 array.
