@@ -68,13 +68,13 @@ def _cell(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _names_in(node: Any) -> set[str]:
+def _names_in(node: object) -> set[str]:
     """Return the names of all fields in a MATLAB value, including those of nested structs."""
     if isinstance(node, dict):
         return set(node).union(*map(_names_in, node.values()))
     if isinstance(node, list):
         return set().union(*map(_names_in, node))
-    return {_MATRIX} if np.ndim(node) > 1 else set()
+    return {_MATRIX} if isinstance(node, np.ndarray) and node.ndim > 1 else set()
 
 
 def _holds_rows(structs: list[dict[str, Any]], score: Score) -> bool:

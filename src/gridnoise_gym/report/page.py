@@ -54,7 +54,7 @@ details, footer { margin-top: 2rem; }
 """
 
 
-def _as_cell(value: Any) -> str:
+def _as_cell(value: object) -> str:
     """Format a value as the HTML of a table's cell, with no line break inside an interval."""
     text = "" if pd.isna(value) else f"{value:zg}" if isinstance(value, float) else str(value)
     return re.sub(r"± \S+|\[\S+, \S+\]|[\d.]+e[-+]\d+", r"<span>\g<0></span>", escape(text))

@@ -30,7 +30,7 @@ class Database:
 
     @property
     def is_free_play(self) -> bool:
-        """Whether this is a game of `gridnoise play`, which, unlike a study, asks for no consent."""
+        """Whether this is `gridnoise play`, which, unlike a study, asks for no consent."""
         return self.study["consent"] is None
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:

@@ -3,7 +3,7 @@
 An agent takes one observation, or a batch from episodes that are all at the same step.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -122,7 +122,14 @@ class DSFController:
         )
 
 
-def play(agent: Any, seeds: Array, **arguments: Any) -> tuple[Array, Array]:
+class BatchAgent(Protocol):
+    """An agent that acts in a batch of DSF episodes at once."""
+
+    def predict(self, observation: Array, /) -> tuple[Array, object]:
+        """Return an action for each episode's observation, and a state that is not used."""
+
+
+def play(agent: str | BatchAgent, seeds: Array, **arguments: Any) -> tuple[Array, Array]:
     """Let an agent play one DSF episode for each seed.
 
     Return the observations as `[step, episode, value]`, and each episode's mean reward. `agent` is
@@ -138,7 +145,8 @@ def play(agent: Any, seeds: Array, **arguments: Any) -> tuple[Array, Array]:
         agent = DSFController(tank.max_flow)
     seen, total = [envs.reset(seed=seeds)[0]], np.zeros(len(seeds))
     for planned in np.clip(flows / tank.max_flow, -1, 1).swapaxes(0, 1):
-        obs, rewards, *_ = envs.step(planned if agent in AGENTS else agent.predict(seen[-1])[0])
+        actions = planned if isinstance(agent, str) else agent.predict(seen[-1])[0]
+        obs, rewards, *_ = envs.step(actions)
         seen.append(obs)
         total += rewards
     return np.array(seen, float), total / len(tank.inflow)

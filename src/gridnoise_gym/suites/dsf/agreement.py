@@ -24,7 +24,7 @@ _MOST_SPLIT_CELLS = 5_000_000
 class _OneByOne:
     """Lets an agent that takes one observation at a time play a batch of one episode."""
 
-    def __init__(self, name: str, agent: Any) -> None:
+    def __init__(self, name: str, agent: object) -> None:
         self._name, self._act = name, Asker(agent).through_one_episode()
 
     def predict(self, batch: Array) -> tuple[Array, None]:

@@ -112,7 +112,7 @@ def loca_regret(
     return LoCAResult(float(plan.regret(changed)), float(plan.regret(default)), changed, default)
 
 
-def _actor(agent: Any) -> Actor:
+def _actor(agent: object) -> Actor:
     """Wrap an agent for one test episode, so that it gets single observations and no masks."""
     act = Asker(agent, deterministic=True).through_one_episode()
 

@@ -165,7 +165,7 @@ def _people(choices: Choices, subjects: Array, model: Model, fit: Fit, method: s
 
 
 def identified(model_fits: pd.DataFrame) -> pd.DataFrame:
-    """Return people's fits with NaN for each `w` that their choices do not determine."""
+    """Blank out, in a table of fits, each weight `w` that a person's choices do not determine."""
     if "w_identified" not in model_fits:
         return model_fits
     return model_fits.assign(w=model_fits["w"].mask(model_fits["w_identified"].isin([False])))
