@@ -477,7 +477,7 @@ def _as_given(column: pd.Categorical) -> Array:
             spellings.add(cell.removesuffix(".0"))
     if len(distinct) < len(spellings):
         return _texts(column)  # as for the codes 1.1 and 1.10
-    values = np.array(numbers)[column.codes]
+    values: Array = np.array(numbers)[column.codes]
     is_whole = np.isfinite(values).all() and (abs(values) < 1e15).all() and (values % 1 == 0).all()
     return values.astype(int) if is_whole else values
 

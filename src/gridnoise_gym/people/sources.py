@@ -5,15 +5,15 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.core.checks import GridnoiseError
 
-Source = str | os.PathLike[str] | pd.DataFrame
-Data = Source | Sequence[Source]  # what an analysis of people's data accepts
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Data: TypeAlias = Source | Sequence[Source]  # what an analysis of people's data accepts
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".mat")  # of a folder's data files
 
 

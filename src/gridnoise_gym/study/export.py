@@ -39,7 +39,7 @@ class Case(NamedTuple):
         return separator.join(f"{name}{between}{value:.15g}" for name, value in given.items())
 
 
-def cases(records: Records, kind: type) -> Iterator[Case]:
+def cases(records: Records, kind: type[Task]) -> Iterator[Case]:
     """Yield each env and noise level of a study whose task is of this class, with its steps.
 
     Only finished games after the practice count.

@@ -286,7 +286,7 @@ def two_stage_log_likelihood(
 
 def _texts(name: str, value: Sequence[str]) -> list[str]:
     """Check an option that takes one string or several, and return them as a list."""
-    values = list(value) if pd.api.types.is_list_like(value) else [value]
+    values: list[Any] = list(value) if pd.api.types.is_list_like(value) else [value]
     if not all(isinstance(each, str) for each in values):
         raise GridnoiseError(f"{name} must be a list of texts, not {checks.shown(value)}.")
     return values
