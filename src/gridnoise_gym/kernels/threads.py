@@ -1,19 +1,18 @@
 """Running kernels on all cores.
 
-These are plain threads over kernels that release the GIL. numba's `parallel=True` would kill
-children forked later, such as those of `AsyncVectorEnv`. A `ThreadPoolExecutor` would refuse all
-work once the main thread has ended, although a user's own thread may go on training.
+The kernels release the GIL, so threads are enough. numba's `parallel=True` is not used, because it
+would kill children that are forked later, such as those of `AsyncVectorEnv`.
 """
 
 import contextlib
 import functools
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
@@ -27,13 +26,13 @@ class Stopped(BaseException):
 
 
 def check_stop(stop: Array) -> None:
-    """End the work if its flag is set."""
+    """Raise `Stopped` if the flag `stop[0]` is set, so that cancelled work ends early."""
     if stop[0]:
         raise Stopped
 
 
 def count_workers(workers: int | None) -> int:
-    """`workers`, or the number of cores that this process may use."""
+    """Return `workers` after checking it or, for None, the number of cores that we may use."""
     if workers is not None:
         return checks.integer("workers", workers, 1, 4096)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -42,9 +41,10 @@ def count_workers(workers: int | None) -> int:
 def as_they_end(
     function: Callable[[T], R], items: Iterable[T], workers: int, cancel: Callable[[], object]
 ) -> Generator[tuple[T, R]]:
-    """Yield each item with its result as its call ends, with at most `workers` calls at once.
+    """Call `function` on the items in threads, and yield each item and result as its call ends.
 
-    On an error, Ctrl-C or `close`, it calls `cancel` and then waits for the calls that are running.
+    At most `workers` calls run at once. After an error, Ctrl-C or `close`, the generator calls
+    `cancel` and then waits for the calls that are still running.
     """
     waiting, running = iter(items), dict[Future[R], T]()
 
@@ -68,7 +68,10 @@ def as_they_end(
 def map_on_threads(
     function: Callable[[T], R], items: Iterable[T], workers: int, stop: Array
 ) -> list[R]:
-    """`map` on threads. Ctrl-C or an error sets `stop[0]`, which long kernels watch."""
+    """Call `function` on each item in up to `workers` threads, and return the results in order.
+
+    Ctrl-C or an error sets the flag `stop[0]`, which tells long-running kernels to end.
+    """
     given = list(items)
     calls = as_they_end(
         lambda k: function(given[k]), range(len(given)), workers, lambda: stop.fill(True)
@@ -79,7 +82,10 @@ def map_on_threads(
 
 
 def side_by_side(calls: Sequence[Callable[[], object]]) -> None:
-    """Make short calls at once, the first on this thread. All have ended when it returns."""
+    """Run some short calls at the same time, and return when all of them have ended.
+
+    The first call runs on the calling thread, and each other call on a thread of its own.
+    """
     others = [_start(call) for call in calls[1:]]
     try:
         calls[0]()
@@ -89,34 +95,30 @@ def side_by_side(calls: Sequence[Callable[[], object]]) -> None:
         other.result()
 
 
-_Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
-
-
 @functools.cache
-def _idle_threads(process: int) -> list[_Inbox]:
-    """The inboxes of the threads that wait for work. A forked process starts with none."""
-    return []
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return the thread pool of the process with this id. A forked child needs a new pool.
+
+    The pool has no limit, because a call that runs in it may start further calls and wait for them.
+    """
+    return ThreadPoolExecutor(sys.maxsize, "gridnoise")
 
 
 def _start(call: Callable[[], R]) -> Future[R]:
-    """Begin a call on an idle thread, or on a new one."""
-    future = Future[R]()
+    """Begin a call on another thread, and return the future of its result."""
     try:
-        inbox = _idle_threads(os.getpid()).pop()
-    except IndexError:
-        inbox = SimpleQueue()
-        threading.Thread(target=_serve, args=[inbox], name="gridnoise", daemon=True).start()
-    inbox.put((call, future))
-    return future
+        return _pool(os.getpid()).submit(call)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    # A pool refuses all work once the main thread has ended, but a user's thread may still train.
+    future = Future[R]()
 
-
-def _serve(inbox: _Inbox) -> None:
-    while True:
-        call, future = inbox.get()
+    def run() -> None:
         try:
-            report = functools.partial(future.set_result, call())
+            future.set_result(call())
         except BaseException as error:
-            report = functools.partial(future.set_exception, error)
-        _idle_threads(os.getpid()).append(inbox)  # first, so that the next call finds this thread
-        report()
-        del call, future, report  # an idle thread must keep no array alive
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="gridnoise", daemon=True).start()
+    return future

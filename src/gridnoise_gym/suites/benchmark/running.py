@@ -1,4 +1,4 @@
-"""Training and scoring some agents of one entrant in the cells of one training."""
+"""Training some agents of one benchmark entrant, and scoring them in the benchmark's cells."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,33 +23,39 @@ OPTIMAL, SCRIPTED = "optimal", "scripted"
 
 
 class Entrant(NamedTuple):
-    """An entry of `learners`. `OPTIMAL` and `SCRIPTED` learn nothing, and have no `entry`."""
+    """One entry of a benchmark file's `learners`.
+
+    The optimal policy and the scripted rule learn nothing, so their `entry` is None.
+    """
 
     name: str
     entry: LearnerEntry | None = None
 
     def plays(self, cell: Cell) -> bool:
-        """Return whether it runs in a cell: the script needs Pacman, and replay needs boards."""
+        """Return whether this entrant can run in a cell of the benchmark.
+
+        The scripted rule plays only Pacman, and a learner that replays boards needs generated ones.
+        """
         if self.entry is None:
             return self.name == OPTIMAL or cell.env["id"].startswith("Pacman")
         return cell.has_boards or not self.entry.needs_boards
 
 
 def env_of(version: Version, cell: Cell) -> EnvEntry:
-    """Return the clean env that a cell trains in."""
+    """Return the env in which a benchmark cell trains, before the cell's noise is added."""
     boards = {"boards": version.boards_of(cell)} if cell.has_boards else {}
     return EnvEntry(cell.env | {"noise_seed": version.noise_seed} | boards)
 
 
 def view_of(version: Version, cell: Cell, learner: Learner | None) -> str | None:
-    """Return the observations that a learner prefers in a cell."""
+    """Return the type of observation that a learner prefers in a benchmark cell, if any."""
     if learner and learner.takes_offered_planes and cell.has_boards:
         return version.dqn_sees
     return learner.obs_type if learner else None
 
 
 def curriculum_of(version: Version, cell: Cell, learner: Learner) -> Curriculum:
-    """Return what a learner trains in, in a cell."""
+    """Return the problem and the schedule of noise on which a learner trains in a cell."""
     problem = env_of(version, cell).preferring(view_of(version, cell, learner))
     return Curriculum(problem, ContextSchedule(cell.stages, "steps"))
 
@@ -57,7 +63,11 @@ def curriculum_of(version: Version, cell: Cell, learner: Learner) -> Curriculum:
 def problems_of(
     version: Version, cell: Cell, obs_type: str | None, boards: Sequence[int] | None = None
 ) -> list[Problem]:
-    """Return each problem in which a cell's agents are scored, or those of other `boards`."""
+    """Return the problems in which the agents of a benchmark cell are scored.
+
+    A cell on generated boards has one problem for each test board, or for each of `boards` if those
+    are given. Any other cell has a single problem.
+    """
     env = env_of(version, cell).changed(cell.tested)
     problem = env.preferring(obs_type).with_noise(cell.context)
     if cell.has_boards:
@@ -80,7 +90,7 @@ class _Tally:
         self._training_scores = np.full(len(group.agents), np.nan)
 
     def look(self, number: int, k: int, policy: Policy) -> None:
-        """Score an agent's policy at checkpoint `k`."""
+        """Score the policy of the group's agent `number` at checkpoint `k`, and keep the scores."""
         seed = int(self._group.seeds[number]) + ((k + 1) << 48)
 
         def score_in(problems: list[Problem]) -> Scores:
@@ -93,13 +103,13 @@ class _Tally:
             self._training_scores[number] = score_in(self._trained_on).scores.mean()
 
     def look_once(self, policy: Policy) -> None:
-        """Give every agent the scores of a policy that never changes, at every checkpoint."""
+        """Score a policy that never changes, and record that for every agent and checkpoint."""
         self.look(0, self._n_checkpoints - 1, policy)
         self._found = [self._found[0] * self._n_checkpoints for _ in self._found]
         self._training_scores[:] = self._training_scores[0]
 
     def results(self) -> Arrays:
-        """Return the arrays that a job stores, each with a row for each agent."""
+        """Return the collected scores as arrays for a job to store, with a row for each agent."""
         is_whole = all(len(looks) == self._n_checkpoints for looks in self._found)
         if not is_whole or (self._trained_on and np.isnan(self._training_scores).any()):
             raise checks.GridnoiseError("The agent cut its scoring short, so a score is missing.")
@@ -124,7 +134,10 @@ class _Tally:
 def run_cells(
     version: Version, cells: Sequence[Cell], entrant: Entrant, group: Group
 ) -> list[Arrays]:
-    """Train a group's agents once, and return their results in cells that share that training."""
+    """Train a group of agents once, and score them in all the cells that share that training.
+
+    The result has one dict of arrays for each cell.
+    """
     first, learner = cells[0], entrant.entry.learner if entrant.entry else None
     obs_type = view_of(version, first, learner)
     tallies = [_Tally(version, cell, obs_type, group) for cell in cells]

@@ -1,6 +1,6 @@
-"""A rule for Pacman that learns nothing, to set beside the learners."""
+"""A hand-written rule for Pacman that learns nothing, for comparison with the learners."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -35,7 +35,11 @@ def _measure_danger(board: Board, state: Array, danger: Array, queue: Array) -> 
 
 @inline
 def _way_to_food(board: Board, state: Array, margin: int, room: Array) -> int:
-    """Return the first move towards the nearest food, over cells beyond `margin` from a ghost."""
+    """Return Pacman's first move on the shortest safe path to food, or `_NO_WAY` if none is safe.
+
+    A path is safe if each of its cells is more than `margin` steps from every ghost. The three rows
+    of `room` hold those distances, each cell's first move, and the search's queue.
+    """
     danger, first_way, queue = room[0], room[1], room[2]
     for cell in range(len(danger)):
         first_way[cell] = _NO_WAY
@@ -55,6 +59,7 @@ def _way_to_food(board: Board, state: Array, margin: int, room: Array) -> int:
 
 @kernel
 def _choose(board: Board, states: Array, room: Array, actions: Array) -> None:
+    """Write the scripted rule's action for each of `states` into `actions`."""
     for i in range(len(states)):
         state, danger, action = states[i], room[0], _NO_WAY
         _measure_danger(board, state, danger, room[2])
@@ -70,16 +75,17 @@ def _choose(board: Board, states: Array, room: Array, actions: Array) -> None:
 
 
 class ScriptedPolicy(Policy):
-    """Walks to the nearest food by a path that keeps two cells from the ghosts, or else one.
+    """A policy that walks to the nearest food, and keeps away from the ghosts.
 
-    With no such path, it moves away from the nearest ghost. It sees the whole board.
+    It looks for a path that stays more than two steps from every ghost, or else more than one. If
+    there is no such path, it moves away from the nearest ghost. It sees the whole board.
     """
 
     def actor(self, seed: int) -> Actor:
         raise TypeError("The scripted rule is only ever scored exactly, through its table.")
 
     def table(self, states: States) -> Array:
-        board: Any = states.task.rules
+        board = cast(Board, states.task.rules)
         chosen = np.empty(len(states.indices), np.int64)
         room = np.empty((3, len(board.cells)), np.int64)
         _choose(board, states_of(states.task, states.indices), room, chosen)
