@@ -28,7 +28,7 @@ Scripted = Annotated[
 
 
 def _require_server() -> None:
-    extras.require("study", "Playing in the browser", "starlette", "pydantic", "uvicorn")
+    extras.require("study", "Playing in the browser", "starlette", "uvicorn")
 
 
 def _require_new_file(out: Path) -> None:

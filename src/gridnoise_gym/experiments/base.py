@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,16 @@ class Job(NamedTuple):
         return f"case{self.case}-agents{self.agents.start}-{self.agents.stop - 1}"
 
 
+class ExperimentFile(config.Section):
+    """The keys that the file of every kind of experiment has. Each kind adds its own."""
+
+    kind: str
+    title: str
+    description: str = ""
+    seed: Annotated[int, config.whole(0)] = 0
+    agents: Annotated[int, config.whole(1, MAX_AGENTS)] = 100
+
+
 class Experiment(abc.ABC):
     """An experiment whose settings have been checked.
 
@@ -50,6 +60,7 @@ class Experiment(abc.ABC):
         folder: Where the paths in the file start from.
 
     Attributes:
+        file: The keys of its file, after the checks that each key allows by itself.
         settings: The full configuration: plain data with every default filled in and every file
             read in. It builds the same experiment again, on any machine.
         cases: What `read` found to vary, such as an env with a learner. All agents go through each.
@@ -63,22 +74,13 @@ class Experiment(abc.ABC):
     cases: Sequence[Any]
     job_size: int  # the agents of a job, where that is the same in all cases
     kind: ClassVar[str]
-    defaults: ClassVar[dict[str, Any]]  # the kind's own keys
+    File: ClassVar[type[ExperimentFile]]  # the keys of the kind's file
 
     def __init__(self, settings: Mapping[str, Any], folder: Path = Path()) -> None:
-        common = {
-            "kind": self.kind,
-            "title": self.kind,
-            "description": "",
-            "seed": 0,
-            "agents": 100,
-        }
-        defaults = common | self.defaults
-        self.settings: dict[str, Any] = defaults | config.table(settings, defaults)
-        self.title = config.text("title", self.settings["title"])
-        self.description = config.text("description", self.settings["description"])
-        self.seed = self.whole("seed", 0)
-        self.agents = self.whole("agents", 1, MAX_AGENTS)
+        self.settings = self.File.defaults() | {"kind": self.kind, "title": self.kind, **settings}
+        self.file = file = self.File.read(self.settings)
+        self.title, self.description = file.title, file.description
+        self.seed, self.agents = file.seed, file.agents
         self._hashes: dict[Code, str] = {}
         self.read(folder)
         try:
@@ -91,10 +93,6 @@ class Experiment(abc.ABC):
     def __repr__(self) -> str:
         size = f"{self.agents:,} agents, {self.n_cases} cases"
         return f"Experiment({self.title!r}, kind={self.kind!r}, {size})"
-
-    def whole(self, key: str, low: int, high: int = 2**63 - 1) -> int:
-        """A setting that is a whole number."""
-        return checks.integer(key, self.settings[key], low, high)
 
     @property
     def n_cases(self) -> int:

@@ -3,13 +3,20 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated
 
 import pandas as pd
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config, load_results
-from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Tables, newer_array
+from gridnoise_gym.experiments.base import (
+    Arrays,
+    Code,
+    Experiment,
+    ExperimentFile,
+    Tables,
+    newer_array,
+)
 from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.base import Group
@@ -34,26 +41,29 @@ class Benchmark(Experiment):
 
     cases: list[tuple[Entrant, list[Cell]]]
     kind = "benchmark"
-    defaults: ClassVar[dict[str, Any]] = {
-        "version": 1,
-        "tracks": list(TRACKS),
-        "learners": [{}],
-        "cells": None,
-        "short": False,
-    }
+
+    class File(ExperimentFile):
+        """The keys of a benchmark file."""
+
+        version: Annotated[int, config.whole(1, max(VERSIONS))] = 1
+        tracks: Annotated[Sequence[str], config.choices(TRACKS)] = list(TRACKS)
+        learners: object = [{}]
+        cells: object = None
+        short: bool = False
+
+    file: File
 
     def read(self, folder: Path) -> None:
-        def entrant(entry: Any) -> Entrant:
+        def entrant(entry: object) -> Entrant:
             if entry in (OPTIMAL, SCRIPTED):
                 return Entrant(OPTIMAL if entry == OPTIMAL else NOT_LEARNING)
             learner = read_learner(entry, folder)
             return Entrant(learner.name, learner)
 
-        self.version = self.whole("version", 1, max(VERSIONS))
-        self.is_short = checks.flag("short", self.settings["short"])
+        self.version, self.is_short = self.file.version, self.file.short
         self.rules = VERSIONS[self.version].shortened() if self.is_short else VERSIONS[self.version]
         self.cells = self.rules.cells
-        self.entrants = config.each("learners", self.settings["learners"], entrant)
+        self.entrants = config.each("learners", self.file.learners, entrant)
         config.distinct("learners", [each.name for each in self.entrants])
         chosen, self.cases = self._chosen_cells(), []
         for each in self.entrants:
@@ -66,16 +76,17 @@ class Benchmark(Experiment):
         self.settings["learners"] = [
             each.entry.table if each.entry else each.name.split()[0] for each in self.entrants
         ]
-        for key in ("cells", "short"):  # a run that does not use them records what 0.2.0 did
+        self.settings["tracks"] = self.file.tracks
+        for key in ("cells", "short"):  # A run that uses neither records what version 0.2.0 did.
             if not self.settings[key]:
                 del self.settings[key]
 
     def _chosen_cells(self) -> list[Cell]:
-        tracks = self.settings["tracks"] = config.choices("tracks", self.settings["tracks"], TRACKS)
-        cells = {cell.label: cell for cell in self.cells if cell.track in tracks}
-        if self.settings["cells"] is None:
+        """Return the cells that the file's `tracks` and `cells` choose, in the version's order."""
+        cells = {cell.label: cell for cell in self.cells if cell.track in self.file.tracks}
+        if self.file.cells is None:
             return list(cells.values())
-        labels = self.settings["cells"] = config.choices("cells", self.settings["cells"], cells)
+        labels = self.settings["cells"] = config.read_choices("cells", self.file.cells, cells)
         return [cell for label, cell in cells.items() if label in labels]
 
     def check_case(self, case: int) -> None:

@@ -1,9 +1,14 @@
-"""How well stand-ins rank boards by regret, and whether replay by exact regret trains better."""
+"""The experiment on curricula that replay generated boards.
+
+It measures how well the usual estimates rank boards by their true regret, and whether replay by the
+exact regret trains a better agent.
+"""
 
 import functools
 import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -13,7 +18,7 @@ from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSchedule
 from gridnoise_gym.experiments import conditions, config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, ExperimentFile, Tables
 from gridnoise_gym.experiments.env_entries import EnvEntry
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.base import Curriculum, Group
@@ -28,44 +33,50 @@ from gridnoise_gym.tasks.boards import with_boards
 
 UNIFORM, REGRET = "uniform", "regret"
 STAGES = {"early": 0.1, "late": 1.0}  # shares of the steps
-RANKERS = (*(name for name in PRIORITIES if name != UNIFORM), "failure_rate")
+_RANKING_PRIORITIES = [name for name in PRIORITIES if name != UNIFORM]
+RANKERS = (*_RANKING_PRIORITIES, "failure_rate")
 METRICS = ("mean_score", "worst_tenth")
 
 
 class Curricula(Experiment):
-    """One learner under each priority of `BoardReplay`. Uniform draws are the first case."""
+    """An experiment that trains one learner under each priority of `BoardReplay`.
+
+    Each priority is a case, and the first case draws boards uniformly.
+    """
 
     cases: list[LearnerEntry]
     kind, job_size = "curricula", 1
-    defaults: ClassVar[dict[str, Any]] = {
-        "env": "PacmanNoisy-Mazes-v0",
-        "learner": "vector_ppo",
-        "priorities": list(RANKERS[:-1]),
-        "steps": 1_000_000,
-        "training_boards": 500,
-        "test_boards": 100,
-        "ranked_boards": 100,
-        "episodes": 10,
-    }
+
+    class File(ExperimentFile):
+        """The keys of a file that compares curricula."""
+
+        env: object = "PacmanNoisy-Mazes-v0"
+        learner: object = "vector_ppo"
+        priorities: Annotated[Sequence[str], config.choices(PRIORITIES)] = list(_RANKING_PRIORITIES)
+        steps: Annotated[int, config.whole(10)] = 1_000_000
+        training_boards: Annotated[int, config.whole(3, 10**5)] = 500
+        test_boards: Annotated[int, config.whole(1, 10**4)] = 100
+        ranked_boards: Annotated[int, config.whole(3, 10**4)] = 100
+        episodes: Annotated[int, config.whole(2, 1000)] = 10
+
+    file: File
 
     def read(self, folder: Path) -> None:
-        self.n_training = self.whole("training_boards", 3, 10**5)
-        self.n_test = self.whole("test_boards", 1, 10**4)
-        self.n_ranked = min(self.whole("ranked_boards", 3, 10**4), self.n_training)
-        self.episodes, steps = self.whole("episodes", 2, 1000), self.whole("steps", 10)
-        self.checkpoints = [round(share * steps) for share in STAGES.values()]
-        priorities = config.choices("priorities", self.settings["priorities"], PRIORITIES)
+        file = self.file
+        self.n_training, self.n_test = file.training_boards, file.test_boards
+        self.n_ranked, self.episodes = min(file.ranked_boards, self.n_training), file.episodes
+        self.checkpoints = [round(share * file.steps) for share in STAGES.values()]
         with config.within("learner"):
-            name, algorithm, given = config.learner_entry(self.settings["learner"], "vector_ppo")
+            name, algorithm, given = config.learner_entry(file.learner, "vector_ppo")
             checks.choice("algorithm", algorithm, ["vector_ppo"])
             if given.pop("replay", None) is not None:
                 raise checks.GridnoiseError("priorities sets replay. Leave it out here.")
             self.cases = [
                 LearnerEntry(priority, algorithm, given | {"replay": priority})
-                for priority in dict.fromkeys([UNIFORM, *priorities])
+                for priority in dict.fromkeys([UNIFORM, *file.priorities])
             ]
         with config.within("env"):
-            entry = conditions.read_env(self.settings["env"], folder)
+            entry = conditions.read_env(file.env, folder)
             if "boards" in entry:
                 raise checks.GridnoiseError("training_boards sets the boards. Leave them out here.")
             self.task = with_boards(EnvEntry(entry).problem.task, "A curriculum")
@@ -75,11 +86,11 @@ class Curricula(Experiment):
         self._curriculum = Curriculum(self.problem, ContextSchedule({0: {}}, "steps"))
         learner = self.cases[0].table | {"name": name}
         del learner["replay"]
-        self.settings.update(env=entry, learner=learner, priorities=priorities)
+        self.settings.update(env=entry, learner=learner, priorities=file.priorities)
 
     @functools.cached_property
     def test_boards(self) -> list[int]:
-        """The first boards after those of training that have none of their walls."""
+        """The first boards after the training boards whose walls no training board has."""
         return boards.unseen_boards(self.task, range(self.n_training), self.n_test)
 
     def check_case(self, case: int) -> None:
@@ -93,7 +104,7 @@ class Curricula(Experiment):
 
     def run_group(self, case: int, group: Group) -> Arrays:
         problem, seeds = self.problem, group.seeds.tolist()
-        found: dict[str, list[Any]] = {"unseen": [], "ranked": []}
+        found: dict[str, list[list[Array]]] = {"unseen": [], "ranked": []}
 
         def look(number: int, k: int, policy: Policy) -> None:
             if case == 0:
@@ -114,7 +125,10 @@ class Curricula(Experiment):
     def _estimates(
         self, problem: Problem, policy: Policy, optimal: Array, seed: int
     ) -> list[Array]:
-        """Return each of `RANKERS` for each ranked board, as `BoardReplay` would estimate it."""
+        """Play the policy on the ranked boards, and return each ranker's estimate for each board.
+
+        The rankers are those of `RANKERS`, computed from the episodes as `BoardReplay` would.
+        """
         records = new_records(np.arange(self.n_ranked))
         places = records["board"].repeat(self.episodes)
         returns, wins = np.zeros(len(places)), np.zeros(len(places), bool)
@@ -126,7 +140,7 @@ class Curricula(Experiment):
         add_episodes(records, places, returns, wins, self.episodes)
         # Rounding keeps boards with equal counts of wins tied.
         records["win_rate"] = records["win_rate"].round(9)
-        found = [PRIORITIES[name](records).round(9) for name in RANKERS[:-1]]
+        found = [PRIORITIES[name](records).round(9) for name in _RANKING_PRIORITIES]
         return [*found, 1 - records["win_rate"]]
 
     def tabulate(self, case: int, results: Arrays) -> Tables:
@@ -146,7 +160,10 @@ class Curricula(Experiment):
         return tables
 
     def across_cases(self, tables: Tables) -> Tables:
-        """Add the lead of replay by regret over each other priority, paired by seed."""
+        """Add the table `gaps`: how much more replay by regret scores than each other priority.
+
+        The agents of two priorities are paired by their seeds.
+        """
         if not tables or REGRET not in set(tables["agents"]["priority"]):
             return tables
         wide = tables["agents"].pivot(index="agent_number", columns="priority", values=[*METRICS])

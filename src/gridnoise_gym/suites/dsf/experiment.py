@@ -1,15 +1,16 @@
 """The baseline agents of Dynamic Stocks and Flows, under each reward function."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from gridnoise_gym import registry
 from gridnoise_gym.experiments import conditions, config, env_entries
-from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, ExperimentFile, Tables
 from gridnoise_gym.learners.base import Group
 from gridnoise_gym.report import statistics
 from gridnoise_gym.report.statistics import axis
@@ -21,11 +22,17 @@ class DSFExperiment(Experiment):
     """Each agent plays one episode in each condition. Each kind of agent is a case."""
 
     kind, cases, job_size = "dsf", AGENTS, 500
-    defaults: ClassVar[dict[str, Any]] = {"conditions": list(CONDITIONS), "noise": {}}
+
+    class File(ExperimentFile):
+        """The keys of a file for Dynamic Stocks and Flows."""
+
+        conditions: Annotated[Sequence[str], config.choices(CONDITIONS)] = list(CONDITIONS)
+        noise: object = {}
+
+    file: File
 
     def read(self, folder: Path) -> None:
-        self.conditions = config.choices("conditions", self.settings["conditions"], CONDITIONS)
-        self.noise = conditions.read_noise(self.settings["noise"])
+        self.conditions, self.noise = self.file.conditions, conditions.read_noise(self.file.noise)
         registry.make(ENV_ID, self.noise)
 
     def run_group(self, case: int, group: Group) -> Arrays:

@@ -1,14 +1,15 @@
 """Nuxoll and Laird's experiment: eaters that keep their episodic memory from board to board."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import conditions, config, env_entries
-from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, ExperimentFile, Tables
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.learners.base import Group
 from gridnoise_gym.noise import Level, columns_of, is_noisy, level_columns
@@ -25,34 +26,36 @@ class EpisodicMemoryExperiment(Experiment):
     """Each strategy at each level. An agent has the same seed in all of them."""
 
     kind, job_size = "episodic-memory", 25
-    defaults: ClassVar[dict[str, Any]] = {
-        "env": "EatersNoisy-v0",
-        "strategies": list(STRATEGIES),
-        "levels": [{}],
-        "iterations": 5,
-        "actions": 130,
-        "scored_actions": 100,
-        "decay": DECAY,
-        "cut_off": CUT_OFF,
-        "shuffle_weights": False,
-    }
+
+    class File(ExperimentFile):
+        """The keys of an episodic-memory file. `Eater` checks the last three."""
+
+        env: object = "EatersNoisy-v0"
+        strategies: Annotated[Sequence[str], config.choices(STRATEGIES)] = list(STRATEGIES)
+        levels: object = [{}]
+        iterations: Annotated[int, config.whole(1, 1000)] = 5
+        actions: Annotated[int, config.whole(1, 10**4)] = 130
+        scored_actions: object = 100
+        decay: object = DECAY
+        cut_off: object = CUT_OFF
+        shuffle_weights: object = False
+
+    file: File
 
     def read(self, folder: Path) -> None:
-        settings = self.settings
-        self.iterations = self.whole("iterations", 1, 1000)
-        self.actions = self.whole("actions", 1, 10**4)
-        self.scored_actions = self.whole("scored_actions", 1, self.actions)
-        self.levels = conditions.read_levels(settings["levels"])
-        self.cases = config.choices("strategies", settings["strategies"], STRATEGIES)
+        file = self.file
+        self.iterations, self.actions, self.cases = file.iterations, file.actions, file.strategies
+        self.scored_actions = checks.integer("scored_actions", file.scored_actions, 1, self.actions)
+        self.levels = conditions.read_levels(file.levels)
         with config.within("env"):
-            self.env = conditions.read_env(settings["env"], folder, self.levels)
+            self.env = conditions.read_env(file.env, folder, self.levels)
             if "max_episode_steps" in self.env:
                 raise checks.GridnoiseError(
                     "actions sets the length of a game, not max_episode_steps."
                 )
         for level in self.levels:
             self._eater(self.cases[0], level, 0, 0)
-        settings.update(env=self.env, levels=self.levels, strategies=self.cases)
+        self.settings.update(env=self.env, levels=self.levels, strategies=self.cases)
 
     def _eater(self, strategy: str, level: Level, seed: int, noise_seed: int) -> Eater:
         env = env_entries.make_env(

@@ -2,21 +2,21 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import conditions, config, env_entries
-from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, ExperimentFile, Tables
 from gridnoise_gym.learners.base import Group
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.report import statistics
 from gridnoise_gym.suites.loca.agents import LEARNERS, LoCALearner
 from gridnoise_gym.suites.loca.regret import LoCASchedule
 
-_SCHEDULE = dataclasses.asdict(LoCASchedule())
+_SCHEDULE = [field.name for field in dataclasses.fields(LoCASchedule)]
 _PHASES = {"loca": (1, 2, 3), "default": (3,)}
 ADAPTED = 0.95  # if a smaller share of the last tests reaches T2, the regret is still growing
 
@@ -25,13 +25,25 @@ class LoCAExperiment(Experiment):
     """Each learner through the three phases, and through the third alone."""
 
     kind, job_size = "loca", 2
-    defaults: ClassVar[dict[str, Any]] = {"learners": list(LEARNERS), "noise": {}, **_SCHEDULE}
+
+    class File(ExperimentFile):
+        """The keys of a LoCA file. `LoCASchedule` checks those that are its fields."""
+
+        learners: object = Field(list(LEARNERS))
+        noise: object = Field({})
+        phase1_steps: object = LoCASchedule.phase1_steps
+        phase2_steps: object = LoCASchedule.phase2_steps
+        phase3_steps: object = LoCASchedule.phase3_steps
+        test_every: object = LoCASchedule.test_every
+        test_games: object = LoCASchedule.test_games
+
+    file: File
 
     def read(self, folder: Path) -> None:
         self.schedule = LoCASchedule(**{key: self.settings[key] for key in _SCHEDULE})
-        self.noise = conditions.read_noise(self.settings["noise"])
+        self.noise = conditions.read_noise(self.file.noise)
         checks.choice("support", self.noise.get("support", "legal"), ("legal", "all"))
-        self.cases = config.each("learners", self.settings["learners"], _read_learner)
+        self.cases = config.each("learners", self.file.learners, _read_learner)
         config.distinct("learners", [name for name, _ in self.cases])
         self.settings["learners"] = [
             {"name": name, **dataclasses.asdict(each)} for name, each in self.cases
@@ -71,6 +83,6 @@ class LoCAExperiment(Experiment):
         return table
 
 
-def _read_learner(entry: Any) -> tuple[str, LoCALearner]:
+def _read_learner(entry: object) -> tuple[str, LoCALearner]:
     name, algorithm, given = config.learner_entry(entry, "q_learning")
     return name, checks.settings_of(LoCALearner, given | {"algorithm": algorithm})

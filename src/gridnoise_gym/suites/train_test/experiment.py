@@ -3,14 +3,14 @@
 import itertools
 import math
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated
 
 import pandas as pd
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.experiments import config
-from gridnoise_gym.experiments.base import Arrays, Code, Experiment, Job, Tables
+from gridnoise_gym.experiments.base import Arrays, Code, Experiment, ExperimentFile, Job, Tables
 from gridnoise_gym.experiments.conditions import CODE_KEYS, read_env, read_learner, read_levels
 from gridnoise_gym.experiments.env_entries import EnvEntry
 from gridnoise_gym.learners.base import Curriculum, Group, Learner
@@ -33,32 +33,30 @@ class TrainTest(Experiment):
 
     cases: list[tuple[EnvEntry, LearnerEntry]]
     kind = "train-test"
-    defaults: ClassVar[dict[str, Any]] = {
-        "rounds": 100,
-        "train_games": 10,
-        "test_games": 10,
-        "final_rounds": None,
-        "exact_agents": None,
-        "protocols": [*PAIR, "random"],
-        "envs": None,
-        "learners": [{}],
-        "levels": None,
-        "pictures": None,
-    }
+
+    class File(ExperimentFile):
+        """The keys of a train-test file. Those that default to None depend on other keys."""
+
+        rounds: Annotated[int, config.whole(1, 10**5)] = 100
+        train_games: Annotated[int, config.whole(0, 10**9)] = 10
+        test_games: Annotated[int, config.whole(1, 10**9)] = 10
+        final_rounds: object = None
+        exact_agents: object = None
+        protocols: object = [*PAIR, "random"]
+        envs: object
+        learners: object = [{}]
+        levels: object
+        pictures: object = None
+
+    file: File
 
     def read(self, folder: Path) -> None:
-        settings = self.settings
-        plan = Rounds(
-            self.whole("rounds", 1, 10**5),
-            self.whole("train_games", 0, 10**9),
-            self.whole("test_games", 1, 10**9),
-        )
-        protocols = config.each("protocols", settings["protocols"], lambda e: Protocol(e, folder))
-        levels = read_levels(settings["levels"])
-        learners = config.each("learners", settings["learners"], lambda e: read_learner(e, folder))
-        envs = config.each(
-            "envs", settings["envs"], lambda e: EnvEntry(read_env(e, folder, levels))
-        )
+        file, settings = self.file, self.settings
+        plan = Rounds(file.rounds, file.train_games, file.test_games)
+        protocols = config.each("protocols", file.protocols, lambda e: Protocol(e, folder))
+        levels = read_levels(file.levels)
+        learners = config.each("learners", file.learners, lambda e: read_learner(e, folder))
+        envs = config.each("envs", file.envs, lambda e: EnvEntry(read_env(e, folder, levels)))
         has_bound = any(protocol.is_solved for protocol in protocols)
         config.distinct("protocols", [protocol.name for protocol in protocols])
         config.distinct("envs", [env.name for env in envs])
@@ -69,7 +67,7 @@ class TrainTest(Experiment):
 
         for key, default in (
             ("final_rounds", min(10, plan.rounds)),
-            ("exact_agents", 5 * has_bound),
+            ("exact_agents", 5 if has_bound else 0),
             ("pictures", not self.has_many_cases),
         ):
             settings[key] = default if settings[key] is None else settings[key]
@@ -79,14 +77,10 @@ class TrainTest(Experiment):
                 pictures = read_pictures(
                     settings["pictures"], levels, plan.rounds * plan.train_games
                 )
+        final_rounds = checks.integer("final_rounds", settings["final_rounds"], 1, plan.rounds)
+        exact = checks.integer("exact_agents", settings["exact_agents"], int(has_bound))
         self.design = Design(
-            self.seed,
-            plan,
-            protocols,
-            levels,
-            self.whole("final_rounds", 1, plan.rounds),
-            min(self.whole("exact_agents", int(has_bound)), self.agents),
-            pictures,
+            self.seed, plan, protocols, levels, final_rounds, min(exact, self.agents), pictures
         )
         config.each("envs", envs, self._check_env)
         if any(protocol.env for protocol in protocols):

@@ -2,14 +2,14 @@
 
 import itertools
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config
-from gridnoise_gym.experiments.base import Arrays, Tables
+from gridnoise_gym.experiments.base import Arrays, ExperimentFile, Tables
 from gridnoise_gym.experiments.env_entries import EnvEntry, noise_seeds
 from gridnoise_gym.learners.base import Group
 from gridnoise_gym.mdp.distances import distance, find_level
@@ -29,22 +29,25 @@ class NoiseKinds(PairedTraining):
 
     cases: list[tuple[EnvEntry, dict[str, Any]]]
     kind, job_size = "noise-kinds", 100
-    defaults: ClassVar[dict[str, Any]] = {
-        "envs": None,
-        "kinds": None,
-        "total_variation": 0.1,
-        "exact_agents": 3,
-        "learners": [{}],
-        "budgets": [1000],
-        "test_games": 100,
-    }
+
+    class File(ExperimentFile):
+        """The keys of a file that compares kinds of noise."""
+
+        envs: object
+        kinds: object
+        total_variation: Annotated[float, config.number(0, 1)] = 0.1
+        exact_agents: Annotated[int, config.whole(1)] = 3
+        learners: object = [{}]
+        budgets: object = [1000]
+        test_games: Annotated[int, config.whole(1, 10**9)] = 100
+
+    file: File
 
     def read(self, folder: Path) -> None:
-        kinds = self.settings["kinds"] = config.each("kinds", self.settings["kinds"], _read_kind)
+        kinds = self.settings["kinds"] = config.each("kinds", self.file.kinds, _read_kind)
         config.distinct("kinds", [kind["name"] for kind in kinds])
-        self.matched = checks.number("total_variation", self.settings["total_variation"], 0, 1)
-        self.exact_agents = min(self.whole("exact_agents", 1), self.agents)
-        self.test_games = self.whole("test_games", 1, 10**9)
+        self.matched = self.file.total_variation
+        self.exact_agents = min(self.file.exact_agents, self.agents)
         envs = self.read_shared(folder, [completed({}, LEVEL_FIELDS)])
         self.cases = list(itertools.product(envs, kinds))
 
@@ -67,7 +70,7 @@ class NoiseKinds(PairedTraining):
 
         returns = np.empty((len(seeds), len(self.learners), len(self.budgets), 2))
         for k, learner in enumerate(self.learners):
-            trained = self.train(env, learner, group, levels[0], self.test_games)
+            trained = self.train(env, learner, group, levels[0], self.file.test_games)
             for place, result in trained.items():
                 returns[:, k, *place] = result.returns[:, 0, 0]
         return {"levels": np.tile(values, (len(seeds), 1)), "exact": exact, "returns": returns}
@@ -112,11 +115,11 @@ class NoiseKinds(PairedTraining):
             level=gap["level"].map("{:.3g}".format),
             budget=gap["training_games"].map("gap at {:,}".format),
         )
-        rows = [*case, *["agent"] * (len(self.learners) > 1), "level", "share lost"]
-        return statistics.spread(gap, rows, "budget", 0)
+        who = [*case, "agent"] if len(self.learners) > 1 else case
+        return statistics.spread(gap, [*who, "level", "share lost"], "budget", 0)
 
 
-def _read_kind(entry: Any) -> dict[str, Any]:
+def _read_kind(entry: object) -> dict[str, Any]:
     given = config.table(entry, ("name", "vary", "values", *LEVEL_FIELDS))
     vary = checks.choice("vary", given.get("vary"), ("mean", "std", "slip", "density"))
     if vary in given:

@@ -1,7 +1,6 @@
 """What the experiments share that train each tabular agent both clean and in noise."""
 
 from pathlib import Path
-from typing import Any
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.selectors import ContextSet
@@ -30,13 +29,13 @@ class PairedTraining(Experiment):
         """Read `learners`, `budgets` and `envs`, which must leave the fields of `levels` alone."""
         settings = self.settings
 
-        def learner(entry: Any) -> LearnerEntry:
+        def learner(entry: object) -> LearnerEntry:
             found = read_learner(entry, folder)
             if found.algorithm in LEARNERS:
                 checks.choice("algorithm", found.algorithm, _THAT_LEARN)
             return found
 
-        def env(entry: Any) -> EnvEntry:
+        def env(entry: object) -> EnvEntry:
             found = EnvEntry(read_env(entry, folder, levels))
             found.problem.task.count_states("This experiment")
             found.check_episodes_end()

@@ -81,7 +81,7 @@ def _transfer(transfer: pd.DataFrame) -> Figure:
 
 def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
     """The page of `indoor-training-why`."""
-    summary, agents = tables["summary"], tables["agents"]
+    file, summary, agents = experiment.file, tables["summary"], tables["agents"]
     last = agents[agents["training_games"] == experiment.budgets[-1]]
     means = last.groupby(["protocol", "agent_number"])[["transfer_regret", "learning_error"]].mean()
     clean, noisy = (
@@ -114,9 +114,9 @@ def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
     page.paragraph(
         "After an unlucky outcome an agent may avoid a good action, and so never learn that it "
         "was good (Denrell and March 2001). We count the states in which an agent has acted, and "
-        f"now takes an optimal action with a probability below {experiment.stopped_below:g}. "
+        f"now takes an optimal action with a probability below {file.stopped_below:g}. "
         "Optimal means in its training game, at its own discount. Such a state is burnt if the "
-        f"agent values those actions below {experiment.burnt_below:g}; outbid if it has tried one "
+        f"agent values those actions below {file.burnt_below:g}; outbid if it has tried one "
         "but values another far higher; and untried otherwise. The gap without burns is what is "
         "left when both agents are given the optimal action in their burnt states."
     )

@@ -1,14 +1,15 @@
 """Why clean training wins: regret split into its causes, and a test of the hot stove effect."""
 
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from gridnoise_gym.core import checks
-from gridnoise_gym.experiments.base import Arrays, Tables
+from gridnoise_gym.experiments import config
+from gridnoise_gym.experiments.base import Arrays, ExperimentFile, Tables
 from gridnoise_gym.experiments.env_entries import EnvEntry, noise_seeds
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.base import Group
@@ -36,18 +37,20 @@ class WhyCleanWins(PairedTraining):
 
     cases: list[tuple[EnvEntry]]
     kind, job_size = "regret-split", 8
-    defaults: ClassVar[dict[str, Any]] = {
-        "envs": None,
-        "learners": [{}],
-        "budgets": [100, 1000, 10_000],
-        "stopped_below": 0.001,
-        "burnt_below": -10.0,
-    }
+
+    class File(ExperimentFile):
+        """The keys of a file that splits regret into its causes."""
+
+        envs: object
+        learners: object = [{}]
+        budgets: object = [100, 1000, 10_000]
+        stopped_below: Annotated[float, config.number(0, 1)] = 0.001
+        burnt_below: Annotated[float, config.number(-1e9, 1e9)] = -10.0
+
+    file: File
 
     def read(self, folder: Path) -> None:
         self.cases = [(env,) for env in self.read_shared(folder, [])]
-        self.stopped_below = checks.number("stopped_below", self.settings["stopped_below"], 0, 1)
-        self.burnt_below = checks.number("burnt_below", self.settings["burnt_below"], -1e9, 1e9)
 
     def check_learner(self, settings: TabularSettings) -> None:
         if not hasattr(settings, "discount"):
@@ -79,8 +82,8 @@ class WhyCleanWins(PairedTraining):
                         q,
                         result.tried[agent],
                         optimal,
-                        self.stopped_below,
-                        self.burnt_below,
+                        self.file.stopped_below,
+                        self.file.burnt_below,
                     )
                     policy = greedy_policy(q)
                     value = mended = noisy.evaluate(policy).value

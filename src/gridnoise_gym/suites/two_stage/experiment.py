@@ -2,14 +2,15 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import conditions, config, env_entries
-from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, ExperimentFile, Tables
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.base import Group
 from gridnoise_gym.report import statistics
@@ -21,7 +22,7 @@ Entry = dict[str, Any]
 _TRIALS_PER_JOB = 500_000
 
 
-def read_learner(entry: Any) -> Entry:
+def read_learner(entry: object) -> Entry:
     """A learner's `name`, `algorithm` and all its settings. A name alone is its algorithm."""
     name, algorithm, given = config.learner_entry(entry)
     learner: Any = checks.settings_of(
@@ -66,10 +67,12 @@ class TwoStageLoCAExperiment(TwoStageExperiment):
     """The reward, and the share of better first choices, at each visit of each phase."""
 
     kind = "two-stage-loca"
-    defaults: ClassVar[Entry] = {
-        "env": "TwoStageLoCANoisy-v0",
-        "learners": ["model_free", "model_based"],
-    }
+
+    class File(ExperimentFile):
+        """The keys of a file for the two-stage LoCA task."""
+
+        env: object = "TwoStageLoCANoisy-v0"
+        learners: object = Field(["model_free", "model_based"])
 
     def run_group(self, case: int, group: Group) -> Arrays:
         trials = play(self.env, self.cases[case], group.seeds)
@@ -90,7 +93,12 @@ class StayProbability(TwoStageExperiment):
     """How often each learner repeats its first choice, by what the trial before brought."""
 
     kind = "stay-probability"
-    defaults: ClassVar[Entry] = {"env": "TwoStageNoisy-v0", "learners": ["hybrid"]}
+
+    class File(ExperimentFile):
+        """The keys of a file for stay probabilities."""
+
+        env: object = "TwoStageNoisy-v0"
+        learners: object = Field(["hybrid"])
 
     def read(self, folder: Path) -> None:
         super().read(folder)

@@ -2,14 +2,13 @@
 
 import itertools
 from pathlib import Path
-from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.experiments import config
-from gridnoise_gym.experiments.base import Arrays, Experiment, Tables
+from gridnoise_gym.experiments.base import Arrays, Experiment, ExperimentFile, Tables
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.learners.base import Group
 from gridnoise_gym.noise import CLEAN, COLUMNS, FIELDS, LEVEL_FIELDS, level_columns
@@ -29,7 +28,11 @@ class TwoStageSweeps(Experiment):
     """Both learners in every cell of some sweeps. Each cell is a case."""
 
     kind, job_size = "two-stage-sweeps", 10_000
-    defaults: ClassVar[Entry] = {"sweeps": None}
+
+    class File(ExperimentFile):
+        """The keys of a file of sweeps."""
+
+        sweeps: object
 
     def read(self, folder: Path) -> None:
         sweeps = config.each("sweeps", self.settings["sweeps"], self._read_sweep)
@@ -41,11 +44,11 @@ class TwoStageSweeps(Experiment):
             for name, cell in cases
         ]
 
-    def _read_sweep(self, entry: Any) -> list[tuple[str, Entry]]:
+    def _read_sweep(self, entry: object) -> list[tuple[str, Entry]]:
         given = _DEFAULTS | config.table(entry, ("name", *_DEFAULTS, *_OTHER_LEVELS))
         name = config.text("name", given.pop("name", None))
-        values = [config.each(key, value, lambda each: each) for key, value in given.items()]
-        cells = [dict(zip(given, cell, strict=True)) for cell in config.crossed(list(values))]
+        values = [config.entries(key, value) for key, value in given.items()]
+        cells = [dict(zip(given, cell, strict=True)) for cell in config.crossed(values)]
         for cell in cells:
             _play(cell, AGENTS[0], np.zeros(0, np.int64))
         if len({tuple(cell.values()) for cell in cells}) < len(cells):
