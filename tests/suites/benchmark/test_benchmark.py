@@ -20,7 +20,7 @@ from gridnoise_gym.experiments.conditions import read_learner
 from gridnoise_gym.learners.base import Group
 from gridnoise_gym.learners.budget import Budget, BudgetSpent, Checkpoints
 from gridnoise_gym.learners.counted_envs import training_env
-from gridnoise_gym.report import stratified
+from gridnoise_gym.report import resampling
 from gridnoise_gym.scoring.agent_policies import agent_policy
 from gridnoise_gym.scoring.scores import score
 from gridnoise_gym.suites.benchmark import running
@@ -149,11 +149,15 @@ def test_the_aggregates_equal_a_plain_reference():
     def improvement(x, y):
         return (np.sign(x[:, None] - y[None]) + 1).mean() / 2
 
-    for ours, plain in (
-        (stratified.interquartile_mean(first), lambda x, y: stats.trim_mean(x, 0.25, axis=None)),
-        (stratified.probability_of_improvement(first, second), improvement),
-        (stratified.performance_profile(first, np.array([1.0])), lambda x, y: (x > 1).mean()),
+    def profile(scores, counts):
+        return resampling.performance_profile(scores, counts, np.array([1.0]))
+
+    for statistic, scores, plain in (
+        (resampling.interquartile_mean, [first], lambda x, y: stats.trim_mean(x, 0.25, axis=None)),
+        (resampling.probability_of_improvement, [first, second], improvement),
+        (profile, [first], lambda x, y: (x > 1).mean()),
     ):
+        ours = resampling.stratified(statistic, *scores)
         assert ours.value == pytest.approx(plain(first, second))
         samples = np.array([plain(resample(first), resample(second)) for _ in range(2000)])
         error = SIGMAS * np.sqrt(2 * 0.025 * 0.975 / 2000)

@@ -13,10 +13,13 @@ from gridnoise_gym.suites.train_test import comparison
 
 
 def test_the_two_statistics_by_their_definitions():
-    assert resampling.interquartile_mean(np.array([9000, 1, 2, 3, 4, -50, 6, 7])) == 3.75
+    def value(statistic, *samples):
+        return resampling.bootstrap(statistic, samples, "m", [{"i": 0}])["value"].item()
+
+    assert value(resampling.interquartile_mean, np.array([9000, 1, 2, 3, 4, -50, 6, 7])) == 3.75
     first, second = np.random.default_rng(0).integers(5, size=(2, 30))
     wins = (first[:, None] > second) + (first[:, None] == second) / 2
-    assert resampling.probability_of_improvement(first, second) == pytest.approx(wins.mean())
+    assert value(resampling.probability_of_improvement, first, second) == pytest.approx(wins.mean())
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """From each agent's score in each cell to the benchmark's tables."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -8,11 +9,12 @@ import pandas as pd
 
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.report import statistics, stratified
+from gridnoise_gym.report import resampling, statistics
 from gridnoise_gym.suites.benchmark.cells import TRACKS, Cell
 
 OVERALL = "overall"
 THRESHOLDS = np.linspace(-0.2, 1, 61).round(2)
+_profile = functools.partial(resampling.performance_profile, thresholds=THRESHOLDS)
 _SUMMARY = ["agent", "track", "metric", "value", "ci_low", "ci_high", "n"]
 _DIGITS = 9  # scores that differ only by the solver's rounding are ties
 
@@ -35,14 +37,14 @@ def aggregates(agents: pd.DataFrame, cells: Sequence[Cell]) -> Tables:
     for track, by_name in matrices(agents, cells).items():
         for name, scores in by_name.items():
             who, n = {"agent": name, "track": track}, {"n": len(scores)}
-            summary.append(
-                who | {"metric": "score"} | _numbers(stratified.interquartile_mean(scores)) | n
-            )
-            profile = stratified.performance_profile(scores, THRESHOLDS)._asdict()
+            middle = resampling.stratified(resampling.interquartile_mean, scores)
+            summary.append(who | {"metric": "score"} | _numbers(middle) | n)
+            profile = resampling.stratified(_profile, scores)._asdict()
             shares = {"threshold": THRESHOLDS, "metric": "share_above"}
             profiles.append(pd.DataFrame(who | shares | profile | n))
         for first, second in itertools.permutations(by_name, 2):
-            chance = stratified.probability_of_improvement(by_name[first], by_name[second])
+            pair = by_name[first], by_name[second]
+            chance = resampling.stratified(resampling.probability_of_improvement, *pair)
             who = {"agent": first, "other": second, "track": track, "metric": "p_improvement"}
             improvement.append(who | _numbers(chance))
     grouped = agents.groupby(["agent", "track", "cell"], sort=False)["score"]
@@ -65,5 +67,5 @@ def aggregates(agents: pd.DataFrame, cells: Sequence[Cell]) -> Tables:
     return {name: table for name, table in tables.items() if len(table) or name == "summary"}
 
 
-def _numbers(interval: stratified.Interval) -> dict[str, float]:
+def _numbers(interval: resampling.Interval) -> dict[str, float]:
     return {name: float(number) for name, number in interval._asdict().items()}
