@@ -38,7 +38,7 @@ def _options(
 
 
 def main() -> None:
-    """Run the command. Bad input ends it with a line or two, and no traceback."""
+    """Run the `gridnoise` command. Bad input ends it with a short message, and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal has no "±"
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
@@ -50,6 +50,5 @@ def main() -> None:
     except MemoryError:
         sys.exit("Error: out of memory. Use fewer agents, or a smaller task.")
     except OSError as error:
-        sys.exit(
-            f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
-        )
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {where}{error.strerror or error}")

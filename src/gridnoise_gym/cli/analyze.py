@@ -1,15 +1,18 @@
-"""`gridnoise analyze`: people's data. Suites add their own analyses to `app`."""
+"""`gridnoise analyze`, which analyses people's data. Suites add their own analyses to `app`."""
 
 import contextlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gridnoise_gym.cli.options import Out
 from gridnoise_gym.cli.text import named_texts, print_table
 from gridnoise_gym.core.files import new_folder, write_csv
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 app = typer.Typer(no_args_is_help=True, help="Analyse files of people's choices.")
 
@@ -27,7 +30,7 @@ _PRINTED_ROWS = 40
 
 
 def filters(keep: list[str] | None, drop: list[str] | None) -> dict[str, Any]:
-    """`--keep` and `--drop` as the arguments of an analysis."""
+    """Turn the options `--keep` and `--drop` into the row filters that an analysis takes."""
     result: dict[str, dict[str, list[str]]] = {"keep": {}, "drop": {}}
     for option, pairs in {"keep": keep, "drop": drop}.items():
         for pair in pairs or []:
@@ -36,8 +39,8 @@ def filters(keep: list[str] | None, drop: list[str] | None) -> dict[str, Any]:
     return result
 
 
-def show(title: str, frame: Any, file: str) -> None:
-    """Print a table if there is one; or, if it is long, where to find it."""
+def show(title: str, frame: "DataFrame | None", file: str) -> None:
+    """Print a table under a title or, if it is long, the name of its file. Skip an empty one."""
     if frame is None or frame.empty:
         return
     if len(frame) > _PRINTED_ROWS:
@@ -49,17 +52,18 @@ def show(title: str, frame: Any, file: str) -> None:
 
 @contextlib.contextmanager
 def saved(report: Path, found: Any, without: Collection[str] = ()) -> Iterator[None]:
-    """Write the tables of `found` beside the report, except those that `without` names.
+    """Save an analysis's tables before a `with` block, and print its notes after the block.
 
-    That comes before the block prints, which a closed pipe would end. After the block, say where
-    every row went.
+    Each data frame of `found` becomes a CSV file beside the report, unless `without` names it. They
+    are written first because a closed pipe would end the command when the block prints. The notes
+    say what became of every row of the input.
     """
-    from pandas import DataFrame
+    import pandas as pd
 
     from gridnoise_gym.people.reading import describe_rows
 
     for name, value in vars(found).items():
-        if isinstance(value, DataFrame) and name not in without:
+        if isinstance(value, pd.DataFrame) and name not in without:
             write_csv(report.with_name(f"{name}.csv"), value)
     yield
     cautions = [f"Caution: {each}" for each in getattr(found, "cautions", ())]
@@ -69,7 +73,7 @@ def saved(report: Path, found: Any, without: Collection[str] = ()) -> Iterator[N
 
 @app.command()
 def games(files: Files, column: Columns = None, out: Out = None, copies: Copies = "refuse") -> None:
-    """The mean return of a game, for each env and noise level of a study's games.csv."""
+    """Report the mean return of a game, for each env and noise level of a study's games.csv."""
     from gridnoise_gym.people.players import analyze_games
     from gridnoise_gym.people.report import headline, write_returns
 

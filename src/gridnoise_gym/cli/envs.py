@@ -1,4 +1,4 @@
-"""`gridnoise solve`. Suites add their own commands on one env to `app`."""
+"""`gridnoise solve`. Suites add their own commands about a single env to `app`."""
 
 import math
 from pathlib import Path

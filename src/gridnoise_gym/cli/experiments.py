@@ -35,7 +35,7 @@ def run(
         typer.Option("--set", help="Replace a key of the file: KEY=VALUE, in TOML."),
     ] = None,
     executor: Annotated[str, typer.Option(help="local or ray.")] = "local",
-    address: Annotated[str | None, typer.Option(help="Of a Ray cluster.")] = None,
+    address: Annotated[str | None, typer.Option(help="A Ray cluster's address.")] = None,
     shard: Annotated[str | None, typer.Option(help="I/N: run only that share of the jobs.")] = None,
     device: Annotated[str, typer.Option(help="cpu, cuda or auto.")] = "cpu",
     allow_code_change: Annotated[
@@ -147,7 +147,7 @@ def report(
 
 @app.command("list")
 def list_names() -> None:
-    """Name the envs, the layouts, the experiments and the studies."""
+    """List the envs, the layouts, the experiments and the studies."""
     from gridnoise_gym.experiments.config import read_toml
     from gridnoise_gym.layouts import shipped_layouts
 

@@ -1,4 +1,4 @@
-"""The options that commands share."""
+"""The command-line options that several commands share."""
 
 import functools
 import inspect
@@ -24,7 +24,10 @@ EnvId = Annotated[str, typer.Argument(help="An id from gridnoise list.")]
 
 
 def with_env_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of an env, in place of its second parameter, `arguments`."""
+    """Give a command the options that describe an env, such as the noise and the layout.
+
+    The command receives their values as one dict, in its second parameter, `arguments`.
+    """
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
@@ -43,7 +46,10 @@ def with_env_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _env_arguments(arg: list[str] | None, **options: Any) -> dict[str, Any]:
-    """The options that were given, and the pairs of `--arg`, whose values are JSON or else text."""
+    """Return an env's arguments from the options that were given and the pairs of `--arg`.
+
+    A value of `--arg` is read as JSON if it can be, and otherwise as text.
+    """
     values = given(**options)
     for name, value in named_texts("--arg", arg).items():
         if name in values:

@@ -112,7 +112,8 @@ def export(db: Database, out: Out = None, scripted: Scripted = False) -> None:
     folder, records = new_folder(out, f"{db.stem}-export"), read_records(db, scripted)
     tables = export_tables(records)
     folder.mkdir(parents=True, exist_ok=True)
-    for name, frame in tables.items():  # all before any print, which a closed pipe would end
+    # All files are written before anything is printed, since a closed pipe would end the command.
+    for name, frame in tables.items():
         write_csv(folder / f"{name}.csv", frame)
     print(records.describe())
     for name, frame in tables.items():
@@ -222,7 +223,8 @@ def delete(
         if not chosen:
             print("Nobody has withdrawn.")
             return
-        whom = f"subject{'s' * (len(chosen) > 1)} {', '.join(map(str, sorted(chosen)))}"
+        noun = "subjects" if len(chosen) > 1 else "subject"
+        whom = f"{noun} {', '.join(map(str, sorted(chosen)))}"
         if not yes:
             typer.confirm(f"Delete {whom}? This cannot be undone.", abort=True)
         is_wiped = upkeep.delete(database, sorted(chosen))

@@ -1,20 +1,23 @@
 """The text that commands read and print."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
 
 from gridnoise_gym.core import checks
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 
 def plain_console(stderr: bool = False) -> Console:
-    """A console on which users' text stays text."""
+    """Return a Rich console that prints users' text as it is, without reading it as markup."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def print_table(frame: Any) -> None:
-    """Print a data frame."""
+def print_table(frame: "DataFrame") -> None:
+    """Print a data frame as aligned columns, without cutting any cell short."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     for name in frame.columns:
         table.add_column(str(name), justify="right")
@@ -26,12 +29,12 @@ def print_table(frame: Any) -> None:
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """The options that the user gave."""
+    """Return the options that the user gave, which are those that are not None."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def named_texts(option: str, pairs: list[str] | None) -> dict[str, str]:
-    """The `NAME=VALUE` pairs of a repeated option."""
+    """Parse the `NAME=VALUE` pairs of a repeated command-line option into a dict."""
     texts = {}
     for pair in pairs or []:
         name, equals, value = pair.partition("=")

@@ -1,4 +1,4 @@
-"""What every kind of experiment provides."""
+"""The base class of every kind of experiment, and the jobs into which a run is split."""
 
 import abc
 import json
@@ -38,7 +38,7 @@ class Job(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The name of its result."""
+        """The name under which the job's result is stored, such as `case0-agents0-99`."""
         return f"case{self.case}-agents{self.agents.start}-{self.agents.stop - 1}"
 
 
@@ -65,7 +65,7 @@ class Experiment(abc.ABC):
             read in. It builds the same experiment again, on any machine.
         cases: What `read` found to vary, such as an env with a learner. All agents go through each.
         device: Where its jobs run, if they can. Results do not depend on it, so it is no setting.
-        gpu: The card, if the device is `"cuda"`.
+        gpu: The GPU to use, if the device is `"cuda"`.
         n_shards: How many shards share the run.
     """
 
@@ -96,22 +96,28 @@ class Experiment(abc.ABC):
 
     @property
     def n_cases(self) -> int:
-        """The number of `cases`."""
+        """The number of cases in the experiment."""
         return len(self.cases)
 
     def agents_per_job(self, case: int) -> int:
-        """Enough agents to be worth a file, and few enough to lose little by an interruption."""
+        """Return how many agents one job of a case should hold.
+
+        They should be enough to be worth a file, and so few that an interruption loses little.
+        """
         return self.job_size
 
     def jobs(self) -> Iterator[Job]:
-        """Every job. Results do not depend on how the agents are divided among them."""
+        """Yield all jobs of the experiment. Results do not depend on how they divide the agents."""
         for case in range(self.n_cases):
             size = self.agents_per_job(case)
             for first in range(0, self.agents, size):
                 yield Job(case, range(first, min(first + size, self.agents)))
 
     def check_agents(self) -> None:
-        """Import the agents' classes, and raise if one cannot run. A report needs none of them."""
+        """Import the agents' classes, and raise if the agents of any case cannot run.
+
+        This is not part of reading the settings, because a report needs none of those classes.
+        """
         for case in range(self.n_cases):
             self.check_case(case)
             self.own_code(case)
@@ -120,44 +126,50 @@ class Experiment(abc.ABC):
         """Raise if the agents of one case cannot run."""
 
     def code_of(self, case: int) -> Code:
-        """Return the settings that may name a user's module, and whether that runs in-process."""
+        """Return the settings of a case that may name a user's module, for hashing that code.
+
+        The second value says whether the case runs that code in this process.
+        """
         return (), True
 
     def own_code(self, case: int) -> str:
-        """Return a hash of the user's modules that a case runs; empty if it runs none."""
-        # Hashed once, so that a job that starts after an edit is refused and not mixed in.
+        """Return a hash of the user's modules that a case runs, or "" if it runs none."""
+        # The hash is kept, so that a job that starts after an edit is refused and not mixed in.
         if (code := self.code_of(case)) not in self._hashes:
             self._hashes[code] = own_code.hash_of(*code)
         return self._hashes[code]
 
     def runs_on_gpu(self, case: int) -> bool:
-        """Whether a case can use the `device`."""
+        """Return whether the jobs of a case can run on a GPU."""
         return False
 
     def needs_process(self, case: int) -> bool:
-        """Whether a job needs a process of its own: it holds the GIL, or uses global generators."""
+        """Return whether each job of a case needs a process of its own.
+
+        It does if its work holds the GIL, or uses global random generators.
+        """
         return False
 
     def estimate(self, case: int) -> float:
-        """About how many seconds one core needs for a case, from timing a few of its agents."""
+        """Estimate the seconds that one core needs for a case, by timing a few of its agents."""
         few = range(min(self.agents, max(1, self.agents_per_job(case) // 5)))
         return self._time(Job(case, few)) * self.agents / len(few)
 
     def across_cases(self, tables: Tables) -> Tables:
-        """The tables of all cases together, with whatever depends on more than one case."""
+        """Return the tables of all cases, with any further tables that compare the cases."""
         return tables
 
     def beside(self, tables: Tables, runs: Sequence[str | Path]) -> Tables:
-        """The tables of a report that also shows other stored runs."""
+        """Return this run's tables joined with those of other stored runs, for one report."""
         raise checks.GridnoiseError("Only runs of the benchmark can be set beside each other.")
 
     def run(self, job: Job, stop: Array) -> Arrays:
-        """Return the results of a job, with the `seeds` of its agents."""
+        """Run one job, and return its result arrays together with the `seeds` of its agents."""
         group = Group(job.agents, self.seed, stop, self.gpu)
         return {"seeds": group.seeds} | self.run_group(job.case, group)
 
     def _time(self, job: Job) -> float:
-        """The seconds of a job, once its kernels are loaded."""
+        """Return the seconds that a job takes, after a first small run has loaded its kernels."""
         stop = np.zeros(1, bool)
         self.run(Job(job.case, job.agents[:1]), stop)
         start = time.perf_counter()
@@ -166,16 +178,25 @@ class Experiment(abc.ABC):
 
     @abc.abstractmethod
     def read(self, folder: Path) -> None:
-        """Check the kind's own settings, write them back in full, and set `cases`."""
+        """Build the experiment's `cases` from its file, and write the full values into `settings`.
+
+        This checks whatever `File` cannot check for one key alone. Paths start from `folder`.
+        """
 
     @abc.abstractmethod
     def run_group(self, case: int, group: Group) -> Arrays:
-        """Return results with one row for each agent. Long work watches `group.stop[0]`."""
+        """Run a group of agents through one case, and return arrays with a row for each agent.
+
+        Long work must end early when `group.stop[0]` is set.
+        """
 
     @abc.abstractmethod
     def tabulate(self, case: int, results: Arrays) -> Tables:
-        """One case's rows of each CSV file, among them `summary`, from all its agents' results."""
+        """Turn the results of all agents of one case into that case's rows of each CSV table.
+
+        One of the tables must be called `summary`.
+        """
 
     @abc.abstractmethod
     def headline(self, tables: Tables) -> "DataFrame":
-        """The small table that answers the experiment's question."""
+        """Return the small table that answers the experiment's question, for printing."""

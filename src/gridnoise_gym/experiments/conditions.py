@@ -1,4 +1,4 @@
-"""The entries that experiment files share: envs and noise levels."""
+"""Reading the entries that many kinds of experiment file have: envs, learners and noise levels."""
 
 import itertools
 from collections.abc import Sequence
@@ -20,15 +20,16 @@ CODE_KEYS = ("id", "task")  # the keys of an env that can name a user's module
 
 
 def find_own_code(entry: dict[str, Any], folder: Path) -> None:
-    """Let imports find the modules in `folder` that an env's entry names."""
+    """Make importable the user's modules in `folder` that an env's entry names."""
     for key in CODE_KEYS:
         own_code.make_importable(entry.get(key), folder)
 
 
-def read_env(entry: Any, folder: Path, levels: Sequence[Level] = ()) -> dict[str, Any]:
-    """An env's `id`, its `name` in the results, and its arguments, with a layout file read in.
+def read_env(entry: object, folder: Path, levels: Sequence[Level] = ()) -> dict[str, Any]:
+    """Check an env's entry in a file, and return its `id`, its `name` and its arguments.
 
-    It must leave the fields of `levels` to them.
+    A layout file is read in, so that the result works on any machine. The entry must not set a
+    field of the noise that `levels` set.
     """
     arguments = config.table_or_name(entry, "id")
     find_own_code(arguments, folder)
@@ -46,14 +47,13 @@ def read_env(entry: Any, folder: Path, levels: Sequence[Level] = ()) -> dict[str
         f"{key}={' '.join(str(value).split())[:40]}" for key, value in arguments.items()
     )
     name = f"{env_id} ({details})" if details else env_id
-    if "noise_seed" in registered:  # as if the entry named it: one MDP for all agents
+    if "noise_seed" in registered:  # A preset's seed gives all agents the same MDP.
         arguments.setdefault("noise_seed", registered["noise_seed"])
     if isinstance(source := arguments.get("layout"), str):
         arguments["layout"] = portable_layout(source, folder)
         if arguments["layout"] != source:
-            make_env(
-                {"id": env_id, **arguments}, layout=folder / Path(source).expanduser()
-            )  # errors name the file
+            # The env is first made from the layout's file, so that an error names that file.
+            make_env({"id": env_id, **arguments}, layout=folder / Path(source).expanduser())
     if isinstance(sources := arguments.get("layouts"), list):
         arguments["layouts"] = [
             portable_layout(each, folder) if isinstance(each, str) else each for each in sources
@@ -63,26 +63,27 @@ def read_env(entry: Any, folder: Path, levels: Sequence[Level] = ()) -> dict[str
     return env
 
 
-def read_learner(entry: Any, folder: Path = Path()) -> LearnerEntry:
-    """An entry of `learners`. It is Q-learning unless it names an algorithm."""
+def read_learner(entry: object, folder: Path = Path()) -> LearnerEntry:
+    """Check one entry of a file's `learners`. It is Q-learning unless it names an algorithm."""
     return LearnerEntry(*config.learner_entry(entry, "q_learning"), folder)
 
 
-def read_noise(entry: Any) -> dict[str, Any]:
-    """One context, as the fields that the file gives."""
+def read_noise(entry: object) -> dict[str, Any]:
+    """Check a file's table `noise`, and return the fields of the context that it gives."""
     with config.within("noise"):
         given = config.table(entry)
         Noise().replace(**given)
     return given
 
 
-def read_levels(entries: Any, name: str = "levels") -> list[Level]:
-    """Noise levels. In each entry, a field is a number or a list; lists are crossed.
+def read_levels(entries: object, name: str = "levels") -> list[Level]:
+    """Expand a file's entries of noise levels into a list of distinct levels.
 
-    An entry may instead name a `split`, with the `part` of it and the arguments of `context_split`.
+    In an entry, each field is a number or a list, and lists are crossed. An entry may instead name
+    a `split`, with the `part` of it and the arguments of `context_split`.
     """
 
-    def read(entry: Any) -> list[Level]:
+    def read(entry: object) -> list[Level]:
         if "split" in config.table(entry):
             given = config.table(entry, ("split", "part", "points", *CLEAN))
             part = checks.choice("part", given.pop("part", None), Split._fields)
@@ -99,6 +100,6 @@ def read_levels(entries: Any, name: str = "levels") -> list[Level]:
     return list(map(dict, distinct))
 
 
-def _read_values(key: str, given: Any) -> list[float]:
+def _read_values(key: str, given: object) -> list[float]:
     values = given if isinstance(given, list) and given else [given]
     return [checked_field(key, value) for value in values]

@@ -16,17 +16,20 @@ from gridnoise_gym.kernels.jit import Array
 
 
 def make_env(entry: dict[str, Any], **more: Any) -> gym.Env[Any, Any]:
-    """Make the env of an entry: a dict of its `id`, its `name` and its arguments."""
+    """Make the env that a file's entry describes by its `id` and arguments, plus any in `more`."""
     return registry.make(entry["id"], env_arguments(entry) | more)
 
 
 def env_arguments(entry: dict[str, Any]) -> dict[str, Any]:
-    """Return the arguments among an env's entry."""
+    """Return an env's entry without its `id` and `name`, which leaves the env's arguments."""
     return {key: value for key, value in entry.items() if key not in ("id", "name")}
 
 
 def has_own_noise(entry: dict[str, Any]) -> bool:
-    """Whether each agent meets MDPs of its own: it does unless the entry names a `noise_seed`."""
+    """Return whether each agent meets noisy MDPs of its own in the env of a file's entry.
+
+    That is so unless the entry names one `noise_seed` for all agents.
+    """
     return "noise_seed" not in entry
 
 
@@ -54,34 +57,34 @@ class EnvEntry:
 
     @property
     def name(self) -> str:
-        """Its name in the results."""
+        """The name of the env in the result tables."""
         return str(self.table["name"])
 
     @property
     def is_portable(self) -> bool:
-        """Whether another process could make it, because the id is ours or names its module."""
+        """Whether another process could make the env: its id is built in, or names its module."""
         env_id = self.table["id"]
         return own_code.is_portable(env_id) or any(env_id == each for each, _, _ in registry.ENVS)
 
     def preferring(self, obs_type: str | None) -> Problem:
-        """Return the problem with these observations, unless the entry names its own."""
+        """Return the env's problem with this type of observation, unless the file names another."""
         if "obs_type" in self.table:
             return self.problem
         return self._views.setdefault(obs_type, self.problem.seen_as(obs_type))
 
     def changed(self, arguments: dict[str, Any]) -> "EnvEntry":
-        """Return this entry with other arguments of the task."""
+        """Return an entry for the same env with some of the task's arguments replaced."""
         if arguments and repr(arguments) not in self._changed:
             self._changed[repr(arguments)] = EnvEntry(self.table | arguments)
         return self._changed.get(repr(arguments), self)
 
     def check_contexts(self, selectors: Iterable[Selector]) -> None:
-        """Raise if the env cannot take a context of these selectors."""
+        """Raise if one of these selectors could choose a context that the env cannot take."""
         env = self.problem.env()
         for selector in selectors:
             SelectContext(env, selector)
 
     def check_episodes_end(self) -> None:
-        """Raise if the task can be enumerated, and the env has no time limit."""
+        """Raise if an episode might never end: the task is enumerable and has no time limit."""
         if self.problem.task.is_enumerable and self.problem.time_limit is None:
             raise GridnoiseError("an episode here may never end. Give max_episode_steps.")

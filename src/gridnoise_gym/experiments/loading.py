@@ -1,4 +1,4 @@
-"""From a name, a file or settings to a checked experiment."""
+"""Building a checked experiment from a built-in name, a file, or a dict of settings."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from gridnoise_gym.experiments.base import Experiment
 
 
 def built_in_experiments() -> dict[str, Path]:
-    """The file of each built-in experiment."""
+    """Return the path of each built-in experiment's TOML file, by the experiment's name."""
     return catalogue.built_in_files("experiments")
 
 
@@ -30,7 +30,7 @@ def load_experiment(name_or_path: str | Path, /, **overrides: Any) -> Experiment
 
 
 def build_experiment(settings: Mapping[str, Any], folder: Path = Path()) -> Experiment:
-    """The experiment that these settings describe."""
+    """Check the settings of an experiment, and build an experiment of the kind that they name."""
     kind = checks.choice("kind", settings.get("kind", "train-test"), catalogue.KINDS)
     experiment: Experiment = catalogue.experiment_class(kind)(settings, folder)
     return experiment

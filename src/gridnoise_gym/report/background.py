@@ -1,4 +1,4 @@
-"""Drawing a report's pictures side by side."""
+"""Drawing several of a report's pictures at the same time."""
 
 import multiprocessing
 import sys
@@ -6,22 +6,26 @@ import warnings
 from collections.abc import Callable
 from multiprocessing import connection
 from multiprocessing.process import BaseProcess
-from typing import Any
 
 
 class Background:
-    """Makes calls in copies of this process, up to `workers` at once. A call's result is a file.
+    """Runs calls in forked copies of this process, up to `workers` at once.
 
-    Matplotlib holds the GIL, and a new process would take longer to load it than to draw. Forking
-    is safe only on Linux, so elsewhere each call is made here.
+    A call returns nothing, and leaves its result in a file. Threads would not help, because
+    Matplotlib holds the GIL. A process pool would have to pickle each call, and a figure may hold
+    functions that cannot be pickled. Forking is safe only on Linux, so elsewhere each call runs in
+    this process.
     """
 
     def __init__(self, workers: int) -> None:
         self._workers = workers if sys.platform == "linux" else 1
-        self._running: dict[Any, tuple[BaseProcess, Callable[[], object]]] = {}
+        self._running: dict[object, tuple[BaseProcess, Callable[[], object]]] = {}
 
     def start(self, call: Callable[[], object]) -> None:
-        """Begin a call."""
+        """Begin a call in a new process as soon as a worker is free.
+
+        With one worker, run it here.
+        """
         if self._workers == 1:
             call()
             return
@@ -32,7 +36,11 @@ class Background:
         self._running[process.sentinel] = process, call
 
     def wait(self, left: int = 0) -> None:
-        """Return once no more than `left` calls are running. One that failed raises here."""
+        """Wait until at most `left` calls are still running.
+
+        A call that failed in its process is made again in this one, so that its error is raised
+        here.
+        """
         while len(self._running) > left:
             process, call = self._running.pop(connection.wait(self._running)[0])
             process.join()
@@ -41,6 +49,7 @@ class Background:
 
 
 def _quietly(call: Callable[[], object]) -> None:
+    """Make a call in a child process, and report a failure by the exit code alone."""
     try:
         call()
     except BaseException:

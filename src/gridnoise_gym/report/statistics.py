@@ -1,8 +1,8 @@
-"""From arrays with one row for each agent to tidy tables."""
+"""Turning arrays with one row for each agent into tidy tables of means, intervals and verdicts."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,38 +10,43 @@ import scipy  # its parts load when they are first used, and a job uses none
 
 from gridnoise_gym.kernels.jit import Array
 
-# The labels along one axis of an array. Each fills one or more columns.
+# An axis has a label for each position along one axis of an array. A label maps one or more
+# columns of a table to their values there.
 Axis = Sequence[Mapping[str, Any]]
 VERDICTS = ("wins", "loses", "ties", "untested")
+_Column: TypeAlias = "Array | pd.Series"
 _ROUNDING = 1e-9  # numbers that are closer than this differ only by rounding
 
 
-def axis(column: str, values: Any) -> Axis:
-    """An axis that fills one column."""
+def axis(column: str, values: Iterable[object]) -> Axis:
+    """Return the labels of an array's axis whose positions stand for these values of one column."""
     return [{column: value} for value in values]
 
 
 def labels(axes: Sequence[Axis]) -> pd.DataFrame:
-    """A row for each combination of labels, the last axis changing fastest."""
+    """Return a table with a row for each combination of the axes' labels.
+
+    The last axis changes fastest, as in a flattened array.
+    """
     return pd.DataFrame(
         [{k: v for label in each for k, v in label.items()} for each in itertools.product(*axes)]
     )
 
 
 def share(part: Array, whole: Array) -> Array:
-    """`part / whole`; NaN, for not measured, where `whole` is 0."""
+    """Return `part / whole`, with NaN (not measured) wherever `whole` is 0."""
     return np.asarray(part / np.where(whole == 0, np.nan, whole))
 
 
-def mean_with_interval(samples: Any) -> pd.DataFrame:
-    """For each column of a data frame, or each group of a series: the mean and its 95% interval.
+def mean_with_interval(samples: pd.DataFrame | pd.api.typing.SeriesGroupBy) -> pd.DataFrame:
+    """Return the mean and 95% interval of each column of a frame, or each group of a series.
 
     The interval is Student's, and NaN for a single value.
     """
     return _student(samples.mean(), samples.sem(), samples.count())
 
 
-def _student(mean: Any, error: Any, n: Any) -> pd.DataFrame:
+def _student(mean: _Column, error: _Column, n: _Column) -> pd.DataFrame:
     half_width = scipy.special.stdtrit(n - 1, 0.975) * error
     return pd.DataFrame(
         {"value": mean, "ci_low": mean - half_width, "ci_high": mean + half_width, "n": n}
@@ -49,7 +54,7 @@ def _student(mean: Any, error: Any, n: Any) -> pd.DataFrame:
 
 
 def summarise(values: Array, metric: str, *axes: Axis) -> pd.DataFrame:
-    """The mean over agents with its 95% Student interval, for each combination of labels.
+    """Return a table of the mean over agents and its 95% Student interval, by label.
 
     `values` has the agents first, and then the other axes in order; an axis with one label may
     be left out of it. NaN marks an agent that was not measured.
@@ -66,25 +71,32 @@ def summarise(values: Array, metric: str, *axes: Axis) -> pd.DataFrame:
 
 
 def summarise_all(metrics: Mapping[str, Array], *axes: Axis) -> pd.DataFrame:
-    """`summarise` for several metrics, one below the other."""
+    """Summarise several metrics as `summarise` does, and stack their rows in one table."""
     frames = [summarise(values, metric, *axes) for metric, values in metrics.items()]
     return pd.concat(frames, ignore_index=True)
 
 
 def verdicts(gaps: pd.DataFrame) -> Array:
-    """Return the verdict at 5% on each row of `summarise`, with no correction for their number."""
+    """Test each mean gap of a summary against 0 at 5%, with no correction for their number.
+
+    A row's verdict is "wins", "loses" or "ties", or "untested" if it has a single agent.
+    """
     return _verdicts_by(_p_values(gaps), gaps)
 
 
 def corrected_verdicts(gaps: pd.DataFrame) -> tuple[Array, Array]:
-    """Return each row's p-value after Holm's correction, and its verdict at 5%."""
+    """Test each mean gap of a summary against 0, with Holm's correction for their number.
+
+    Return the corrected p-values, and the verdicts at 5%, such as "wins", "loses" and "ties".
+    """
     p = _holm(_p_values(gaps))
     return p, _verdicts_by(p, gaps)
 
 
 def _verdicts_by(p: Array, gaps: pd.DataFrame) -> Array:
     cases = [(p < 0.05) & (gaps["value"] > 0), p < 0.05, gaps["n"] > 1]
-    return np.select(cases, VERDICTS[:3], VERDICTS[3])
+    *tested, untested = VERDICTS
+    return np.select(cases, tested, untested)
 
 
 def _p_values(summary: pd.DataFrame) -> Array:
@@ -102,7 +114,7 @@ def _p_values(summary: pd.DataFrame) -> Array:
 
 
 def _holm(p: Array) -> Array:
-    """P-values adjusted for their number (Holm 1979). NaN stays, and does not count."""
+    """Adjust p-values for their number (Holm 1979). A NaN stays NaN, and is not counted."""
     order = np.argsort(p)
     factors = np.count_nonzero(~np.isnan(p)) - np.arange(len(p))
     adjusted = np.empty(len(p))
@@ -117,12 +129,18 @@ def as_shown(summary: pd.DataFrame, digits: int) -> pd.DataFrame:
 
 
 def overlapping(summary: pd.DataFrame, row: pd.Series) -> pd.DataFrame:
-    """Return the rows whose intervals meet that of `row`. A row without an interval meets none."""
+    """Return the rows of a summary whose intervals overlap the interval of `row`.
+
+    A row without an interval overlaps nothing.
+    """
     return summary[(summary["ci_high"] >= row["ci_low"]) & (summary["ci_low"] <= row["ci_high"])]
 
 
 def by_agent(seeds: Array, metrics: Mapping[str, Array], *axes: Axis) -> pd.DataFrame:
-    """A row for each combination of labels and each agent, with a column for each metric."""
+    """Return a table of the agents' own values, with a column for each metric.
+
+    It has a row for each agent at each combination of the axes' labels.
+    """
     names = labels(axes)
     frame = names.loc[names.index.repeat(len(seeds))].reset_index(drop=True)
     return frame.assign(
@@ -133,12 +151,12 @@ def by_agent(seeds: Array, metrics: Mapping[str, Array], *axes: Axis) -> pd.Data
 
 
 def tables(seeds: Array, metrics: Mapping[str, Array], *axes: Axis) -> dict[str, pd.DataFrame]:
-    """The `summary` of some metrics, and the table of the `agents` behind it."""
+    """Return two tables of some metrics: their `summary`, and the values of all `agents`."""
     return {"summary": summarise_all(metrics, *axes), "agents": by_agent(seeds, metrics, *axes)}
 
 
 def with_interval(frame: pd.DataFrame, digits: int = 1) -> pd.Series:
-    """Rows of a summary as text such as "266.3 ± 4.9"."""
+    """Format each row of a summary as its value and half its interval, as in "266.3 ± 4.9"."""
     half_widths = (frame["ci_high"] - frame["ci_low"]) / 2
     cells = [
         f"{value:z.{digits}f}" + (f" ± {half:.{digits}f}" if half > _ROUNDING else "")
@@ -148,7 +166,10 @@ def with_interval(frame: pd.DataFrame, digits: int = 1) -> pd.Series:
 
 
 def with_bounds(frame: pd.DataFrame, digits: int = 1) -> pd.Series:
-    """Rows of a summary as text such as "0.93 [0.90, 0.95]", for intervals that may be lopsided."""
+    """Format each row of a summary as its value and both ends, as in "0.93 [0.90, 0.95]".
+
+    This suits intervals that may be lopsided.
+    """
     cells = [
         f"{value:z.{digits}f}" + (f" [{low:z.{digits}f}, {high:z.{digits}f}]" if high > low else "")
         for value, low, high in frame[["value", "ci_low", "ci_high"]].itertuples(index=False)
@@ -157,7 +178,7 @@ def with_bounds(frame: pd.DataFrame, digits: int = 1) -> pd.Series:
 
 
 def spread(frame: pd.DataFrame, rows: list[str], column: str, digits: int = 1) -> pd.DataFrame:
-    """A summary as a table to read, with one column for each value of `column`, in order.
+    """Pivot a summary into a table for people to read, with a column for each value of `column`.
 
     Its cells are those of the column `cell` if it has one, and otherwise values with intervals.
     """

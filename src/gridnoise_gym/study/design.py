@@ -90,20 +90,23 @@ _STUDY_KEYS = (*ENTRY_DEFAULTS, "instructions", "practice")
 
 
 def load_study(name_or_path: str | Path) -> Json:
-    """The settings of a built-in study or of a TOML file, checked, with all defaults filled in."""
+    """Read and check a built-in study or a TOML file, and return its settings with all defaults."""
     path = config.find_file("study", name_or_path, catalogue.built_in_files("studies"))
     with config.within(str(name_or_path)):
         return build_study(config.read_toml(path), path.parent)
 
 
 def earlier_editions(name: str) -> Iterator[Json]:
-    """A built-in study as earlier releases had it, for the databases that they began."""
+    """Yield a built-in study's settings as earlier releases had them, to open their databases."""
     if path := catalogue.built_in_files("studies").get(name):
         yield from map(load_study, sorted(path.parent.glob(f"edition-*/{path.name}")))
 
 
 def build_study(given: Json, folder: Path = Path()) -> Json:
-    """As `load_study`, from the contents of a file in `folder`."""
+    """Check the contents of a study's file, and return its settings with all defaults filled in.
+
+    Paths in the file start from `folder`.
+    """
     study = _StudyFile.read(given).model_dump()
     with config.within("endings"):
         study["endings"] = endings.read_endings(study["endings"])
@@ -131,7 +134,7 @@ def build_study(given: Json, folder: Path = Path()) -> Json:
 
 
 def free_play(env_id: str, arguments: Json, pace: float, seed: int) -> Json:
-    """The study behind `gridnoise play`: one env, again and again, with no consent page."""
+    """Return the study behind `gridnoise play`: one env, again and again, with no consent page."""
     if wrong := arguments.keys() & {"id", "name", "games", "pace", "instructions", "practice"}:
         raise checks.GridnoiseError(f"{min(wrong)} is not an argument of an env.")
     own = {"id": env_id, "noise_seed": 0, **arguments}
@@ -150,6 +153,10 @@ def free_play(env_id: str, arguments: Json, pace: float, seed: int) -> Json:
 def _read_entry(
     entry: object, shared: Json, levels: list[Json], folder: Path, announce: bool = True
 ) -> Json:
+    """Check one entry of a study's `envs`, and return its env, its words and its rules of play.
+
+    `shared` holds the rules of play from the top of the file, which the entry may replace.
+    """
     arguments = config.table_or_name(entry, "id")
     keys = arguments.keys() & set(_STUDY_KEYS)
     own = shared | {key: arguments.pop(key) for key in keys}
@@ -181,7 +188,10 @@ def _read_entry(
 def _described(
     env: Json, levels: list[Json], instructions: object, announce: bool
 ) -> tuple[Json, Screen]:
-    """An env's words for the player. They are the same at all levels, so they give none away."""
+    """Return the instructions and the notice about noise that players get, and the env's screen.
+
+    The words are the same at all noise levels, so that they give no level away.
+    """
     jumps = slips = False
     for level in levels:
         game = _tried(env | level)
@@ -198,7 +208,10 @@ def _described(
 
 
 def _read_practice(entry: object, arguments: Json, folder: Path) -> Json:
-    """Practice is clean unless it says otherwise. Its other keys replace arguments of the env."""
+    """Check the table `practice` of an env, and return its games, its pass mark and its env.
+
+    The table's other keys replace arguments of the env. It has no noise unless they set some.
+    """
     changes = config.table(entry)
     games = checks.integer("games", changes.pop("games", 1), 1, MAX_GAMES)
     mark = changes.pop("pass_mark", None)
@@ -214,7 +227,7 @@ def _read_practice(entry: object, arguments: Json, folder: Path) -> Json:
 
 
 def _tried(env: Json) -> Game:
-    """A game that has taken a step: its kernels are compiled before anyone waits for them."""
+    """Start a game and take one step, so that its kernels are compiled before anyone plays."""
     game = Game(env["id"], env_entries.env_arguments(env))
     game.start(0)
     game.screen.show(game.now)

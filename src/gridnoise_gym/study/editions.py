@@ -1,16 +1,19 @@
-"""A database goes on with the study that it holds, whichever release began it."""
+"""Bringing a study's stored settings up to date, and comparing them with its file.
+
+A database goes on with the study that it holds, whichever release began it.
+"""
 
 import json
 
 from gridnoise_gym.study.design import DEFAULTS, ENTRY_DEFAULTS
 from gridnoise_gym.study.screens import Json
 
-# What a study did before it had these keys, where that is not what their defaults do.
+# A study that was stored before these keys existed behaved like this, and not like their defaults.
 _FORMERLY = {"text_format": "plain", "announce_noise": False}
 
 
 def filled_in(stored: Json) -> Json:
-    """The stored settings, with the keys that later releases have added."""
+    """Return a study's stored settings with the keys that later releases have added."""
     return DEFAULTS | _FORMERLY | stored | {"envs": list(map(_filled_entry, stored["envs"]))}
 
 
@@ -22,9 +25,10 @@ def _filled_entry(entry: Json) -> Json:
 
 
 def differences(stored: Json, study: Json) -> list[str]:
-    """The keys in which a study's file departs from the stored settings.
+    """Return the keys in which a study's file differs from the settings in its database.
 
-    The words that the package itself supplies do not count: the stored ones are served.
+    Instructions and notices that the package itself supplies are not compared, because participants
+    go on seeing the stored ones.
     """
     ours, theirs = filled_in(json.loads(json.dumps(study))), filled_in(stored)
     for key in _FORMERLY.keys() - stored.keys():
@@ -35,7 +39,8 @@ def differences(stored: Json, study: Json) -> list[str]:
 
 
 def _with_stored_words(entry: Json, stored: Json) -> Json:
-    # Format 1 does not say whose words its instructions are.
+    """Give an env's entry the stored wording of the texts that the package supplies."""
+    # Format 1 does not record whether the instructions are the researcher's or the package's.
     own = entry.pop("own_instructions", False) | stored.pop("own_instructions", False)
     keys = ["notice"] if own else ["notice", "instructions"]
     for ours, theirs in ((entry, stored), (entry["practice"], stored["practice"])):

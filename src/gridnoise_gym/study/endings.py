@@ -1,7 +1,6 @@
 """The ways in which a study ends for a participant, each with its words, code and redirect."""
 
 import secrets
-from typing import Any
 from urllib.parse import quote
 
 from gridnoise_gym.core import checks
@@ -9,7 +8,8 @@ from gridnoise_gym.experiments import config
 from gridnoise_gym.study import texts
 from gridnoise_gym.study.screens import Json
 
-# A participant's status is one of these, but for DECLINED: of those, nothing is stored.
+# These are the statuses of participants. DECLINED is never stored, since nothing is kept of
+# someone who declines.
 PLAYING, DELETED = "playing", "deleted"
 COMPLETED, OUT_OF_TIME = "completed", "out_of_time"
 SCREENED_OUT, FAILED_QUIZ = "screened_out", "failed_quiz"
@@ -18,7 +18,7 @@ FINISHED = (COMPLETED, OUT_OF_TIME)
 
 _USED = "Your data are stored, and will be used in the research."
 _KEPT = "What you have done so far is stored, and the researchers may use it."
-# What has happened, and what becomes of the data.
+# For each ending, the last page says what has happened and what becomes of the data.
 _WORDS = {
     COMPLETED: ("You have played all the games.", _USED),
     OUT_OF_TIME: ("The time for this study is over, so you have finished it.", _USED),
@@ -37,8 +37,8 @@ _STANDS_IN = {OUT_OF_TIME: COMPLETED, FAILED_QUIZ: SCREENED_OUT}
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 
 
-def read_endings(given: Any) -> Json:
-    """The table `endings` of a study's file."""
+def read_endings(given: object) -> Json:
+    """Check the table `endings` of a study's file, and return the keys that each ending gives."""
     found = {}
     for name, entry in config.table(given, _WORDS).items():
         with config.within(name):
@@ -46,7 +46,7 @@ def read_endings(given: Any) -> Json:
     return found
 
 
-def _read_ending(name: str, entry: Any) -> Json:
+def _read_ending(name: str, entry: object) -> Json:
     own = config.table(entry, ("text", "code", "redirect", "redirect_after"))
     for key in own.keys() & {"text", "code"}:
         own[key] = texts.words(key, own[key])
@@ -61,8 +61,8 @@ def _read_ending(name: str, entry: Any) -> Json:
     return own
 
 
-def web_address(name: str, value: Any) -> str:
-    """`value`, which must be the whole address of a web page."""
+def web_address(name: str, value: object) -> str:
+    """Return the value of the key `name`, or raise if it is not a whole http or https address."""
     address = texts.words(name, value)
     scheme, _, rest = address.partition("://")
     if scheme not in ("http", "https") or not rest or len(address.split()) > 1:
@@ -74,7 +74,11 @@ def web_address(name: str, value: Any) -> str:
 
 
 def _settings(study: Json, status: str) -> Json:
-    """An ending with no code and no redirect of its own takes those of the one that is like it."""
+    """Return the text, the code and the redirect that a study's file gives for an ending.
+
+    If "out_of_time" has no code and no redirect, it takes those of "completed". In the same way
+    "failed_quiz" takes those of "screened_out".
+    """
     own: Json = study["endings"].get(status, {})
     if own.keys() & {"code", "redirect"}:
         return own
@@ -83,19 +87,22 @@ def _settings(study: Json, status: str) -> Json:
 
 
 def fixed_code(study: Json, status: str) -> str | None:
-    """The code that the study's file gives to all who end in this way."""
+    """Return the completion code that the study's file gives to all with this ending, or None."""
     shared = None if status in (WITHDRAWN, DECLINED) else study["completion_code"]
     code: str | None = _settings(study, status).get("code", shared)
     return code
 
 
 def random_code() -> str:
-    """A code for one participant."""
+    """Return a new random completion code for one participant."""
     return "".join(secrets.choice(_CODE_LETTERS) for _ in range(10))
 
 
 def describe(study: Json, status: str, code: str | None, earned: str | None = None) -> Json:
-    """The last page. `earned` is the ending that someone had reached before they withdrew."""
+    """Return the data from which the browser draws a participant's last page.
+
+    `earned` is the ending that someone had already reached before they withdrew.
+    """
     happened, data = _WORDS[status]
     # The study's own words are for those who stop early, and may ask them to give up their pay.
     text = _WITHDRAWN_LATE if earned else _settings(study, status).get("text", happened)

@@ -1,5 +1,6 @@
-"""Questionnaires, and the quiz: a questionnaire with right answers, which must be passed."""
+"""A study's forms: its questionnaires, and its quiz, which has right answers and must be passed."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gridnoise_gym.core import checks
@@ -15,16 +16,16 @@ _LARGEST = 1e12
 _KEYS = {"choice": ("options",), "number": ("min", "max"), "text": ()}
 
 
-def read_quiz(entry: Any) -> Json:
-    """The table `quiz` of a study's file."""
+def read_quiz(entry: object) -> Json:
+    """Check the table `quiz` of a study's file, and return it as a form with all its defaults."""
     own = config.table(entry, ("title", "text", "when", "attempts", "questions"))
     defaults = {"name": QUIZ, "title": "Check your understanding", "when": START}
     form = _read_form(defaults | own, (START, AFTER_PRACTICE), _read_quiz_question)
     return form | {"attempts": checks.integer("attempts", own.get("attempts", 2), 1, 100)}
 
 
-def read_questionnaire(entry: Any) -> Json:
-    """An entry of `questionnaires`."""
+def read_questionnaire(entry: object) -> Json:
+    """Check an entry of a study's `questionnaires`, and return it as a form with its defaults."""
     own = config.table(entry, ("name", "title", "text", "when", "questions"))
     if texts.words("name", own.get("name")) == QUIZ:
         raise checks.GridnoiseError(f"the name {QUIZ!r} is kept for the quiz. Choose another.")
@@ -32,7 +33,7 @@ def read_questionnaire(entry: Any) -> Json:
     return _read_form(defaults | own, (START, AFTER_PRACTICE, END), _read_question)
 
 
-def _read_form(own: Json, times: tuple[str, ...], read: Any) -> Json:
+def _read_form(own: Json, times: tuple[str, ...], read: Callable[[object], Json]) -> Json:
     questions: list[Json] = config.each("questions", own.get("questions"), read)
     checks.integer("the number of questions", len(questions), 1, MAX_QUESTIONS)
     for number, question in enumerate(questions, 1):
@@ -47,7 +48,7 @@ def _read_form(own: Json, times: tuple[str, ...], read: Any) -> Json:
     }
 
 
-def _read_question(entry: Any) -> Json:
+def _read_question(entry: object) -> Json:
     own = config.table(entry)
     kind = checks.choice("type", own.get("type", "choice" if "options" in own else "text"), _KEYS)
     config.table(own, ("name", "question", "type", "required", *_KEYS[kind]))
@@ -62,12 +63,12 @@ def _read_question(entry: Any) -> Json:
     return own | {"type": kind, "required": checks.flag("required", own.get("required", False))}
 
 
-def _option(value: Any) -> Any:
-    """A scale may be written as `[1, 2, 3]`."""
+def _option(value: object) -> object:
+    """Turn a number among a question's options into text, so a scale can be `[1, 2, 3]`."""
     return str(value) if type(value) in (int, float) else value
 
 
-def _read_quiz_question(entry: Any) -> Json:
+def _read_quiz_question(entry: object) -> Json:
     own = config.table(entry, ("name", "question", "options", "answer", "hint"))
     answer, hint = own.pop("answer", None), config.text("hint", own.pop("hint", ""))
     question = _read_question(own | {"type": "choice", "required": True})
@@ -76,7 +77,10 @@ def _read_quiz_question(entry: Any) -> Json:
 
 
 def forms_at(study: Json, *times: str) -> list[Json]:
-    """The forms of these times in order. The quiz comes last in its own, next to the game."""
+    """Return the forms that a study shows at these times, in the order in which they come.
+
+    The quiz comes after the questionnaires of its time, so that the game follows it directly.
+    """
     forms = [*study["questionnaires"], *filter(None, [study["quiz"]])]
     return [form for when in times for form in forms if form["when"] == when]
 
@@ -87,7 +91,7 @@ def all_forms(study: Json) -> list[Json]:
 
 
 def checked_answers(form: Json, given: Json) -> Json:
-    """The answer to each question, as text. One that was skipped is None."""
+    """Check a participant's answers to a form, and return each as text, or None if skipped."""
     checks.known_keys("question", given, [question["name"] for question in form["questions"]])
     return {each["name"]: _checked(each, given.get(each["name"])) for each in form["questions"]}
 
@@ -109,7 +113,10 @@ def _checked(question: Json, answer: Any) -> str | None:
 
 
 def describe(form: Json, text_format: str, attempt: int, wrong: set[str]) -> Json:
-    """What the page shows: no right answer, and a hint only for the questions in `wrong`."""
+    """Return the data from which the browser draws a form.
+
+    It holds no right answers, and it has hints only for the questions in `wrong`.
+    """
     questions = [
         {key: value for key, value in each.items() if key not in ("answer", "hint")}
         | {"wrong": each["name"] in wrong, "hint": each["hint"] if each["name"] in wrong else ""}

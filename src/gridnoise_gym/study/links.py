@@ -12,7 +12,7 @@ _PLACEHOLDER = re.compile(r"\{\{.*\}\}")  # as in Prolific's {{%PROLIFIC_PID%}},
 
 
 def checked_id(given: str | None, what: str = "The participant id") -> str | None:
-    """An id as it is stored, or None for a blank one."""
+    """Return an id from a link in the form in which it is stored, or None if it is blank."""
     text = unicodedata.normalize("NFC", given or "").strip()
     if len(text) > MAX_ID_LENGTH or not text.isprintable():
         raise GridnoiseError(
@@ -22,12 +22,12 @@ def checked_id(given: str | None, what: str = "The participant id") -> str | Non
 
 
 def kept_parameters(study: Json, parameters: dict[str, str]) -> Json:
-    """Those that the study stores."""
+    """Return the checked values of the link's parameters that the study's file says to store."""
     return {name: checked_id(parameters.get(name), name) for name in study["stored_parameters"]}
 
 
 def is_preview(participant_id: str | None, parameters: dict[str, str]) -> bool:
-    """Whether the link is for looking at the study only."""
+    """Return whether a link only previews the study, so that nobody is to be enrolled."""
     return (
         "preview" in parameters
         or parameters.get("assignmentId") == _MTURK_PREVIEW

@@ -21,7 +21,10 @@ _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER":
 
 @contextlib.contextmanager
 def local_ray(workers: int | None) -> Iterator[str]:
-    """A Ray of our own, on loopback, that contacts no other host. Gives its address."""
+    """Start a private Ray on this machine for a `with` block, and yield its address.
+
+    It listens only on loopback, and contacts no other host.
+    """
     with mock.patch.dict(os.environ, _PRIVATE | worker.ONE_THREAD):
         import ray
 
@@ -48,6 +51,7 @@ def local_ray(workers: int | None) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _connected(address: str | None, workers: int | None) -> Iterator[None]:
+    """Connect to Ray for a `with` block: at `address`, or as already connected, or privately."""
     if address is None and not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
         with local_ray(workers):
             yield
@@ -77,7 +81,10 @@ def _answer(request: str) -> bytes:
 def run_on_ray(
     experiment: Experiment, jobs: list[Job], workers: int | None, address: str | None
 ) -> Generator[tuple[Job, Outcome]]:
-    """Each job's outcome, as it ends. `workers` limits the jobs that run at once."""
+    """Run jobs on Ray, and yield each job with its results or its failure as it ends.
+
+    `workers` limits the jobs that run at once.
+    """
     if not jobs:
         return
     with _connected(address, workers):

@@ -22,12 +22,15 @@ _NO_BARS = {"TERM": "dumb"}  # a job's own progress bar would garble that of the
 def run_locally(
     experiment: Experiment, jobs: list[Job], workers: int | None
 ) -> Generator[tuple[Job, Outcome]]:
-    """Each job's outcome, as it ends. Closing the generator ends those that are running."""
-    # A flag for each job, because one that fails sets its own.
+    """Run jobs on this machine, and yield each job with its results or its failure as it ends.
+
+    Closing the generator stops the jobs that are still running.
+    """
+    # Each job has its own stop flag, because a job that fails sets it and the others must go on.
     stops, processes = {job: np.zeros(1, bool) for job in jobs}, set[subprocess.Popen[bytes]]()
 
     def in_own_process(job: Job, stop: Array) -> Outcome:
-        # In a process group of its own, so that Ctrl-C reaches only the run, which then ends it.
+        # The worker gets its own process group, so Ctrl-C reaches only the run, which then ends it.
         with subprocess.Popen(
             _WORKER,
             stdin=subprocess.PIPE,
@@ -63,6 +66,6 @@ def run_locally(
         for process in processes.copy():
             process.kill()
 
-    # One BLAS thread: the jobs already fill the cores, and more would change the rounding.
+    # BLAS gets one thread: the jobs already fill the cores, and more would change the rounding.
     with threadpool_limits(1, "blas"):
         yield from as_they_end(run, jobs, count_workers(workers), cancel)

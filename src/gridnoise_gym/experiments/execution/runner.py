@@ -41,15 +41,15 @@ def run_experiment(
     allow_code_change: bool = False,
     on_job: Callable[[Job], object] = lambda job: None,
 ) -> Tables:
-    """Run the jobs that `folder` lacks, then write the CSV files. Returns their tables by name.
+    """Run the jobs that `folder` lacks, write the CSV files, and return their tables by name.
 
     Args:
-        experiment: From `load_experiment`.
+        experiment: The experiment, as `load_experiment` returns it.
         folder: Where the results go.
         workers: The most jobs that run at once; by default one for each core.
         executor: `"local"` or `"ray"`.
-        address: Of a Ray cluster. Without it, the run uses the Ray that this process is connected
-            to, or else starts its own.
+        address: The address of a Ray cluster. Without it, the run uses the Ray that this process is
+            connected to, or else starts its own.
         shard: `"I/N"`, to run only that share of the jobs. While others are missing, no tables are
             written, and none are returned.
         device: `"cpu"`, `"cuda"` or `"auto"`, for tabular populations. Results are the same.
@@ -99,7 +99,7 @@ def run_experiment(
 
 
 def check_executor(executor: str, address: str | None, workers: int | None) -> None:
-    """Raise if a run could not start with these arguments."""
+    """Raise if a run could not start with this executor, address and number of workers."""
     count_workers(workers)
     if checks.choice("executor", executor, EXECUTORS) == "ray":
         extras.require("ray", "The executor 'ray'", "ray")
@@ -108,7 +108,10 @@ def check_executor(executor: str, address: str | None, workers: int | None) -> N
 
 
 def on_device(experiment: Experiment, device: str, executor: str, shard: Shard) -> Experiment:
-    """The experiment with its jobs sized for a device. `"cuda"` never falls back to the CPU."""
+    """Return a copy of the experiment whose jobs run on `device` and are sized for it.
+
+    If `"cuda"` is asked for and cannot be used, this raises, and never falls back to the CPU.
+    """
     obstacle = None
     if executor == "ray":
         obstacle = "A run on Ray uses no GPU. To use several, give each a shard."
@@ -125,7 +128,7 @@ def on_device(experiment: Experiment, device: str, executor: str, shard: Shard) 
 
 
 class Estimate(NamedTuple):
-    """The jobs of a run, those that are still to do, and about how long one core needs for them."""
+    """How many jobs a run has, how many are still to do, and about how long one core needs."""
 
     jobs: int
     missing: int
@@ -139,7 +142,10 @@ def estimate_run(
     *,
     allow_code_change: bool = False,
 ) -> Estimate:
-    """What `run_experiment` would do. It times a little of each case, and writes nothing."""
+    """Count the jobs that `run_experiment` would run, and estimate how long they would take.
+
+    It times a little of each case, and writes nothing.
+    """
     store = RunWriter(Path(folder), experiment, allow_code_change)
     store.take_over()
     missing = store.missing(jobs := Shard.parse(shard).of(experiment.jobs()))
@@ -151,7 +157,7 @@ def estimate_run(
 
 
 def load_results(folder: str | Path) -> tuple[Experiment, Tables]:
-    """The experiment of a result folder, and its tables, made anew from the stored jobs."""
+    """Return the experiment of a result folder, and its tables, made anew from the stored jobs."""
     results = RunFolder(Path(folder))
     with config.within(str(results.folder / "run.json")):
         experiment = build_experiment(results.record["config"])
@@ -165,7 +171,7 @@ def load_results(folder: str | Path) -> tuple[Experiment, Tables]:
 
 
 def gather(experiment: Experiment, results: RunFolder, cases: Iterable[int]) -> Tables:
-    """The tables of some cases whose jobs are all stored."""
+    """Load the stored jobs of some finished cases, and return the result tables of those cases."""
     import pandas as pd
 
     parts = [experiment.tabulate(case, results.load(case, experiment.agents)) for case in cases]

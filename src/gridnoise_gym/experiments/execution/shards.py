@@ -1,4 +1,4 @@
-"""Splitting a run among processes that know nothing of each other, and keeping them apart."""
+"""Splitting a run among independent processes, and the locks that keep two off the same jobs."""
 
 import contextlib
 import re
@@ -14,30 +14,33 @@ from gridnoise_gym.experiments.base import Job
 
 
 class Shard(NamedTuple):
-    """Every `total`-th job, from job `number` on."""
+    """One process's share of a run: every `total`-th job, starting with job `number`."""
 
     number: int
     total: int
 
     @classmethod
     def parse(cls, text: str | None) -> "Shard":
-        """From `"I/N"`. `I = N` is `I = 0`, so job arrays may count from 0 or from 1."""
+        """Parse a shard that is written as `"I/N"`, where None stands for the whole run.
+
+        `N/N` is the same as `0/N`, so that job arrays may count from 0 or from 1.
+        """
         match = re.fullmatch(
             r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", "0/1" if text is None else str(text)
         )
-        if not match or not int(match[1]) <= int(match[2]) > 0:
+        if not match or int(match[2]) == 0 or int(match[1]) > int(match[2]):
             raise checks.GridnoiseError(
                 f"shard must be I/N with I from 0 to N, such as 3/10; not {checks.shown(text)}."
             )
         return cls(int(match[1]) % int(match[2]), int(match[2]))
 
     def of(self, jobs: Iterable[Job]) -> list[Job]:
-        """Its share of the jobs."""
+        """Return those of a run's jobs that belong to this shard."""
         return list(jobs)[self.number :: self.total]
 
 
 def has_locks(folder: Path) -> bool:
-    """Whether the file system of a run's folder has locks. Some on clusters have none."""
+    """Return whether files in a run's folder can be locked. On some clusters they cannot."""
     (folder / ".locks").mkdir(exist_ok=True)
     if sys.platform == "win32":
         return True
@@ -52,15 +55,16 @@ def has_locks(folder: Path) -> bool:
 
 
 def gate(folder: Path) -> filelock.BaseFileLock:
-    """The lock under which a run enters a folder."""
+    """Return the lock that a run holds while it checks a result folder and claims its shard."""
     return filelock.FileLock(folder / ".locks" / "gate")
 
 
 @contextlib.contextmanager
 def claimed(folder: Path, shard: Shard) -> Iterator[bool]:
-    """Hold the shard, unless a live run has some of its jobs. Gives whether it is the only run.
+    """Lock a shard for a `with` block, and yield whether no other run is using the folder.
 
-    Enter it under the `gate`. The system frees a lock when its process ends, however it ends.
+    This raises if a live run has some of the same jobs. Enter it while holding the `gate`. The
+    system frees a lock when its process ends, however it ends.
     """
     own = folder / ".locks" / f"{shard.number}-of-{shard.total}"
     live = [path for path in own.parent.glob("*-of-*") if _is_held(path)]

@@ -23,11 +23,12 @@ from gridnoise_gym.core.version import __version__, source_hash
 from gridnoise_gym.experiments.base import Arrays, Experiment, Job, Tables
 from gridnoise_gym.experiments.execution import shards
 from gridnoise_gym.experiments.loading import build_experiment
+from gridnoise_gym.kernels.jit import Array
 
 FORMAT = "gridnoise-results"
 FORMAT_VERSION = 2  # adds `earlier_code`; a run without any is written as version 1
 FAILURES = "failures"
-# What a run may write. A folder that has any of it from elsewhere is refused.
+# A run may write these names. A folder that has any of them from elsewhere is refused.
 _OWN_NAMES = ("run.json", "*.csv", "report.html", "figures", "jobs", FAILURES)
 # The tables that `report --beside` may write, each as `beside-NAME.csv`.
 _BESIDE = (
@@ -42,19 +43,22 @@ _BESIDE = (
     "boards",
 )
 
-# What `run.json` records of the code that made some jobs. Defaults in the config are a part of it.
+# These keys of `run.json` identify the code that made a job. The config holds its defaults.
 _CODE = ("package_version", "source_hash", "own_code", "config")
 GO_ON = "Add --allow-code-change to its command to keep its jobs and go on with this code"
 
 
 class RunFolder:
-    """The jobs in a folder. Their names say which agents they hold, so they may be of any sizes."""
+    """A result folder, opened to read its stored jobs.
+
+    A job's file name says which agents it holds, so a folder may have jobs of any sizes.
+    """
 
     def __init__(self, folder: Path, record: dict[str, Any] | None = None) -> None:
         self.folder, self.record = folder, record or read_record(folder)
 
     def missing(self, jobs: Iterable[Job]) -> list[Job]:
-        """Those of `jobs` that have an agent whose result is not stored, or cannot be read."""
+        """Return the jobs that must still run, because some agent's result is absent or damaged."""
         readable = functools.cache(lambda job: self._read(job) is not None)
         stored = functools.cache(self._stored)
 
@@ -65,27 +69,27 @@ class RunFolder:
         return [job for job in jobs if not is_stored(job)]
 
     def is_whole(self, case: int, agents: int) -> bool:
-        """Whether all agents of a case are stored."""
+        """Return whether the folder has a job file for every agent of a case."""
         return _covering(self._stored(case), range(agents)) is not None
 
     def load(self, case: int, agents: int) -> Arrays:
-        """The results of a whole case, joined along the agents."""
+        """Read the stored jobs of one case, and join them into arrays with a row for each agent."""
         stored = {job: self._read(job) for job in self._stored(case)}
         # A damaged job does no harm if jobs of other sizes hold the same agents.
         read = {job: found[0] for job, found in stored.items() if found}
         chosen = _covering(read, range(agents))
         if chosen is None:
-            damaged = [f"{self._path(job)} is damaged. " for job in stored if job not in read]
-            advice = f"To compute it again, {self.how_to_resume()}."
-            raise GridnoiseError("".join(damaged[-1:]) + advice)
-        rows: dict[str, list[Any]] = {}
+            damaged = [job for job in stored if job not in read]
+            cause = f"{self._path(damaged[-1])} is damaged. " if damaged else ""
+            raise GridnoiseError(f"{cause}To compute it again, {self.how_to_resume()}.")
+        rows: dict[str, list[Array]] = {}
         for job, skipped in chosen:
             for name, values in read[job].items():
                 rows.setdefault(name, []).append(values[skipped:])
         return {name: np.concatenate(parts) for name, parts in rows.items()}
 
     def how_to_resume(self) -> str:
-        """Advice that works with the code that is installed now."""
+        """Return the words that tell a user how to resume this run with the installed code."""
         if self.record.get("source_hash") == source_hash():
             return "run its command again"
         return (
@@ -115,7 +119,7 @@ class RunFolder:
         return self.folder / "jobs" / f"{job.name}.npz"
 
     def _read(self, job: Job) -> tuple[Arrays, dict[str, Any]] | None:
-        """Return a job's arrays and the record of the code that made it; None if it is damaged."""
+        """Return a job's arrays and the record of its code, or None if its file is damaged."""
         path, arrays = self._path(job), None
         with contextlib.suppress(OSError):
             arrays = read_arrays(path.read_bytes())
@@ -132,7 +136,10 @@ class RunFolder:
 
 
 def _stamp(code: dict[str, Any], case: int) -> str:
-    """What marks a job as made by this code with these settings, wherever its file has been."""
+    """Return a hash of the code and settings of a run, which is stored in each job's file.
+
+    It shows which run a job belongs to, even after its file has been moved.
+    """
     hashes = code.get("source_hash"), code.get("own_code", {}).get(str(case))
     text = json.dumps([code["config"], *hashes], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -143,7 +150,10 @@ def _overlap(first: Job, second: Job) -> bool:
 
 
 def _covering(jobs: Iterable[Job], agents: range) -> list[tuple[Job, int]] | None:
-    """Jobs that hold all these agents, each with the number of its first agents to leave out."""
+    """Choose stored jobs that together hold all these agents, or return None if there is a gap.
+
+    Each chosen job comes with the number of its first agents to skip, because of overlaps.
+    """
     covered, chosen = agents.start, []
     for job in sorted(jobs, key=lambda job: (job.agents.start, -len(job.agents))):
         if covered in job.agents:
@@ -153,7 +163,10 @@ def _covering(jobs: Iterable[Job], agents: range) -> list[tuple[Job, int]] | Non
 
 
 class RunWriter(RunFolder):
-    """The folder as one experiment writes it. `allow_code_change` is as for `run_experiment`."""
+    """A result folder, opened for one experiment to write its jobs into.
+
+    `allow_code_change` has the same meaning as for `run_experiment`.
+    """
 
     def __init__(
         self, folder: Path, experiment: Experiment, allow_code_change: bool = False
@@ -178,7 +191,7 @@ class RunWriter(RunFolder):
         allow_code_change: bool,
         say: Callable[[str], object],
     ) -> Path:
-        """The first of `stem`, `stem-2`, ... that is free or holds this same experiment."""
+        """Return the first folder of `stem`, `stem-2`, ... that is free or holds this same run."""
 
         def will_do(path: Path) -> bool:
             obstacle = cls(path, experiment, allow_code_change)._obstacle()
@@ -190,7 +203,10 @@ class RunWriter(RunFolder):
 
     @contextlib.contextmanager
     def writing(self, shard: shards.Shard) -> Iterator[None]:
-        """Take the folder for this shard of the run, or refuse it and leave it as it was."""
+        """Claim the folder for one shard of the run during a `with` block, and write `run.json`.
+
+        If the folder cannot be used, this raises and leaves its results as they were.
+        """
         self.refuse_obstacle()
         self.folder.mkdir(parents=True, exist_ok=True)
         has_locks = shards.has_locks(self.folder)
@@ -206,7 +222,7 @@ class RunWriter(RunFolder):
             yield
 
     def take_over(self) -> None:
-        """Accept the folder's jobs, and note in `record` those that other code has made."""
+        """Accept the jobs in the folder, and note in `record` which of them other code made."""
         self.refuse_obstacle()
         if not (self.folder / "run.json").exists():
             return
@@ -222,21 +238,21 @@ class RunWriter(RunFolder):
         if earlier:
             self.record |= {"format_version": 2, "earlier_code": list(earlier.values())}
 
-    def save(self, job: Job, results: dict[str, Any]) -> None:
-        """Store a job's result."""
+    def save(self, job: Job, results: Arrays) -> None:
+        """Write a job's results into the folder, and remove any note of an earlier failure."""
         with replacing(self._path(job)) as file:
-            # Not compressed: that would take longer than all the statistics.
+            # The file is not compressed, because that would take longer than all the statistics.
             np.savez(file, allow_pickle=False, run=_stamp(self.record, job.case), **results)
         self._failure_path(job).unlink(missing_ok=True)
 
     def save_failure(self, job: Job, text: str) -> None:
-        """Say why a job has no result, until it has one."""
+        """Write a file that says why a job failed. It stays until the job succeeds."""
         self._failure_path(job).parent.mkdir(exist_ok=True)
         with replacing(self._failure_path(job)) as file:
             file.write(text.encode(errors="replace"))
 
     def refuse_obstacle(self) -> None:
-        """Raise if the folder holds something else."""
+        """Raise if the folder holds another run, or files that this run would overwrite."""
         if obstacle := self._obstacle():
             other = ", or choose" if GO_ON in obstacle else ". Choose"
             raise GridnoiseError(f"{self.folder} {obstacle}{other} another folder with --out.")
@@ -245,9 +261,10 @@ class RunWriter(RunFolder):
         return self.folder / FAILURES / f"{job.name}.txt"
 
     def _obstacle(self) -> str | None:
+        """Return the words that say why this run cannot use the folder, or None if it can."""
         if self.folder.exists() and not self.folder.is_dir():
             return "is a file"
-        # Looked for first: another shard may write `run.json` at any moment.
+        # The files are listed before the record is read, since another shard may write it any time.
         taken = [path.name for name in _OWN_NAMES for path in self.folder.glob(name)]
         if not taken:
             return None
@@ -261,7 +278,7 @@ class RunWriter(RunFolder):
             with contextlib.suppress(GridnoiseError):  # this version may fill in more defaults
                 theirs = json.loads(json.dumps(build_experiment(theirs).settings))
         if differing := [key for key in ours | theirs if theirs.get(key) != ours.get(key)]:
-            way = f". `gridnoise run {self.folder}` goes on with that one" * is_other_code
+            way = f". `gridnoise run {self.folder}` goes on with that one" if is_other_code else ""
             return f"holds a different experiment (in {', '.join(differing)}){way}"
         if self._allow_code_change:
             return None
@@ -280,7 +297,7 @@ class RunWriter(RunFolder):
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    """The `run.json` of a folder."""
+    """Read a result folder's `run.json`, and raise if it is missing, damaged or too new."""
     try:
         record: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
         is_run = record["format"] == FORMAT and isinstance(record["config"]["agents"], int)

@@ -1,4 +1,4 @@
-"""Running one job, here or in another process, so that its failure is a result."""
+"""Running one job, in this process or another, and returning any failure as a value."""
 
 import functools
 import io
@@ -18,13 +18,13 @@ from gridnoise_gym.experiments.base import Arrays, Experiment, Job
 from gridnoise_gym.experiments.loading import build_experiment
 from gridnoise_gym.kernels.jit import Array
 
-# Set in a worker before torch loads. The last bits of its sums depend on its number of threads.
+# A worker gets these before torch loads, since the rounding of its sums depends on its threads.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _DONE, _FAILED = b"+", b"-"
 
 
 class Failure(NamedTuple):
-    """Why a job gave no result: in a line, and in full."""
+    """The reason why a job gave no result, in one line, and details such as its traceback."""
 
     reason: str
     details: str = ""
@@ -39,7 +39,7 @@ def _failure(error: BaseException) -> Failure:
 
 
 def attempt(experiment: Experiment, job: Job, stop: Array) -> Outcome:
-    """Run a job in this process."""
+    """Run a job in this process, and return its results or, if it raises, a `Failure`."""
     try:
         return experiment.run(job, stop)
     except Exception as error:
@@ -47,7 +47,7 @@ def attempt(experiment: Experiment, job: Job, stop: Array) -> Outcome:
 
 
 def request_for(experiment: Experiment, job: Job) -> str:
-    """One line from which any process with the same code can run the job."""
+    """Return a line of JSON from which any process with the same code can run the job."""
     code = [source_hash(), experiment.own_code(job.case)]
     which = [job.case, job.agents.start, job.agents.stop]
     settings = json.dumps(experiment.settings)
@@ -55,7 +55,10 @@ def request_for(experiment: Experiment, job: Job) -> str:
 
 
 def answer(request: str) -> bytes:
-    """Run the job of a request. `outcome_of` reads what this returns."""
+    """Run the job that a request describes, and return its results or its failure as bytes.
+
+    `outcome_of` decodes those bytes.
+    """
     try:
         asked = json.loads(request)
         sys.path += [folder for folder in asked["path"] if folder not in sys.path]  # users' modules
@@ -75,7 +78,7 @@ def answer(request: str) -> bytes:
 
 
 def outcome_of(answered: bytes) -> Outcome:
-    """The results, or the failure, in an answer."""
+    """Decode the bytes that a worker sent back into a job's results or its `Failure`."""
     if answered.startswith(_FAILED):
         return Failure(*json.loads(answered[1:]))
     with np.load(io.BytesIO(answered[1:]), allow_pickle=False) as archive:
@@ -88,7 +91,10 @@ def _experiment(settings: str) -> Experiment:
 
 
 def serve() -> None:
-    """Answer the line on standard input. When that input closes, the run is over: end at once."""
+    """Read one job's request from standard input, run it, and write the answer to standard output.
+
+    The process ends at once if its input closes, because the run that started it is then over.
+    """
 
     def watch() -> None:
         os.read(pipe, 1)

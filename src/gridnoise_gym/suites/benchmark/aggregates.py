@@ -1,4 +1,4 @@
-"""From each agent's score in each cell to the benchmark's tables."""
+"""Computing the benchmark's tables from each agent's score in each cell."""
 
 import functools
 import itertools
@@ -20,7 +20,10 @@ _DIGITS = 9  # scores that differ only by the solver's rounding are ties
 
 
 def matrices(agents: pd.DataFrame, cells: Sequence[Cell]) -> dict[str, dict[str, Array]]:
-    """By track and then by learner: the scores by `[run, cell]`, where no cell is missing."""
+    """Return each learner's scores by `[run, cell]`, in a dict by track and then by learner.
+
+    A run is included only if it has a score in every cell of the track.
+    """
     found: dict[str, dict[str, Array]] = {track: {} for track in (*TRACKS, OVERALL)}
     for name, rows in agents.groupby("agent", sort=False):
         wide = rows.pivot(index="agent_number", columns=["track", "cell"], values="score")
@@ -32,7 +35,7 @@ def matrices(agents: pd.DataFrame, cells: Sequence[Cell]) -> dict[str, dict[str,
 
 
 def aggregates(agents: pd.DataFrame, cells: Sequence[Cell]) -> Tables:
-    """All tables that follow from that of the `agents`."""
+    """Compute the benchmark's summary and comparison tables from the table of agents' scores."""
     summary, profiles, improvement = [], [], []
     for track, by_name in matrices(agents, cells).items():
         for name, scores in by_name.items():

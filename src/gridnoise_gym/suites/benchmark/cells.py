@@ -7,14 +7,14 @@ TRACKS = ("learning", "robustness", "adaptation", "boards")
 
 
 class Cell(NamedTuple):
-    """An env, its contexts and a budget of steps.
+    """One test of the benchmark: an env, its noise, and a budget of training steps.
 
     Attributes:
-        track: One of `TRACKS`, which says how the rest is used.
-        name: Unique within its track.
+        track: One of `TRACKS`. It decides how the agent is scored.
+        name: A name that no other cell of its track has.
         env: The id and the task's arguments.
         context: The noise in which the agent is scored.
-        steps: The budget.
+        steps: The number of steps of training.
         clean_steps: How many of those are in the clean game. The rest are in `context`.
         boards: The generated boards of training, in place of the version's.
         tested: Arguments of the task that hold only where the agent is scored.
@@ -31,22 +31,22 @@ class Cell(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Its name among all cells of a version."""
+        """The cell's name among all cells of a version, written as "track/name"."""
         return f"{self.track}/{self.name}"
 
     @property
     def has_boards(self) -> bool:
-        """Whether it trains on generated boards, and is scored on others."""
+        """Whether the cell trains agents on generated boards, and scores them on others."""
         return bool(self.env["id"] == _MAZES["id"])
 
     @property
     def is_scored_at_end(self) -> bool:
-        """Whether only its last checkpoint counts. Otherwise its score is the mean of all."""
+        """Whether the cell's score is that of its last checkpoint, and not the mean of all."""
         return self.track in ("robustness", "boards")
 
     @property
     def training(self) -> str:
-        """A text that cells share if one training serves them all."""
+        """A key that is equal for two cells if one training serves them both."""
         noise = self.context if self.clean_steps < self.steps else {}
         return repr((self.track, self.env, noise, self.steps, self.clean_steps, self.boards))
 
@@ -61,11 +61,11 @@ class Version(NamedTuple):
 
     Attributes:
         cells: Its cells.
-        noise_seed: Of every env, so that all agents meet the same MDPs.
+        noise_seed: The noise seed of every env, so that all agents meet the same MDPs.
         training_boards: The generated boards that agents train on.
-        test_boards: Those on which they are scored.
+        test_boards: The generated boards on which agents are scored.
         n_checkpoints: How often an agent is scored on a track that measures how fast it learns.
-        episodes: Those behind each score that must be sampled.
+        episodes: How many episodes are played for a score that cannot be computed exactly.
         is_detailed: Whether all cells have learning curves, and those on boards a score for each
             board and for the training boards. `learn` is then asked for a whole budget at once.
         dqn_sees: The observations of `batched_dqn` on generated boards.
@@ -85,13 +85,16 @@ class Version(NamedTuple):
         return cell.boards or self.training_boards
 
     def checkpoints(self, cell: Cell) -> list[int]:
-        """Return the steps after which an agent is scored."""
+        """Return the numbers of training steps after which an agent is scored in a cell."""
         count = 1 if cell.is_scored_at_end and not self.is_detailed else self.n_checkpoints
         first = 0 if cell.is_scored_at_end else cell.clean_steps
         return [first + (cell.steps - first) * (k + 1) // count for k in range(count)]
 
     def shortened(self) -> "Version":
-        """Return a trial of this version: each track's last cell, with a fiftieth of its steps."""
+        """Return a quick trial of this version of the benchmark.
+
+        It has only each track's last cell, with a fiftieth of its steps.
+        """
         cells = (
             cell._replace(steps=cell.steps // 50, clean_steps=cell.clean_steps // 50)
             for cell in {cell.track: cell for cell in self.cells}.values()
@@ -102,7 +105,7 @@ class Version(NamedTuple):
 
 _PACMAN, _PONG = {"id": "PacmanNoisy-v3"}, {"id": "PongNoisy-v0"}
 _MAZES = {"id": "PacmanNoisy-Mazes-v0"}
-# One row of bricks, so that the thousands of exact evaluations of a run stay cheap.
+# This board has one row of bricks, so that a run's many exact evaluations stay cheap.
 _BREAKOUT = {
     "id": "BreakoutNoisy-v0",
     "layout": """\
@@ -150,7 +153,8 @@ _CELLS_2 = (
     Cell("boards", "many", _NINE, _SLIP, _ALL, boards=range(200)),
     Cell("boards", "narrow", _NARROW, _SLIP, _ALL),
 )
-# The first after the training boards whose walls, in any rotation or reflection, none of those has.
+# These are the first boards after the training boards whose walls no training board has, in any
+# rotation or reflection.
 _UNSEEN = tuple(board for board in range(10_000, 10_025) if board != 10_013)
 
 VERSIONS = {

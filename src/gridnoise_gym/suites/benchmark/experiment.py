@@ -37,7 +37,10 @@ _NO_SCORE = "a short run, which only tries a class, and gives no score"
 
 
 class Benchmark(Experiment):
-    """Scores on the tracks of one version of the benchmark. A case's cells share one training."""
+    """An experiment that scores learners on the tracks of one version of the benchmark.
+
+    A case is one learner with the cells that share one training.
+    """
 
     cases: list[tuple[Entrant, list[Cell]]]
     kind = "benchmark"
@@ -150,7 +153,7 @@ class Benchmark(Experiment):
         if not tables:
             return tables
         tables = aggregates(tables["agents"], self.cells) | tables
-        if self.is_short:  # so that no file of it can pass for a score
+        if self.is_short:  # Its figures are renamed, so that none can pass for a score.
             trial = {"score": "trial", "training_score": "training_trial"}
             kept = [name for name in ("summary", "agents", "cells", "curves") if name in tables]
             return {
@@ -184,10 +187,11 @@ class Benchmark(Experiment):
         return self.across_cases({"agents": agents, "curves": curves} | own)
 
     def _tables_of(self, run: str | Path) -> Tables:
+        """Return the tables of another stored run of this version, or of the shipped baselines."""
         if run == "baselines" and not Path(run).exists():
-            stems = {"agents": "baselines"} | (
-                {"curves": "curves"} if self.rules.is_detailed else {}
-            )
+            stems = {"agents": "baselines"}
+            if self.rules.is_detailed:
+                stems["curves"] = "curves"
             return {
                 name: pd.read_csv(Path(__file__).with_name(f"{stem}-{self.version}.csv"))
                 for name, stem in stems.items()
@@ -201,13 +205,13 @@ class Benchmark(Experiment):
         return tables
 
     def headline(self, tables: Tables) -> pd.DataFrame:
-        """Return each learner's score on each whole track, and in the cells that are left over."""
+        """Return a table of each learner's score on each whole track, and in any other cells."""
         table = main_table(tables)
         return table.assign(note="short run: no score") if self.is_short else table
 
 
 def _key(name: str, place: int) -> str:
-    """Return the name of an array in a job, for the cell at this place of its case."""
+    """Return the name under which a job stores an array of the cell at this place in its case."""
     return f"{name}_{place}" if place else name
 
 
@@ -221,7 +225,7 @@ def _scored_run(folder: str | Path) -> tuple[Benchmark, Tables]:
 
 
 def benchmark_scores(folder: str | Path, track: str = OVERALL) -> dict[str, Array]:
-    """For each learner of a stored run, its scores by `[run, cell]`, as rliable takes them."""
+    """Return each learner's scores in a stored run by `[run, cell]`, as rliable takes them."""
     experiment, tables = _scored_run(folder)
     by_track = matrices(tables["agents"], experiment.cells)
     return by_track[checks.choice("track", track, by_track)]

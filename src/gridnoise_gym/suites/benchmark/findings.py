@@ -14,7 +14,10 @@ _ENOUGH_RUNS = 10  # for the bootstrap's intervals to be about as wide as they s
 
 
 def findings(standings: pd.DataFrame, own: Sequence[str]) -> list[str]:
-    """Say who is ahead as far as the intervals show, and where the `own` learners stand."""
+    """Return the report's headlines: who is ahead as far as the intervals show.
+
+    They also say where the learners named in `own` stand.
+    """
     rows = statistics.as_shown(standings, DIGITS)
     rows["score"] = statistics.with_bounds(standings, DIGITS)
     found = [_finding(rows, track, own) for track in main_tracks(standings)]
@@ -24,7 +27,10 @@ def findings(standings: pd.DataFrame, own: Sequence[str]) -> list[str]:
 
 
 def is_script(names: pd.Series) -> pd.Series:
-    """Return which names are the script's. A copy from another run has that run's name added."""
+    """Return which of these learners' names stand for the scripted rule that learns nothing.
+
+    A copy from another run counts too, although that run's name is added to it.
+    """
     return names.str.startswith(NOT_LEARNING)
 
 
@@ -35,7 +41,7 @@ def main_tracks(standings: pd.DataFrame) -> list[str]:
 
 
 def where(track: str) -> str:
-    """Begin a sentence about a track, or about a single cell."""
+    """Return the opening words of a sentence about a track or a cell, such as "Overall"."""
     if track == OVERALL:
         return "Overall"
     return f"In the cell {track}" if "/" in track else f"On the track {track}"
@@ -60,7 +66,10 @@ def _finding(standings: pd.DataFrame, track: str, own: Sequence[str]) -> str:
 
 
 def _ahead(learners: pd.DataFrame) -> str:
-    """Say who has the highest score among sorted rows, and whether that makes a winner."""
+    """Say which learner has the highest score, and whether it is a clear winner.
+
+    The rows of `learners` must be sorted with the best first.
+    """
     first, others = learners.iloc[0], learners.iloc[1:]
     name, score = first["agent"], first["score"]
     if others.empty:
@@ -96,7 +105,7 @@ def _place(name: str, learners: pd.DataFrame) -> str:
 
 
 def _about_few_runs(learners: pd.DataFrame) -> str:
-    """Say whose intervals are missing, and whose bootstrap intervals cannot be relied on."""
+    """Return a caution about learners with too few runs for a reliable interval, or "" for none."""
     sentences = []
     if len(single := learners.loc[learners["n"] == 1, "agent"].unique()):
         sentences.append(

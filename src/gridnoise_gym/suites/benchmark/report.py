@@ -22,7 +22,7 @@ _WORST = 4  # boards that are shown of each learner
 
 
 def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
-    """Fill the page."""
+    """Write the findings, tables and figures of a benchmark run onto its report's page."""
     if experiment.is_short:
         _write_trial(page, experiment, tables)
         return

@@ -36,12 +36,15 @@ def standings(tables: Tables) -> pd.DataFrame:
 
 
 def own_learners(agents: pd.DataFrame) -> list[str]:
-    """Return the learners of this run if other runs stand beside it, and otherwise none."""
+    """Return the names of this run's own learners, or none if no other run is shown beside it."""
     return list(agents.loc[agents["run"] == "", "agent"].unique()) if "run" in agents else []
 
 
 def marked_names(agents: pd.DataFrame) -> dict[str, str]:
-    """Return each learner's name with its marks, for being of this run and for blocked moves."""
+    """Return each learner's name as the report shows it.
+
+    "(this run)" marks the run's own learners among others, and "*" those that take blocked moves.
+    """
     names = {name: name for name in agents["agent"].unique()}
     for name in own_learners(agents):
         names[name] += " (this run)"
@@ -51,14 +54,14 @@ def marked_names(agents: pd.DataFrame) -> dict[str, str]:
 
 
 def _taking_blocked_moves(agents: pd.DataFrame) -> list[str]:
-    """Return the learners that are known to take them. Earlier releases did not record it."""
+    """Return the learners that are known to take blocked moves. Older runs did not record it."""
     if "blocked_moves" not in agents:
         return []
     return list(agents.loc[agents["blocked_moves"].eq(True), "agent"].unique())
 
 
 def main_table(tables: Tables) -> pd.DataFrame:
-    """Return the `standings` as a table to read, with a row for each learner."""
+    """Return the benchmark's scores as a readable table, with the best learner in the first row."""
     rows, agents = standings(tables), tables["agents"]
     cells = rows.assign(
         agent=rows["agent"].map(marked_names(agents)),

@@ -68,7 +68,7 @@ def _verdict(gaps: pd.DataFrame) -> str:
 
 
 def write(page: Page, experiment: Curricula, tables: Tables) -> None:
-    """Fill the page."""
+    """Write the findings, figures and tables of a run on curricula onto its report's page."""
     ranking, summary = tables["ranking"], tables["summary"]
     for finding in findings(tables):
         page.finding(finding)

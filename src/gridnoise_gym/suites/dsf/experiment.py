@@ -19,7 +19,10 @@ from gridnoise_gym.tasks.dsf import CONDITIONS, REWARD_FUNCTIONS
 
 
 class DSFExperiment(Experiment):
-    """Each agent plays one episode in each condition. Each kind of agent is a case."""
+    """An experiment in which each agent plays one episode in each condition of the task.
+
+    Each kind of baseline agent is a case.
+    """
 
     kind, cases, job_size = "dsf", AGENTS, 500
 

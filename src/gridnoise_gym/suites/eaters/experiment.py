@@ -23,7 +23,10 @@ _ACTIONS_PER_POINT = 10  # of the curve of accuracy
 
 
 class EpisodicMemoryExperiment(Experiment):
-    """Each strategy at each level. An agent has the same seed in all of them."""
+    """An experiment in which eaters of each memory strategy play at each noise level.
+
+    An agent has the same seed under all strategies and levels, so that they can be paired.
+    """
 
     kind, job_size = "episodic-memory", 25
 
@@ -100,9 +103,10 @@ class EpisodicMemoryExperiment(Experiment):
         return statistics.tables(results["seeds"], metrics, *axes) | {"curves": curves}
 
     def across_cases(self, tables: Tables) -> Tables:
-        """Add what activation gains over unbiased matching in the last iteration, paired by seed.
+        """Add the table `gaps`: what the strategy "activation" gains over "unbiased".
 
-        If the run has a clean level, also add how each noisy level changes that gain.
+        The gain is that of the last iteration, paired by seed. If the run has a clean level, the
+        table also says how each noisy level changes that gain.
         """
         if not tables or not {"activation", "unbiased"} <= set(tables["agents"]["agent"]):
             return tables

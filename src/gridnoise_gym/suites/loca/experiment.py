@@ -1,4 +1,4 @@
-"""The LoCA regret of the reference learners in the gridworld."""
+"""The experiment that measures the LoCA regret of the reference learners in the gridworld."""
 
 import dataclasses
 from pathlib import Path
@@ -22,7 +22,7 @@ ADAPTED = 0.95  # if a smaller share of the last tests reaches T2, the regret is
 
 
 class LoCAExperiment(Experiment):
-    """Each learner through the three phases, and through the third alone."""
+    """An experiment that runs each learner through all three phases, and the third alone."""
 
     kind, job_size = "loca", 2
 

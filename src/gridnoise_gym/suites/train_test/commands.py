@@ -1,4 +1,4 @@
-"""`gridnoise watch`."""
+"""The command `gridnoise watch`, which draws how an agent plays."""
 
 from typing import Annotated, Any
 

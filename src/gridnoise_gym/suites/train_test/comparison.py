@@ -20,7 +20,7 @@ CASE = ["env", "agent"]
 
 
 def tabulate(design: Design, case: dict[str, str], results: Arrays) -> Tables:
-    """One case's rows of each table."""
+    """Turn the results of one case of a train-test experiment into its rows of each CSV table."""
     names, plan = design.names, design.plan
     levels = [case], level_columns(design.levels)
     axes = *levels, axis("protocol", names)
@@ -65,7 +65,10 @@ def _verdicts(gaps: pd.DataFrame, levels: list[Level]) -> pd.DataFrame:
 
 
 def with_corrected_verdicts(tables: Tables) -> Tables:
-    """Add verdicts that hold together: the chance that any calls a true tie is at most 5%."""
+    """Add p-values and verdicts with Holm's correction to the table `verdicts`, if there is one.
+
+    The chance that any of the corrected verdicts calls a true tie a win or a loss is at most 5%.
+    """
     if "verdicts" not in tables:
         return tables
     p_holm, corrected = statistics.corrected_verdicts(rows := tables["verdicts"])
@@ -73,7 +76,8 @@ def with_corrected_verdicts(tables: Tables) -> Tables:
 
 
 def _conditions(frame: pd.DataFrame) -> list[str]:
-    return CASE * (len(frame.groupby(CASE)) > 1) + columns_of(frame)
+    """Return the columns that label rows: the noise level, and the case if there are several."""
+    return CASE + columns_of(frame) if len(frame.groupby(CASE)) > 1 else columns_of(frame)
 
 
 def _rows(frame: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -81,7 +85,10 @@ def _rows(frame: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def returns_table(tables: Tables, metric: str = "final_return") -> pd.DataFrame:
-    """A metric by level and protocol, to read; for the final return, with the gap."""
+    """Return a readable table of a metric, by noise level and protocol.
+
+    For the final return it also has the gap between clean and noisy training.
+    """
     frame = _rows(tables["summary"], metric)
     if "gap" in tables and metric == "final_return":
         gap = _rows(tables["gap"], "gap").assign(protocol="gap")
@@ -90,7 +97,7 @@ def returns_table(tables: Tables, metric: str = "final_return") -> pd.DataFrame:
 
 
 def robust_table(tables: Tables) -> pd.DataFrame:
-    """The interquartile means and the probability of improvement, to read."""
+    """Return a readable table of the interquartile means and the probability of improvement."""
     frame = _rows(tables["summary"], "final_return_iqm")
     frame = frame.assign(cell=statistics.with_bounds(frame, 0))
     if "gap" in tables:
@@ -101,7 +108,10 @@ def robust_table(tables: Tables) -> pd.DataFrame:
 
 
 def verdict_table(tables: Tables) -> pd.DataFrame:
-    """Where clean training wins, loses or ties, and by how much: a column for each learner."""
+    """Return a readable table of where clean training wins, loses or ties, and by how much.
+
+    It has a row for each env and noise level, and a column for each learner.
+    """
     frame = tables["verdicts"]
     if frame.empty:
         return returns_table(tables)
@@ -113,5 +123,5 @@ def verdict_table(tables: Tables) -> pd.DataFrame:
 
 
 def _signed(gap: float) -> str:
-    """Write a gap with its sign. A small one keeps two digits, so that no win shows as +0."""
+    """Format a gap with its sign. A small gap keeps two digits, so that no win shows as +0."""
     return f"{gap:+z.0f}" if abs(gap) >= 10 else f"{round(gap, 9):+z.2g}"

@@ -28,7 +28,10 @@ _RANDOM = TabularLearner("random", {})
 
 
 class Design(NamedTuple):
-    """What every case goes through. The fields are the keys of the file."""
+    """The training and the tests that every case of a train-test experiment goes through.
+
+    `plan` holds the numbers of rounds and episodes. The other fields are keys of the file.
+    """
 
     seed: int
     plan: Rounds
@@ -45,17 +48,20 @@ class Design(NamedTuple):
 
     @property
     def learning(self) -> list[Protocol]:
-        """The protocols that train."""
+        """The protocols under which an agent trains, which leaves out the baselines."""
         return [protocol for protocol in self.protocols if protocol.trains]
 
     @property
     def n_trainings(self) -> int:
-        """The training runs of one agent, at most."""
+        """The largest number of separate trainings that one agent goes through."""
         return sum(len(self.levels) if each.depends_on_level else 1 for each in self.learning)
 
 
 class _Trainings:
-    """A group's training runs and their pictures. Runs that levels can share happen once."""
+    """All trainings of one group of agents, and the pictures that are taken during them.
+
+    A training that does not depend on the level of the test happens once, for all levels.
+    """
 
     def __init__(
         self, design: Design, env: EnvEntry, learner: Learner, group: Group, keep: int
@@ -68,7 +74,7 @@ class _Trainings:
         self._shared = [protocol for protocol in self._playing if not protocol.depends_on_level]
 
     def by_level(self) -> Iterator[dict[str, Trained]]:
-        """For each level, each protocol's training, with the returns of that level alone."""
+        """Train the group, and yield for each noise level a dict of results by protocol."""
         levels = self._design.levels
         trainings = [(protocol, levels) for protocol in self._shared] + [
             (protocol, [level])
@@ -94,7 +100,7 @@ class _Trainings:
             yield trained
 
     def films(self) -> Arrays:
-        """What the cameras have recorded, one protocol after another."""
+        """Return the cameras' recordings as arrays, joined in the order of the protocols."""
         if not self._pictures:
             return {}
         level = self._pictures.level
@@ -104,12 +110,15 @@ class _Trainings:
         return joined | {"film_seeds": films[0]["film_seeds"]}
 
     def _shared_name(self, protocol: Protocol, level: Level) -> str | None:
-        """The shared run that this protocol uses here. Without noise, both of `PAIR` use one."""
+        """Return the name of the shared training that a protocol uses at a level, or None.
+
+        At a level without noise, "learnability" uses the clean training of "generalization".
+        """
         name = PAIR[0] if protocol.name == PAIR[1] and not is_noisy(level) else protocol.name
         return name if any(shared.name == name for shared in self._shared) else None
 
     def learner_under(self, protocol: Protocol) -> Learner:
-        """Return who plays under a protocol: the case's learner, or else the random agent."""
+        """Return who plays under a protocol: the case's learner, or the random agent."""
         return self._learner if protocol.trains else _RANDOM
 
     def _train(self, protocol: Protocol, levels: list[Level]) -> Trained:
@@ -127,7 +136,11 @@ class _Trainings:
 
 
 def _explored_by_one(trained: dict[str, Trained]) -> Array | float:
-    """Of the state-action pairs that either agent of a pair tried, the share that only one did."""
+    """Return how differently each agent explored in its clean and its noisy training.
+
+    That is the share, among the state-action pairs that either training tried, that only one tried.
+    It is NaN if the learner does not record them.
+    """
     first, second = (trained[name].tried if name in trained else None for name in PAIR)
     if first is None or second is None:
         return np.nan
@@ -137,7 +150,7 @@ def _explored_by_one(trained: dict[str, Trained]) -> Array | float:
 
 
 def run_agents(design: Design, env: EnvEntry, learner: Learner, group: Group) -> Arrays:
-    """Take some agents through every protocol and level."""
+    """Train and test a group of agents under every protocol and level, and return the results."""
     names, levels, agents, seeds = design.names, design.levels, group.agents, group.seeds
     n_exact = max(0, min(agents.stop, design.exact_agents) - agents.start)
     if not env.problem.is_enumerable:
@@ -179,7 +192,7 @@ def run_agents(design: Design, env: EnvEntry, learner: Learner, group: Group) ->
 
 
 def seconds_per_agent(design: Design, env: EnvEntry, learner: Learner, size: int) -> float:
-    """Roughly the time of one agent in a group of this `size`, from the group's first episodes."""
+    """Estimate the seconds that one agent needs in a group of `size`, by timing a few episodes."""
     learner, problem = learner.without_warm_up(), env.preferring(learner.obs_type)
     observe = max(protocol.observe for protocol in design.protocols)
     curriculum = Curriculum(problem, ContextSet(), observe)

@@ -26,7 +26,7 @@ _BYTES_PER_GPU_JOB = 6 * 10**9
 
 
 class TrainTest(Experiment):
-    """Every learner in every env, tested at every level, after each protocol's training.
+    """An experiment that trains agents under several protocols, and tests them at each noise level.
 
     An agent has the same seed and the same noisy MDPs under all protocols, so they are paired.
     """
@@ -93,7 +93,7 @@ class TrainTest(Experiment):
         )
 
     def _check_env(self, env: EnvEntry) -> None:
-        """Raise now whatever error training and testing would raise about an env's contexts."""
+        """Raise now any error that training or testing in this env would raise later."""
         env.check_contexts([ContextSet(self.design.levels)])
         for protocol in self.design.protocols:
             env.changed(protocol.env).check_contexts(map(protocol.selector, self.design.levels))
@@ -136,11 +136,14 @@ class TrainTest(Experiment):
 
     @property
     def has_many_cases(self) -> bool:
-        """Whether there are too many cases to show each."""
+        """Whether the experiment has too many cases for its report to show each by itself."""
         return self.n_cases > MANY_CASES
 
     def _slowest_training(self, case: int) -> tuple[Learner, Curriculum]:
-        """Return a case's learner, and the kind of training that decides how its jobs run."""
+        """Return a case's learner and its most demanding curriculum, which decide how jobs run.
+
+        A curriculum in which the agent observes the context is more demanding than a plain one.
+        """
         env, learner = self.cases[case][0], self.cases[case][1].learner
         observe = max(protocol.observe for protocol in self.design.protocols)
         return learner, Curriculum(env.preferring(learner.obs_type), ContextSet(), observe)

@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,13 +21,14 @@ from gridnoise_gym.suites.train_test import pictures
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.drawing import BACKGROUND, WHITE, YELLOW
 
-_WIDTH, _PANEL, _BAND, _GAP = 960, 320, 46, 8  # pixels: a GIF, one episode in it, its caption
+# In pixels: the width of a GIF and of one panel, the height of a caption, and a margin.
+_WIDTH, _PANEL, _BAND, _GAP = 960, 320, 46, 8
 _JUMP = (255, 70, 200)
 _STEP_MS, _JUMP_MS, _END_MS = 220, 700, 2000
 
 
 def write(page: Page, problem: Problem, tables: Tables, prefix: str = "") -> None:
-    """Add one env's heatmaps, and a GIF for each protocol."""
+    """Add heatmaps of one agent's steps to a report's page, and a GIF for each protocol."""
     films = tables["films"]
     level = level_name(level_of(films))
     if "occupancy" in tables and len(tables["occupancy"]):
@@ -49,7 +51,10 @@ def _stage_name(episodes: int) -> str:
 
 
 def heatmaps(problem: Problem, occupancy: pd.DataFrame) -> Figure:
-    """A panel for each protocol and stage, on one scale."""
+    """Draw where an agent's steps end, with a panel for each protocol and stage of training.
+
+    All panels share one scale of colours.
+    """
     height, width = shape = problem.task.board_shape or (1, 1)
     walls = getattr(problem.task, "walls", np.zeros(shape))
     parts = occupancy.groupby(["protocol", "training_games"], sort=False)
@@ -80,7 +85,10 @@ class _Panel(NamedTuple):
 
 
 def gif(problem: Problem, films: pd.DataFrame) -> bytes:
-    """Episodes in turn, replayed from their seeds and actions, with the stages side by side."""
+    """Replay recorded episodes from their seeds and actions, and return them as a GIF.
+
+    The episodes play one after another, with the stages of training side by side.
+    """
     scenes, durations = [], []
     for _, of_seed in films.groupby("seed", sort=False):
         stages = of_seed.groupby("training_games", sort=False)
@@ -107,7 +115,7 @@ def gif(problem: Problem, films: pd.DataFrame) -> bytes:
 def _side_by_side(panels: list[Image.Image]) -> Image.Image:
     width, height = (side + _GAP for side in panels[0].size)
     columns = min(len(panels), max(1, (_WIDTH + 2 * _GAP) // width))
-    rows = -(-len(panels) // columns)
+    rows = math.ceil(len(panels) / columns)
     whole = Image.new("RGB", (columns * width - _GAP, rows * height - _GAP), WHITE)
     for place, panel in enumerate(panels):
         row, column = divmod(place, columns)
@@ -144,7 +152,7 @@ def _board(task: Task, state: bytes) -> Image.Image:
 _font = functools.cache(ImageFont.load_default)
 
 
-@functools.lru_cache(maxsize=16)  # an episode that has ended stands still
+@functools.lru_cache(maxsize=16)  # An episode that has ended shows the same panel again and again.
 def _draw(task: Task, panel: _Panel) -> Image.Image:
     board = _board(task, panel.state)
     frame = Image.new("RGB", (board.width, board.height + _BAND), BACKGROUND)

@@ -1,4 +1,4 @@
-"""Kinds of noise compared: transfer regret against distance, and training at equal distances."""
+"""The experiment that compares kinds of noise at equal distances from the clean game."""
 
 import itertools
 from pathlib import Path
@@ -25,7 +25,11 @@ _EXACT = ("total_variation", "optimal", "clean_optimal", "random", "transfer_reg
 
 
 class NoiseKinds(PairedTraining):
-    """Each kind of noise in each env. A kind is one field that varies, beside some that stay."""
+    """An experiment that measures transfer regret, and trains agents, under each kind of noise.
+
+    A kind is one field of the noise that varies, beside others that stay fixed. Each kind in each
+    env is a case.
+    """
 
     cases: list[tuple[EnvEntry, dict[str, Any]]]
     kind, job_size = "noise-kinds", 100
@@ -63,7 +67,7 @@ class NoiseKinds(PairedTraining):
         for agent, seed in enumerate(noise_seeds(env.table, seeds)):
             for k, level in enumerate(levels):
                 noisy = mdp.with_context(level, noise_seed=seed)
-                # One figure does for all agents where they meet the same MDP.
+                # If all agents meet the same MDP, it is solved only for the first of them.
                 own = _is_drawn(noisy.context) and env.problem.own_noise
                 if group.agents[agent] < (self.exact_agents if own else 1):
                     exact[agent, k] = _solve(noisy)
@@ -76,7 +80,10 @@ class NoiseKinds(PairedTraining):
         return {"levels": np.tile(values, (len(seeds), 1)), "exact": exact, "returns": returns}
 
     def _match(self, mdp: MDP, vary: str, fixed: Level, own_noise: bool) -> float:
-        """The value of `vary` at which the agents train."""
+        """Find the value of the noise's field `vary` that gives the file's total variation.
+
+        The agents train at that value, so that all kinds of noise are equally far from clean.
+        """
         if vary == "density" and own_noise:
             # One seed's distance depends on which rows it picks. The mean over seeds is linear.
             low, high = (distance(mdp, NO_NOISE, fixed | {vary: x}).mean_tv for x in (0, 1))
@@ -120,6 +127,7 @@ class NoiseKinds(PairedTraining):
 
 
 def _read_kind(entry: object) -> dict[str, Any]:
+    """Check one entry of `kinds`, and return the field that varies, its values and fixed fields."""
     given = config.table(entry, ("name", "vary", "values", *LEVEL_FIELDS))
     vary = checks.choice("vary", given.get("vary"), ("mean", "std", "slip", "density"))
     if vary in given:
@@ -131,12 +139,15 @@ def _read_kind(entry: object) -> dict[str, Any]:
 
 
 def _is_drawn(noise: Noise) -> bool:
-    """Whether the MDP depends on the `noise_seed`."""
+    """Return whether the MDP under this noise depends on the `noise_seed`."""
     equal_weights = noise.distribution == "gaussian" and not noise.std
     return not (equal_weights and noise.density == 1 and noise.branching is None)
 
 
 def _solve(noisy: MDP) -> list[float]:
-    """The figures that `_EXACT` names."""
+    """Return a noisy MDP's distance from clean, its exact returns and its transfer regret.
+
+    The figures come in the order of `_EXACT`.
+    """
     moved, lost = distance(noisy, NO_NOISE).mean_tv, transfer_regret(NO_NOISE, noisy)
     return [moved, lost.optimal, lost.value, lost.random, lost.regret, lost.share]

@@ -1,4 +1,4 @@
-"""What the experiments share that train each tabular agent both clean and in noise."""
+"""The base of the experiments that train each tabular agent twice: clean, and in noise."""
 
 from pathlib import Path
 
@@ -23,10 +23,17 @@ _THAT_LEARN = [name for name in ALGORITHMS if name != "random"]
 
 
 class PairedTraining(Experiment):
-    """Tabular learners in enumerable envs, at some budgets. A case begins with its `EnvEntry`."""
+    """An experiment that trains tabular learners both clean and in noise.
+
+    It does so for several budgets of episodes, in envs that must be enumerable. Each case is a
+    tuple that begins with its `EnvEntry`.
+    """
 
     def read_shared(self, folder: Path, levels: list[Level]) -> list[EnvEntry]:
-        """Read `learners`, `budgets` and `envs`, which must leave the fields of `levels` alone."""
+        """Read the file's `learners`, `budgets` and `envs`, and return the envs.
+
+        An env must not set a field of the noise that `levels` set.
+        """
         settings = self.settings
 
         def learner(entry: object) -> LearnerEntry:
@@ -65,14 +72,14 @@ class PairedTraining(Experiment):
         super().check_agents()
 
     def check_learner(self, settings: TabularSettings) -> None:
-        """Raise if the experiment cannot take this learner."""
+        """Raise if the experiment cannot use a tabular learner with these settings."""
 
     def code_of(self, case: int) -> Code:
         of_env = map(self.cases[case][0].table.get, CODE_KEYS)
         return (*of_env, *(each.algorithm for each in self.learners)), True
 
     def mdp(self, env: EnvEntry, stop: Array) -> MDP:
-        """Return an env's MDP for one job, whose work ends when `stop` is set."""
+        """Return an env's MDP for one job to solve. Solving it ends early when `stop` is set."""
         mdp = env.problem.with_noise().mdp()
         mdp.stop = stop
         return mdp
@@ -80,9 +87,10 @@ class PairedTraining(Experiment):
     def train(
         self, env: EnvEntry, entry: LearnerEntry, group: Group, level: Level, test_games: int = 0
     ) -> dict[tuple[int, int], Trained]:
-        """Train clean and at a level, for each budget. Then test there, or else keep the policies.
+        """Train a group of agents for each budget, once clean and once at a noise level.
 
-        The results are by the budget's position, and by 0 for clean or 1 for noisy training.
+        With `test_games`, the agents are then tested at that level. Without, their policies are
+        kept. A result's key is the budget's position, and 0 for clean or 1 for noisy training.
         """
         found = {}
         tests, keep = ([level], 0) if test_games else ([], len(group.agents))

@@ -18,7 +18,10 @@ _PROTOCOLS = (
 
 
 def _lost(transfer: pd.DataFrame, distance: float) -> str:
-    """Say what each kind of noise costs. Each env counts once, however many seeds it has."""
+    """Return a finding on how much the clean game's best policy loses under each kind of noise.
+
+    Each env counts once, however many noise seeds it has.
+    """
     by_env = transfer.groupby(["kind", "env"], sort=False)["share_lost"]
     lost = by_env.mean().groupby("kind", sort=False).mean().dropna().sort_values()
     if lost.empty:
@@ -36,7 +39,7 @@ def _lost(transfer: pd.DataFrame, distance: float) -> str:
 
 
 def write_kinds(page: Page, experiment: NoiseKinds, tables: Tables) -> None:
-    """The page of `noise-kinds`."""
+    """Write the report of an experiment that compares kinds of noise onto a page."""
     transfer = tables["transfer"]
     page.finding(_lost(transfer[transfer["matched"]], experiment.matched))
     page.paragraph(wording.about_noise([dict.fromkeys([*transfer["field"], "mean"], -1)]))
@@ -80,7 +83,7 @@ def _transfer(transfer: pd.DataFrame) -> Figure:
 
 
 def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
-    """The page of `indoor-training-why`."""
+    """Write the report of an experiment that splits regret into its causes onto a page."""
     file, summary, agents = experiment.file, tables["summary"], tables["agents"]
     last = agents[agents["training_games"] == experiment.budgets[-1]]
     means = last.groupby(["protocol", "agent_number"])[["transfer_regret", "learning_error"]].mean()
@@ -130,7 +133,7 @@ def write_why(page: Page, experiment: WhyCleanWins, tables: Tables) -> None:
 
 
 def _by_budget(summary: pd.DataFrame, y_label: str) -> Figure:
-    """A panel for each env and learner, with at most four in a row."""
+    """Plot a metric against the training budget, with a panel for each env and learner."""
     parts, style = summary.groupby(["env", "agent"], sort=False), plots.styles(PAIR)
     columns = count if (count := summary["agent"].nunique()) <= 4 else 3
     figure, all_axes = plots.panels(len(parts), columns, (2.4, 2.3), sharex=True)

@@ -1,6 +1,6 @@
-"""What pictures of a policy are drawn from: a few episodes' actions, and where many episodes go."""
+"""Recording the data for pictures of a policy: a few episodes' actions, and where many go."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,30 +16,34 @@ from gridnoise_gym.report import statistics
 from gridnoise_gym.scoring.episodes import Evaluator
 from gridnoise_gym.scoring.policies import Policy
 
-EPISODES = 100  # behind a heatmap
+EPISODES = 100  # the episodes that one heatmap counts
 # A GIF shows the first episodes, none of them picked for its looks.
 FILM_EPISODES, FILM_STEPS = 3, 60
 MAX_STAGES = 8
-NO_STAGE = -1  # in place of the episodes of training, for an agent that has none
+NO_STAGE = -1  # stands for the number of training episodes, for an agent that does not train
 
 
 class Pictures(NamedTuple):
-    """After how many episodes of training to look at a policy, and at which level."""
+    """The numbers of training episodes after which a policy is pictured, and the noise level."""
 
     stages: list[int]
     level: Level
 
 
-def read_stages(given: Any, last: int) -> list[int]:
-    """Numbers of training episodes, in order."""
+def read_stages(given: object, last: int) -> list[int]:
+    """Check the numbers of training episodes after which to take pictures, and sort them."""
     stages = sorted(set(config.each("stages", given, lambda n: checks.integer("it", n, 0, last))))
     if len(stages) > MAX_STAGES:
         raise checks.GridnoiseError(f"a picture has room for {MAX_STAGES} stages.")
     return stages
 
 
-def read_pictures(entry: Any, levels: list[Level], episodes: int) -> Pictures:
-    """By default after 1%, 10% and all of the `episodes`, at the first noisy one of `levels`."""
+def read_pictures(entry: object, levels: list[Level], episodes: int) -> Pictures:
+    """Check a file's key `pictures`, and return when and at which noise level to take them.
+
+    By default they are taken after 1%, 10% and all of the `episodes` of training, at the first of
+    `levels` that has noise.
+    """
     given = config.table({} if entry is True else entry, Pictures._fields)
     noisy = list(filter(is_noisy, levels))
     chosen = read_levels(given["level"], "level") if "level" in given else (noisy or levels)[:1]
@@ -51,7 +55,7 @@ def read_pictures(entry: Any, levels: list[Level], episodes: int) -> Pictures:
 
 
 class Camera:
-    """Records policies at one level of one MDP. All of them play from the same seeds."""
+    """Records how policies play at one noise level of one MDP, always from the same seeds."""
 
     def __init__(self, problem: Problem, level: Level, seed: int, stop: Array) -> None:
         self._problem, self._level, self._stop = problem, level, stop
@@ -60,7 +64,7 @@ class Camera:
         self._occupancies: list[Array] = []
 
     def record(self, observe: Observed, policy: Policy, seed: int | None = None) -> None:
-        """Keep the first episodes' actions, and the share of all steps that end on each cell.
+        """Play a policy, and keep its first episodes' actions and each cell's share of its steps.
 
         `seed` breaks the policy's ties. By default it is the camera's.
         """
@@ -81,7 +85,7 @@ class Camera:
         self._occupancies.append(counts / max(counts.sum(), 1))
 
     def arrays(self) -> Arrays:
-        """What it has recorded, in order, as the one row of a job's first agent."""
+        """Return all recordings in order, as result arrays with one row, the first agent's."""
         return {
             "film_seeds": np.array([[self._seed, self._problem.noise.noise_seed]]),
             "film_actions": np.array([self._films]),
@@ -90,7 +94,10 @@ class Camera:
 
 
 def tabulate(results: Arrays, *axes: statistics.Axis) -> Tables:
-    """The tables of a camera's arrays. `axes` label its recordings."""
+    """Turn a camera's arrays into the tables `films` and `occupancy`.
+
+    `axes` label the recordings.
+    """
     (seed, noise_seed), occupancy = results["film_seeds"][0], results["occupancy"][0]
     n_episodes, n_steps = results["film_actions"].shape[-2:]
     episodes = [{"noise_seed": noise_seed, "seed": seed + episode} for episode in range(n_episodes)]

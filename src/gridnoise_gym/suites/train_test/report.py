@@ -33,7 +33,7 @@ def _finding(experiment: TrainTest, tables: Tables) -> str:
     env, learner = experiment.cases[0]
     rows = tables["summary"].query("metric == 'final_return'")
     rows = rows[(rows["env"] == env.name) & (rows["agent"] == learner.name)]
-    level, rows = by_level(rows)[int(len(experiment.design.levels) > 1)]
+    level, rows = by_level(rows)[1 if len(experiment.design.levels) > 1 else 0]
     return (
         f"For {learner.name} in {env.name} ({level_name(level)}), the final returns are "
         f"{wording.ranking(rows, 'protocol')}."
@@ -41,7 +41,10 @@ def _finding(experiment: TrainTest, tables: Tables) -> str:
 
 
 def _has_not_learned(experiment: TrainTest, tables: Tables) -> bool:
-    """Return whether the run has random play, and no trained agents' mean is ever above it."""
+    """Return whether no protocol's trained agents beat random play on average, at any level.
+
+    The answer is False if the run has no random play to compare with.
+    """
     rows = tables["summary"].query("metric == 'final_return'")
     returns = rows.pivot(
         index=[*comparison.CASE, *columns_of(rows)], columns="protocol", values="value"
@@ -53,7 +56,7 @@ def _has_not_learned(experiment: TrainTest, tables: Tables) -> bool:
 
 
 def write(page: Page, experiment: TrainTest, tables: Tables) -> None:
-    """Fill the page."""
+    """Write the findings, figures and tables of a train-test experiment onto its report's page."""
     design, plan = experiment.design, experiment.design.plan
     page.finding(_finding(experiment, tables))
     if _has_not_learned(experiment, tables):
@@ -73,16 +76,17 @@ def write(page: Page, experiment: TrainTest, tables: Tables) -> None:
         )
     if design.exact_agents:
         regrets = tables["agents"].groupby([*comparison.CASE, "protocol"])["final_regret"].count()
-        page.paragraph(
+        text = (
             f"The optimum and the regrets are exact, and cover the first agents: "
             f"{design.exact_agents} of them. Regret is the optimal return minus that of the last "
             "greedy policy."
-            + (
+        )
+        if not regrets.all():
+            text += (
                 " There is none where the states cannot be enumerated, or for an agent that played "
                 "as an object and may answer one observation in two ways."
             )
-            * (not regrets.all())
-        )
+        page.paragraph(text)
     for case, (env, learner) in enumerate(experiment.cases):
         if experiment.has_many_cases and not design.pictures:
             break
@@ -100,14 +104,14 @@ def write(page: Page, experiment: TrainTest, tables: Tables) -> None:
     page.heading("Final return")
     page.table(comparison.returns_table(tables))
     page.heading("Interquartile mean")
-    page.paragraph(
+    text = (
         "The mean final return of the middle half of the agents, with its 95% bootstrap interval."
-        + (
-            " P(improvement) is the chance that a clean-trained agent beats a noise-trained one."
-            if "gap" in tables
-            else ""
-        )
     )
+    if "gap" in tables:
+        text += (
+            " P(improvement) is the chance that a clean-trained agent beats a noise-trained one."
+        )
+    page.paragraph(text)
     page.table(comparison.robust_table(tables))
     if (tables["summary"]["metric"] == "final_regret").any():
         page.heading("Final regret")

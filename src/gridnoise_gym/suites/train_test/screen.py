@@ -24,7 +24,7 @@ class PacmanScreen(BoardScreen):
 
 
 class MazesScreen(PacmanScreen):
-    """Shows a generated board as Pacman's screen shows a fixed one."""
+    """The screen of Pacman on generated boards, which draws each as if it were a fixed board."""
 
     instructions = f"{_PACMAN}\n\nThe board can change from one game to the next."
 

@@ -33,7 +33,10 @@ _METRICS = (
 
 
 class WhyCleanWins(PairedTraining):
-    """Every learner in every noisy env, trained clean and in that noise. All returns are exact."""
+    """An experiment that splits the regret of clean and of noisy training into its causes.
+
+    Every learner is trained both ways in every noisy env, and all returns are exact.
+    """
 
     cases: list[tuple[EnvEntry]]
     kind, job_size = "regret-split", 8
@@ -57,7 +60,7 @@ class WhyCleanWins(PairedTraining):
             raise checks.GridnoiseError("it needs a setting discount, to tell its optimal actions.")
 
     def needs_process(self, case: int) -> bool:
-        return self.cases[case][0].is_portable  # many small sweeps hold the GIL
+        return self.cases[case][0].is_portable  # Its many small sweeps would hold the GIL.
 
     def run_group(self, case: int, group: Group) -> Arrays:
         (env,), seeds = self.cases[case], group.seeds
@@ -117,7 +120,7 @@ class WhyCleanWins(PairedTraining):
 
 
 def _best(mdp: MDP, discount: float) -> Array:
-    """The `[state, action]` that a learner with this discount should come to prefer."""
+    """Return a mask by `[state, action]` of the actions that are optimal at this discount."""
     return np.asarray(best_actions(mdp.solve(discount=discount).q.T).T > 0)
 
 
@@ -129,10 +132,11 @@ def stopped_trying(
     stopped_below: float,
     burnt_below: float,
 ) -> Array:
-    """By `[cause, state]`: where an agent has acted, and now hardly ever takes an optimal action.
+    """Find the states in which an agent has acted, but now hardly ever takes an optimal action.
 
-    The `CAUSES`: it values every optimal action below `burnt_below`; or it has tried one, and
-    values another action far higher; or it has tried none.
+    The result is a mask by `[cause, state]`, in the order of `CAUSES`. A state is burnt if the
+    agent has tried an optimal action and values all of them below `burnt_below`. It is outbid if
+    the agent has tried one but values another action far higher, and untried if it has tried none.
     """
     if learner.exploration == "boltzmann":
         chances = scipy.special.softmax(q / learner.temperature, axis=1)

@@ -23,7 +23,10 @@ _TRIALS_PER_JOB = 500_000
 
 
 def read_learner(entry: object) -> Entry:
-    """A learner's `name`, `algorithm` and all its settings. A name alone is its algorithm."""
+    """Check a two-stage learner's entry, and return its `name`, `algorithm` and all settings.
+
+    An entry that is only a string names the algorithm.
+    """
     name, algorithm, given = config.learner_entry(entry)
     learner: Any = checks.settings_of(
         LEARNERS[checks.choice("algorithm", algorithm, LEARNERS)], given
@@ -32,25 +35,28 @@ def read_learner(entry: object) -> Entry:
 
 
 def play(env: Entry, learner: Entry, seeds: Array) -> Array:
-    """The `TRIAL` records of some agents."""
+    """Run an agent for each seed in a two-stage env, and return their `TRIAL` records."""
     _, algorithm, settings = config.learner_entry(learner)
     made = LEARNERS[algorithm](**settings)
     return run_trials(env_entries.make_env(env), made, seeds, env_entries.has_own_noise(env))
 
 
 def chose_better(trials: Array) -> Array:
-    """1 or 0 for each trial; NaN where there was no first choice, or no better one."""
+    """Return 1 for each trial whose first choice was the better one, and otherwise 0.
+
+    The result is NaN where there was no first choice, or where neither was better.
+    """
     return np.where(trials["better"] == NO_CHOICE, np.nan, trials["choice1"] == trials["better"])
 
 
 def visit_axis(phases: Array) -> statistics.Axis:
-    """For each trial of a run, its `phase`, and which `visit` of that phase it is."""
+    """Label each trial of a run with its `phase`, and with its number in that phase, `visit`."""
     numbers = pd.Series(phases).groupby(phases).cumcount() + 1
     return [{"phase": p, "visit": v} for p, v in zip(phases.tolist(), numbers, strict=True)]
 
 
 class TwoStageExperiment(Experiment):
-    """Some learners in one two-stage env. Each is a case."""
+    """The base of the experiments that run learners in one two-stage env, each as a case."""
 
     def read(self, folder: Path) -> None:
         with config.within("env"):
@@ -64,7 +70,7 @@ class TwoStageExperiment(Experiment):
 
 
 class TwoStageLoCAExperiment(TwoStageExperiment):
-    """The reward, and the share of better first choices, at each visit of each phase."""
+    """An experiment that measures rewards and better first choices at each visit of each phase."""
 
     kind = "two-stage-loca"
 
@@ -90,7 +96,10 @@ class TwoStageLoCAExperiment(TwoStageExperiment):
 
 
 class StayProbability(TwoStageExperiment):
-    """How often each learner repeats its first choice, by what the trial before brought."""
+    """An experiment that measures how often each learner repeats its first choice.
+
+    The trials are split by the reward and the transition of the trial before.
+    """
 
     kind = "stay-probability"
 

@@ -25,7 +25,10 @@ _METRICS = ("p_better", "reward", "phase3_p_better")
 
 
 class TwoStageSweeps(Experiment):
-    """Both learners in every cell of some sweeps. Each cell is a case."""
+    """An experiment that runs the model-free and the model-based learner over grids of settings.
+
+    A grid is called a sweep. Each of its cells, one combination of settings, is a case.
+    """
 
     kind, job_size = "two-stage-sweeps", 10_000
 
@@ -45,6 +48,7 @@ class TwoStageSweeps(Experiment):
         ]
 
     def _read_sweep(self, entry: object) -> list[tuple[str, Entry]]:
+        """Check one entry of `sweeps`, and return each combination of its values with its name."""
         given = _DEFAULTS | config.table(entry, ("name", *_DEFAULTS, *_OTHER_LEVELS))
         name = config.text("name", given.pop("name", None))
         values = [config.entries(key, value) for key, value in given.items()]
@@ -89,6 +93,7 @@ class TwoStageSweeps(Experiment):
 
 
 def _play(cell: Entry, agent: str, seeds: Array) -> Array:
+    """Run agents with the settings of one cell of a sweep, and return their `TRIAL` records."""
     env = {"id": "TwoStageLoCANoisy-v0"} | {
         key: cell[key] for key in cell if key not in _OF_LEARNER
     }
