@@ -77,7 +77,8 @@ class Experiment(abc.ABC):
     File: ClassVar[type[ExperimentFile]]  # the keys of the kind's file
 
     def __init__(self, settings: Mapping[str, Any], folder: Path = Path()) -> None:
-        self.settings = self.File.defaults() | {"kind": self.kind, "title": self.kind, **settings}
+        given = {"kind": self.kind, "title": self.kind, **settings}
+        self.settings: dict[str, Any] = self.File.defaults() | given
         self.file = file = self.File.read(self.settings)
         self.title, self.description = file.title, file.description
         self.seed, self.agents = file.seed, file.agents

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from multiprocessing import connection
 from multiprocessing.process import BaseProcess
+from typing import Any
 
 
 class Background:
@@ -19,7 +20,7 @@ class Background:
 
     def __init__(self, workers: int) -> None:
         self._workers = workers if sys.platform == "linux" else 1
-        self._running: dict[object, tuple[BaseProcess, Callable[[], object]]] = {}
+        self._running: dict[Any, tuple[BaseProcess, Callable[[], object]]] = {}
 
     def start(self, call: Callable[[], object]) -> None:
         """Begin a call in a new process as soon as a worker is free.

@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -104,7 +104,7 @@ class Curricula(Experiment):
 
     def run_group(self, case: int, group: Group) -> Arrays:
         problem, seeds = self.problem, group.seeds.tolist()
-        found: dict[str, list[list[Array]]] = {"unseen": [], "ranked": []}
+        found: dict[str, list[Any]] = {"unseen": [], "ranked": []}
 
         def look(number: int, k: int, policy: Policy) -> None:
             if case == 0:
