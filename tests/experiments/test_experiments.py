@@ -186,6 +186,12 @@ def test_the_command_reports_bad_input_in_a_line(arguments, message, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["broken.toml"]
 
 
+def test_a_no_break_space_is_named_as_the_cause(tmp_path):
+    (tmp_path / "copied.toml").write_text("agents =\N{NO-BREAK SPACE}3", "utf-8")
+    with pytest.raises(GridnoiseError, match=r"line 1.*no-break spaces"):
+        load_experiment(tmp_path / "copied.toml")
+
+
 def test_list_names_everything():
     printed = gridnoise("list").stdout
     assert all(

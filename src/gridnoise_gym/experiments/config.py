@@ -31,6 +31,7 @@ _MESSAGES = {
 
 def read_toml(path: Path) -> dict[str, Any]:
     """Read a TOML file into a dict, or raise an error that says why it cannot be read."""
+    text = ""
     try:
         if path.stat().st_size <= MAX_BYTES:
             text = decode_text(path.read_bytes())
@@ -38,7 +39,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise checks.GridnoiseError(f"cannot read the file: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        raise checks.GridnoiseError(f"this is not valid TOML: {error}.") from None
+        message = f"this is not valid TOML: {error}."
+        if "\N{NO-BREAK SPACE}" in text:  # An editor shows it as a plain space.
+            message += " The file has no-break spaces. Outside quotes, replace them by plain ones."
+        raise checks.GridnoiseError(message) from None
     raise checks.GridnoiseError(f"the file is larger than {MAX_BYTES >> 20} MB.")
 
 
