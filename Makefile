@@ -3,7 +3,8 @@ BIN := .venv/bin
 JAX := .venv/jax
 OLD_GYMNAX := gymnax==0.0.9
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# Each worker starts on other folders, and one that has finished takes tests from another.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: run test quick lint docs check-install check-oldest check-libraries check-bounds bench install
 .PHONY: test-jax test-gymnax-new test-gymnax-old install-jax
@@ -13,7 +14,8 @@ run: .venv/core
 
 # Tests start many processes, which would each compile what they import if none could keep it.
 test test-jax quick: export PYTHONDONTWRITEBYTECODE :=
-test: docs lint
+# One of the tests builds the site, as `make docs` does.
+test: lint
 	$(PYTEST)
 	$(MAKE) test-jax
 

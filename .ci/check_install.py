@@ -21,7 +21,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 # For each extra, the tests that use its libraries. Those of CUDA need a GPU.
 TESTS_OF_EXTRAS = {
     "analysis": [
-        "suites/two_stage/test_reading.py::test_other_kinds_of_file",
+        "people/test_reading.py::test_other_kinds_of_file",
         "suites/two_stage/test_models.py"
         "::test_the_regression_is_that_of_single_trials_clustered_by_person",
     ],
@@ -46,7 +46,7 @@ def oldest(extra: str | None = None) -> list[str]:
 
 
 def install(folder: Path, source: str, pins: list[str]) -> Path:
-    """A new environment with the package in it. Returns its folder of programs."""
+    """Install the package into a new environment, and return its folder of programs."""
     if source == "wheel":
         run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     wanted = next(folder.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
@@ -56,7 +56,7 @@ def install(folder: Path, source: str, pins: list[str]) -> Path:
 
 
 def files_in(package: Path) -> set[Path]:
-    """The files of a copy of the package."""
+    """Return the paths of the files in a copy of the package, without its caches."""
     paths = (path for path in package.rglob("*") if "__pycache__" not in path.parts)
     return {path.relative_to(package) for path in paths if path.is_file()}
 
@@ -152,7 +152,7 @@ if __name__ == "__main__":
     chosen = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        programs = install(folder, chosen.source, oldest() * chosen.oldest)
+        programs = install(folder, chosen.source, oldest() if chosen.oldest else [])
         check(folder, programs, chosen.short)
         if chosen.extras:
             check_extras(folder, programs, chosen.extras)

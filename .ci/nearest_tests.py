@@ -8,12 +8,17 @@ TESTS, PACKAGE = Path("tests"), Path("src/gridnoise_gym")
 ALWAYS = TESTS / "test_stored_samples.py"
 # These start other programs, or compile code that is never cached.
 SLOW = "*_browser.py", "cuda/*", "test_ray.py", "test_own_tasks.py", "test_foreign.py"
-# The tests of the folders and files that have no mirror in `tests/`.
+# These are the tests of the folders and files outside the package.
 ELSEWHERE = {
-    "people": "suites/*/test_[ar]*.py suites/train_test/test_comparisons.py",
-    "cli": "experiments/*.py",
     "examples": "test_examples.py",
     "pyproject.toml": "test_private_names.py",
+}
+# These folders have a mirror, but tests in other folders check much of their code.
+ALSO = {
+    "cli": "experiments/*.py",
+    "core": "envs/test_envs.py envs/test_registry.py",
+    "people": "suites/*/test_analysis.py",
+    "report": "suites/train_test/test_comparisons.py",
 }
 TOP_LEVEL = "envs/test_envs.py envs/test_registry.py"
 
@@ -36,7 +41,8 @@ def tests_near(path: Path) -> list[Path]:
     if path.is_relative_to(PACKAGE):
         within = path.relative_to(PACKAGE)
         mirrors = [folder for folder in within.parents[:-1] if (TESTS / folder).is_dir()]
-        patterns = f"{mirrors[0]}/**/*.py" if mirrors else ELSEWHERE.get(within.parts[0], TOP_LEVEL)
+        patterns = f"{mirrors[0]}/**/*.py" if mirrors else TOP_LEVEL
+        patterns += " " + ALSO.get(within.parts[0], "")
     found = (test for pattern in patterns.split() for test in TESTS.glob(pattern))
     return [test for test in found if test.match("test_*") and not any(map(test.match, SLOW))]
 

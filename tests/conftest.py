@@ -1,3 +1,4 @@
+import gc
 import os
 import runpy
 from pathlib import Path
@@ -25,6 +26,19 @@ for profile, examples in {"quick": 40, "long": 1000}.items():
         suppress_health_check=list(HealthCheck),
     )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection would search all the imported libraries.
+
+
+@pytest.fixture
+def shortcuts():
+    """Run the test's jobs in this process, and draw only the kinds of figure that are new."""
+    from helpers.shortcuts import each_figure_drawn_once, jobs_in_this_process
+
+    with jobs_in_this_process(), each_figure_drawn_once():
+        yield
 
 
 @pytest.fixture(scope="module")

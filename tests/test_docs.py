@@ -2,25 +2,41 @@
 
 import importlib
 import re
+import runpy
 import shlex
 
 import pytest
 import typer
-from helpers import ROOT, gridnoise, python
+from helpers import ROOT, gridnoise, gridnoise_process, python
+from matplotlib import pyplot
 
 from gridnoise_gym.cli import app
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = {page.name: "\n".join(BLOCK.findall(page.read_text())) for page in PAGES}
+# The README shows a first import, and the other two define classes in a user's main script.
+IN_A_NEW_PROCESS = "README.md", "own-learner.md", "own-task.md"
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
-)
-def test_the_code_of_a_page_runs(page, tmp_path):
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(BLOCK.findall(page.read_text())))
-    assert python(script, cwd=tmp_path).stderr == ""
+@pytest.mark.parametrize("name", IN_A_NEW_PROCESS)
+def test_the_code_of_a_page_runs_in_a_new_process(name, tmp_path):
+    assert CODE[name]
+    (tmp_path / "page.py").write_text(CODE[name])
+    assert python("page.py", cwd=tmp_path).stderr == ""
+
+
+@pytest.mark.usefixtures("shortcuts")
+@pytest.mark.parametrize("name", [n for n in CODE if CODE[n] and n not in IN_A_NEW_PROCESS])
+def test_the_code_of_a_page_runs(name, tmp_path, monkeypatch, capfd, caplog):
+    # This process knows our ids already. A reader's knows them once the page names the package.
+    if making := re.search(r"gym\.make.*", CODE[name]):
+        assert "gridnoise_gym" in CODE[name][: making.end()]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "page.py").write_text(CODE[name])
+    runpy.run_path("page.py", run_name="__main__")
+    pyplot.close("all")
+    assert (capfd.readouterr().err, caplog.messages) == ("", [])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
@@ -34,12 +50,13 @@ def test_the_manuals_learner_is_the_one_that_is_tested_and_timed():
     assert shown in (ROOT / "tests/helpers/own_learners.py").read_text()
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_manual_leads_from_an_own_class_to_its_score(tmp_path):
     page = (ROOT / "docs/benchmark.md").read_text()
     (tmp_path / "my_agents.py").write_text(BLOCK.findall(page)[0])
     lines = re.findall(r"^gridnoise (.*results/mine.*)", page, re.MULTILINE)
     run, report = (shlex.split(line, comments=True) for line in lines)
-    gridnoise(*run, "--agents", 1, "--set", 'tracks=["robustness"]', cwd=tmp_path)
+    gridnoise_process(*run, "--agents", 1, "--set", 'tracks=["robustness"]', cwd=tmp_path)
     assert re.search(r"Mine \(this run\) +1 +-?\d\.\d\d", gridnoise(*report, cwd=tmp_path).stdout)
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, gridnoise, python
+from helpers import ROOT, gridnoise_process, python
 
 FIRST_STEP = """
 import gymnasium as gym
@@ -113,11 +113,16 @@ def test_a_closed_pipe_loses_no_file(command, last_file, tmp_path):
 
 def test_commands_find_modules_and_layouts_in_the_working_folder(tmp_path):
     (tmp_path / "my_envs.py").write_text("import gridnoise_gym")
-    assert "Optimal return" in gridnoise("solve", "my_envs:PacmanNoisy-v2", cwd=tmp_path).stdout
+    assert (
+        "Optimal return"
+        in gridnoise_process("solve", "my_envs:PacmanNoisy-v2", cwd=tmp_path).stdout
+    )
     board = "%%%%%\n%P.G%\n%%%%%\n"
     (tmp_path / "my.lay").write_text(board)
     envs = 'envs=[{ id = "my_envs:PacmanNoisy-v3", layout = "my.lay" }]'
-    gridnoise("run", "low-noise", "--agents", 2, "--set", envs, "--out", "out", cwd=tmp_path)
+    gridnoise_process(
+        "run", "low-noise", "--agents", 2, "--set", envs, "--out", "out", cwd=tmp_path
+    )
     stored = json.loads((tmp_path / "out/run.json").read_text())
     assert stored["config"]["envs"][0]["layout"] == board
 

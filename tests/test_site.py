@@ -23,6 +23,12 @@ def page(browser):
     assert [url for url in asked if url.startswith("http")] == []
 
 
+def test_the_site_builds_with_every_page_of_the_manual(site):
+    """This needs no browser, so a broken link fails the tests on every machine."""
+    built = {path.stem for path in site.glob("*.html")}
+    assert {path.stem for path in (ROOT / "docs").glob("*.md")} <= built
+
+
 @pytest.mark.parametrize(("word", "name"), [("slip", "noise"), ("pose", "glossary")])
 def test_a_search_leads_first_to_the_definition(word, name, page, site):
     page.goto((site / "index.html").as_uri())

@@ -16,6 +16,7 @@ SAMPLES = ROOT / "tests" / "samples"
 
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("results-v*/*")), ids=lambda path: path.name)
+@pytest.mark.usefixtures("shortcuts")
 def test_a_result_folder_gives_its_tables_again(sample, tmp_path):
     experiment, tables = load_results(sample)
     assert (sample / "summary.csv").exists()

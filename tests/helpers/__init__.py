@@ -1,17 +1,23 @@
 """What several test files need."""
 
+import contextlib
 import hashlib
+import io
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+import pytest
 from gymnasium.utils.env_checker import data_equivalence
+from helpers import shortcuts
 from scipy import stats
 
-from gridnoise_gym import MDP
+from gridnoise_gym import MDP, cli
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.experiments import load_experiment, run_experiment
 from gridnoise_gym.kernels import rows, weights
@@ -132,10 +138,11 @@ def first_games(envs, policy, seed=0):
 
 
 def run_built_in(name, folder, **changes):
-    """Run a built-in experiment and write its report. Returns its tables."""
+    """Run a built-in experiment in this process, write its report, and return its tables."""
     experiment = load_experiment(name, **changes)
-    tables = run_experiment(experiment, folder)
-    assert "<img" in write_report(experiment, tables, folder).read_text()
+    with shortcuts.jobs_in_this_process(), shortcuts.each_figure_drawn_once():
+        tables = run_experiment(experiment, folder)
+        assert "<img" in write_report(experiment, tables, folder).read_text()
     return tables
 
 
@@ -151,9 +158,34 @@ def python(*arguments, check=True, **options):
     return done
 
 
-def gridnoise(*arguments, **options):
-    """As the installed command, which does not have the working folder on its import path."""
+def gridnoise_process(*arguments, **options):
+    """Run the command in a new process, as it is installed.
+
+    The working folder is then not on its import path. Use this where the process matters, as it
+    does for a command that imports a user's module.
+    """
     return python("-P", "-m", "gridnoise_gym", *arguments, **options)
+
+
+def gridnoise(*arguments, check=True, cwd="."):
+    """Run the command in this process, and return its status and output as a new process would."""
+    words, out, err = ["gridnoise", *map(str, arguments)], io.StringIO(), io.StringIO()
+    with (
+        shortcuts.pictures_in_this_process(),
+        contextlib.chdir(cwd),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        mock.patch.object(sys, "argv", words),
+        mock.patch.object(warnings, "formatwarning", warnings.formatwarning),  # main replaces it
+        pytest.raises(SystemExit) as ending,
+    ):
+        cli.main()
+    status = ending.value.code or 0
+    if isinstance(status, str):  # Python prints such a message, and ends with status 1.
+        print(status, file=err)
+        status = 1
+    assert not check or status == 0, err.getvalue()
+    return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
 
 
 def contents_of(folder, pattern="*"):

@@ -14,13 +14,16 @@ from concurrent.futures import Future
 
 import gymnasium as gym
 import numpy as np
+from helpers.shortcuts import pictures_in_this_process
 from typer.testing import CliRunner
 
 from gridnoise_gym.cli import app
 from gridnoise_gym.study import design, server as servers, store
 from gridnoise_gym.study.roster import Roster
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+# The headless shell is Chromium without its own interface, and opens a page in half the time.
+_PROGRAMS = "chromium-headless-shell", "chromium", "chromium-browser"
+CHROMIUM = next(filter(None, map(shutil.which, _PROGRAMS)), None)
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -52,7 +55,9 @@ def edit(path, text):
 
 
 def command(*arguments, **options):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+    words = list(map(str, arguments))
+    with pictures_in_this_process():
+        result = CliRunner().invoke(app, words, catch_exceptions=False, **options)
     assert result.exit_code == 0, result.output
     return result.output
 

@@ -197,6 +197,7 @@ def test_the_dqn_keeps_to_its_schedule_and_to_open_actions():
     assert buffer.observations["mask"][np.arange(steps), 0, buffer.actions[:steps, 0, 0]].all()
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_deep_learners_in_a_file_get_exact_returns(tmp_path):
     experiment = build_experiment(
         {

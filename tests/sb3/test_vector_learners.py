@@ -207,6 +207,7 @@ def test_only_a_terminal_shows_progress(is_terminal, monkeypatch, capsys):
     assert ("Training" in capsys.readouterr().err) == is_terminal
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_in_a_file_they_get_the_centred_view_and_resume_by_job(tmp_path):
     learners = [{"algorithm": name, "vector_envs": 8} for name in ("vector_ppo", "recurrent_ppo")]
     changes = {"agents": 1, "rounds": 2, "train_games": 30, "final_rounds": 1, "exact_agents": 1}

@@ -36,8 +36,14 @@ def play(module, **arguments):
     return rollout(env, 300)
 
 
-def test_two_classes_of_one_name_keep_their_own_rules():
-    cheap, dear = corridor(), corridor((COST, "0)\n    return -2.0"), name="another")
+@pytest.fixture(scope="module")
+def unedited():
+    """Return the manual's corridor, which compiles once for all the tests that leave it alone."""
+    return corridor(name="unedited_corridor")
+
+
+def test_two_classes_of_one_name_keep_their_own_rules(unedited):
+    cheap, dear = unedited, corridor((COST, "0)\n    return -2.0"), name="another")
     assert [value_of(env_of(module)) for module in (cheap, dear, cheap)] == [-10, -20, -10]
 
 
@@ -162,10 +168,9 @@ def test_an_episode_that_ends_at_its_start_takes_no_step():
     assert gn.Population(env_of(module, mean=1), 4).train(rounds=2, keep_q=True).q.any() == 0
 
 
-def test_check_task_passes_the_corridor_and_its_envs_can_be_copied():
-    module = corridor()
-    gn.check_task(module.Corridor, length=6)
-    env = env_of(module, mean=0.3)
+def test_check_task_passes_the_corridor_and_its_envs_can_be_copied(unedited):
+    gn.check_task(unedited.Corridor, length=6)
+    env = env_of(unedited, mean=0.3)
     env.reset(seed=0)
     copies = [copy.deepcopy(env), pickle.loads(pickle.dumps(env))]
     trace = rollout(env, 50)

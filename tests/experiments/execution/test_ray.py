@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from helpers import ROOT, contents_of, gridnoise, python
+from helpers import ROOT, contents_of, gridnoise_process, python
 
 from gridnoise_gym.experiments import load_experiment, run_experiment
 from gridnoise_gym.experiments.base import Job
@@ -35,18 +35,23 @@ def file(tmp_path):
 def test_ray_loses_a_worker_and_gives_the_local_results(file, tmp_path):
     run_experiment(load_experiment(file), tmp_path / "local")
     (tmp_path / "fuse").write_text("die once")
-    gridnoise("run", file, "--executor", "ray", "--workers", 1, "--out", tmp_path / "ray", env=ENV)
+    gridnoise_process(
+        "run", file, "--executor", "ray", "--workers", 1, "--out", tmp_path / "ray", env=ENV
+    )
     assert (tmp_path / "fuse.blown").exists()
     assert contents_of(tmp_path / "local").items() <= contents_of(tmp_path / "ray").items()
 
 
 def test_ppo_on_a_vector_env_gives_the_local_results(file, tmp_path):
-    changes = 'learners=[{algorithm="vector_ppo", vector_envs=4, n_steps=4}]', "agents=1"
-    options = [word for change in changes for word in ("--set", change)]
-    for executor in "local", "ray":
-        gridnoise(
-            "run", file, *options, "--executor", executor, "--out", tmp_path / executor, env=ENV
-        )
+    changes = {"learners": [{"algorithm": "vector_ppo", "vector_envs": 4, "n_steps": 4}]}
+    changes |= {"agents": 1}
+    run_experiment(load_experiment(file, **changes), tmp_path / "local")
+    on_ray = f"""
+import sys
+from gridnoise_gym.experiments import load_experiment, run_experiment
+run_experiment(load_experiment(sys.argv[1], **{changes}), sys.argv[2], 1, executor="ray")
+"""
+    python("-c", on_ray, file, tmp_path / "ray", env=ENV)
     assert contents_of(tmp_path / "ray", "*.npz") == contents_of(tmp_path / "local", "*.npz") != {}
 
 

@@ -159,6 +159,7 @@ def test_shards_share_a_folder_only_with_the_others_of_their_split(tmp_path):
     assert len(list(tmp_path.glob("jobs/*"))) == 2
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_shards_on_separate_disks_are_joined_by_report(unbroken, tmp_path):
     for number in (1, 2):
         run_experiment(build_experiment(SHORT), tmp_path / str(number), shard=f"{number}/2")
@@ -327,6 +328,7 @@ def test_a_damaged_job_of_another_size_is_passed_over(unbroken, tmp_path):
     assert contents_of(unbroken, "*.csv") == contents_of(tmp_path, "*.csv")
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_run_goes_on_after_an_upgrade_only_when_asked(unbroken, tmp_path, monkeypatch):
     experiment, folder = build_experiment(SHORT), tmp_path / "run"
     for version, shard in (("first", "0/3"), ("second", "1/3")):

@@ -198,6 +198,7 @@ def test_a_run_gives_its_summary_its_matrix_and_a_report_beside_others(tmp_path,
     ] * 5
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_command_runs_a_track_and_shows_the_baselines(tmp_path):
     changes = "--set", 'learners=["q_learning"]', "--set", 'tracks=["robustness"]'
     gridnoise("run", "benchmark", "--agents", 2, *changes, "--out", tmp_path)

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, gridnoise, run_built_in
+from helpers import ROOT, gridnoise_process, run_built_in
 from helpers.own_agents import Northerly
 
 import gridnoise_gym as gn
@@ -271,7 +271,9 @@ def test_learners_run_only_where_they_can():
 def test_the_short_form_tries_a_single_file_ppo_and_gives_no_score(tmp_path):
     shutil.copy(ROOT / "examples/single_file_ppo.py", tmp_path / "my_ppo.py")
     changes = "--set", 'learners=["my_ppo:PPO"]', "--set", 'tracks=["boards"]'
-    done = gridnoise("run", "benchmark-deep-short", *changes, "--out", "trial", cwd=tmp_path)
+    done = gridnoise_process(
+        "run", "benchmark-deep-short", *changes, "--out", "trial", cwd=tmp_path
+    )
     assert "short run: no score" in done.stdout
     folder = tmp_path / "trial"
     assert "a short run, and no score" in (folder / "report.html").read_text()

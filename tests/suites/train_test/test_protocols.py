@@ -94,6 +94,7 @@ def test_a_protocol_of_ones_own(entry, contexts, per_level):
     assert protocol.depends_on_level == per_level
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_own_protocols_run_beside_the_built_in_ones(tmp_path):
     protocols = [
         "generalization",
@@ -113,6 +114,7 @@ def test_own_protocols_run_beside_the_built_in_ones(tmp_path):
     assert "seeing" in write_report(experiment, tables, tmp_path).read_text()
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_board_too_large_to_list_is_played_by_objects(tmp_path):
     envs = [{"id": ID, "name": "listed"}, {"id": ID, "name": "not", "max_states": 10}]
     sizes = {"agents": 8, "rounds": 1, "train_games": 300, "test_games": 40}
@@ -186,6 +188,7 @@ def test_arguments_that_training_cannot_change(arguments, message):
         load_experiment("zero-shot", protocols=[{"name": "other", "env": arguments}])
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_run_goes_on_from_its_folder(tmp_path):
     run(tmp_path, pictures=False)
     before = contents_of(tmp_path, "*.csv")
