@@ -9,6 +9,8 @@ import sys
 import pytest
 from helpers import ROOT, gridnoise_process, python
 
+# Two tests compile only to see what the cache does, so their machine code need not be fast.
+QUICK_COMPILE = {"NUMBA_OPT": "0"}
 FIRST_STEP = """
 import gymnasium as gym
 env = gym.make("gridnoise_gym:PacmanNoisy-v2", mean=0.3)
@@ -35,7 +37,7 @@ def test_the_cache_is_used_but_never_stale(tmp_path):
     shutil.copytree(
         ROOT / "src/gridnoise_gym", package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    variables = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+    variables = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | QUICK_COMPILE
 
     def reward_and_hits():
         return python("-c", FIRST_STEP, cwd=tmp_path, env=variables).stdout.split()
@@ -57,7 +59,10 @@ def test_no_folder_for_the_cache_only_costs_a_compile(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path / "file/cache"),
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }
-    assert python("-c", FIRST_STEP, env=os.environ | nowhere).stdout.split() == ["9.0", "0"]
+    assert python("-c", FIRST_STEP, env=os.environ | nowhere | QUICK_COMPILE).stdout.split() == [
+        "9.0",
+        "0",
+    ]
 
 
 def test_bounds_checks_are_not_lost_to_the_cache():

@@ -91,6 +91,7 @@ def test_a_folder_in_use_is_refused_and_left_alone(tmp_path):
     assert contents() == before
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_layout_file_is_found_beside_the_experiment_and_stored(tmp_path):
     (tmp_path / "board.lay").write_text("%%%%\n%P.%\n%%%%")
     text = 'agents = 2\nlevels = [{}]\n[[envs]]\nid = "PacmanNoisy-v3"\nlayout = "board.lay"\n'

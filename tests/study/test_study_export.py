@@ -139,6 +139,7 @@ def test_dsf_files_give_the_envs_rewards_with_delays_and_jumps(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["dsf", "two-stage-loca"])
+@pytest.mark.usefixtures("shortcuts")
 def test_a_built_in_study_runs_to_its_analysis_and_report(name, tmp_path):
     count = 9 if name == "dsf" else 4
     assert "consent" in command("study", "show", name)

@@ -7,7 +7,14 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import BASE_IDS, assert_mean_is, assert_same, python, rollout
+from helpers import (
+    BASE_IDS,
+    assert_mean_is,
+    assert_same,
+    flawed_corridor as flawed,
+    python,
+    rollout,
+)
 from helpers.corridor import corridor
 
 import gridnoise_gym as gn
@@ -72,72 +79,69 @@ def test_no_kernel_of_a_users_task_is_stored(monkeypatch):
     assert written == []
 
 
-STREAM = "from gridnoise_gym.kernels.dice import uniform\n"
 MISTAKES_IN_PLAY = {
-    "state_size": (("    state[0] = 0", "    state[0] = state[1] = 0"), "state_size"),
-    "observation": (("out[0] =", "out[1] ="), "make_space"),
-    "landing": (("state[0] = target", "state[0] = target + 99"), "out of range"),
-    "np.random": ((SLIP, "int(np.random.random() > 0.9)"), "step draws from np.random"),
-    "probabilities": (("(0.9, 1.0)", "(0.9, 0.1)"), "cumulative"),
-    "sum below 1": (("(0.9, 1.0)", "(0.2, 0.3, 0.5)"), "cumulative"),
-    "choose in land": (("state[0] = target", f"state[0] = {SLIP}"), "land cannot call choose"),
-    "60 coins": (
-        (
-            "    if choose",
-            "    for _ in range(60):\n        choose(dice, (0.5, 1.0))\n    if choose",
-        ),
-        "53 random bits",
-    ),
-    "no reward": ((COST, "0)"), "finite reward"),
-    "no land": (("@task.implements(task.land, Rules)", ""), "does not implement land"),
-    "no targets": (("return rules.length\n", "return 0\n"), "1 or more"),
-    "status": (("else task.PLAYING", "else 3"), "PLAYING, WON or LOST"),
-    "float64": (("np.float32", "np.float64"), "float32"),
-    "actions from 1": (("Discrete(2)", "Discrete(2, start=1)"), "Discrete from 0"),
+    "START_WRITES_PAST_THE_STATE": "state_size",
+    "OBSERVATION_WRITES_PAST_ITS_END": "make_space",
+    "LANDS_OUT_OF_RANGE": "out of range",
+    "PROBABILITIES_FALL": "cumulative",
+    "PROBABILITIES_END_BELOW_ONE": "cumulative",
+    "LAND_CALLS_CHOOSE": "land cannot call choose",
+    "SIXTY_COINS": "53 random bits",
+    "NO_TARGETS": "1 or more",
+    "UNKNOWN_STATUS": "PLAYING, WON or LOST",
 }
 
 
 @pytest.mark.parametrize("mistake", MISTAKES_IN_PLAY)
 def test_a_mistake_is_named_in_play(mistake):
-    edit, message = MISTAKES_IN_PLAY[mistake]
+    with pytest.raises(gn.GridnoiseError, match=MISTAKES_IN_PLAY[mistake]):
+        play(flawed, flaw=getattr(flawed, mistake))
+
+
+MISTAKES_IN_DEFINITIONS = {
+    "np.random": ((SLIP, "int(np.random.random() > 0.9)"), "step draws from np.random"),
+    "no reward": ((COST, "0)"), "finite reward"),
+    "no land": (("@task.implements(task.land, Rules)", ""), "does not implement land"),
+    "float64": (("np.float32", "np.float64"), "float32"),
+    "actions from 1": (("Discrete(2)", "Discrete(2, start=1)"), "Discrete from 0"),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES_IN_DEFINITIONS)
+def test_a_mistake_in_a_definition_is_named(mistake):
+    edit, message = MISTAKES_IN_DEFINITIONS[mistake]
     with pytest.raises(gn.GridnoiseError, match=message):
         play(corridor(edit))
 
 
 def test_envs_of_a_batch_cannot_overwrite_each_other():
-    module = corridor(("    if choose", "    state[1] = 5\n    if choose"))
-    envs = gn.NoisyVectorEnv(4, module.Corridor)
+    envs = gn.NoisyVectorEnv(4, flawed.Corridor, flaw=flawed.STEP_WRITES_PAST_THE_STATE)
     envs.reset(seed=0)
     with pytest.raises(gn.GridnoiseError, match="state_size"):
         envs.step(np.ones(4, int))
 
 
 MISTAKES_IN_TABLES = {
-    "no encode": ([("@task.implements(task.encode, Rules)", "")], "implement encode"),
-    "index": ([("Rules(length), length", "Rules(length), length - 1")], "out of range"),
-    "stream": ([(SLIP, "int(uniform(dice) > 0.9)")], "all of its chance from choose"),
-    "landing": ([("state[0] = target", "state[0] = target * action")], "a jump went otherwise"),
-    "hidden field": (
-        [
-            ("= 1, 1", "= 2, 1"),
-            ("    state[0] = 0", "    state[:] = 0"),
-            ("state[0] = index", "state[0], state[1] = index, 0"),
-            (COST, "0)\n    state[1] += 1\n    return -1.0 * state[1]"),
-        ],
-        "a step went otherwise",
-    ),
+    "TOO_FEW_POSES": "out of range",
+    "STEP_DRAWS_FROM_THE_STREAM": "all of its chance from choose",
+    "LANDING_DEPENDS_ON_THE_ACTION": "a jump went otherwise",
+    "HIDDEN_FIELD": "a step went otherwise",
 }
 
 
 @pytest.mark.parametrize("mistake", MISTAKES_IN_TABLES)
 def test_a_mistake_is_named_by_the_solver(mistake):
-    edits, message = MISTAKES_IN_TABLES[mistake]
-    with pytest.raises(gn.GridnoiseError, match=message):
-        value_of(env_of(corridor(*edits, more=STREAM)))
+    with pytest.raises(gn.GridnoiseError, match=MISTAKES_IN_TABLES[mistake]):
+        value_of(env_of(flawed, flaw=getattr(flawed, mistake)))
+
+
+def test_the_solver_asks_for_a_missing_encode():
+    with pytest.raises(gn.GridnoiseError, match="implement encode"):
+        value_of(env_of(corridor(("@task.implements(task.encode, Rules)", ""))))
 
 
 def test_probabilities_that_miss_one_by_rounding_are_exact():
-    assert value_of(env_of(corridor(("(0.9, 1.0)", "(0.9, 0.9999999999999999)")))) == -10
+    assert value_of(env_of(flawed, flaw=flawed.PROBABILITIES_MISS_ONE_BY_ROUNDING)) == -10
 
 
 def test_a_large_batch_of_indices_keeps_takes_noise_and_info_fields():
@@ -160,12 +164,12 @@ def test_a_large_batch_of_indices_keeps_takes_noise_and_info_fields():
 
 
 def test_an_episode_that_ends_at_its_start_takes_no_step():
-    module = corridor(("    state[0] = 0", "    state[0] = 9"))
-    envs = gn.NoisyVectorEnv(20, module.Corridor, mean=1)
+    arguments = {"flaw": flawed.STARTS_AT_THE_GOAL, "mean": 1}
+    envs = gn.NoisyVectorEnv(20, flawed.Corridor, **arguments)
     envs.reset(seed=0)
     _, rewards, terminated, _, _ = envs.step(np.zeros(20, int))
     assert (rewards.any(), terminated.all()) == (False, True)
-    assert gn.Population(env_of(module, mean=1), 4).train(rounds=2, keep_q=True).q.any() == 0
+    assert gn.Population(env_of(flawed, **arguments), 4).train(rounds=2, keep_q=True).q.any() == 0
 
 
 def test_check_task_passes_the_corridor_and_its_envs_can_be_copied(unedited):
@@ -179,16 +183,16 @@ def test_check_task_passes_the_corridor_and_its_envs_can_be_copied(unedited):
 
 
 @pytest.mark.parametrize(
-    ("edit", "message"),
+    ("flaw", "message"),
     [
-        ((" / (rules.length - 1)", ""), "not in its space"),
-        (("    state[0] = 0", "    state[0] %= 4"), "start must set all"),
-        (("255, np.uint8", "1.0"), "uint8 pixels"),
+        (flawed.OBSERVATION_LEAVES_ITS_SPACE, "not in its space"),
+        (flawed.START_KEEPS_AN_OLD_VALUE, "start must set all"),
+        (flawed.PICTURE_OF_FLOATS, "uint8 pixels"),
     ],
 )
-def test_check_task_finds_what_play_lets_pass(edit, message):
+def test_check_task_finds_what_play_lets_pass(flaw, message):
     with pytest.raises(gn.GridnoiseError, match=message):
-        gn.check_task(corridor(edit).Corridor)
+        gn.check_task(flawed.Corridor, flaw=flaw)
 
 
 def test_check_task_passes_a_built_in_task():

@@ -239,6 +239,7 @@ def test_a_run_has_curves_gaps_and_worst_boards(small, tmp_path):
     assert "Overall, helpers.own_agents:Northerly scores " in page  # the script is not ranked
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_part_of_a_track_has_cells_but_no_score(small, tmp_path):
     experiment = load_experiment("benchmark-deep", cells=["robustness/slip"], **small)
     tables = run_experiment(experiment, tmp_path)
@@ -249,6 +250,7 @@ def test_a_part_of_a_track_has_cells_but_no_score(small, tmp_path):
         run_experiment(load_experiment("benchmark-deep", **small), tmp_path)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_versions_are_never_mixed_or_set_beside_each_other(small, tmp_path):
     first = load_experiment("benchmark", learners=["random"], cells=["learning/pong"], agents=1)
     second = load_experiment("benchmark-deep", tracks=["boards"], **small)

@@ -21,11 +21,7 @@ SMALL = {
 }
 
 
-def test_a_run_answers_both_questions(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        type(load_experiment("curricula", **SMALL)), "needs_process", lambda *_: False
-    )
-    monkeypatch.setattr("gridnoise_gym.experiments.execution.runner.count_workers", lambda _: 1)
+def test_a_run_answers_both_questions(tmp_path):
     tables = run_built_in("curricula", tmp_path, **SMALL)
     agents = tables["agents"].set_index("priority")
     assert (agents["worst_tenth"] < agents["mean_score"]).all()

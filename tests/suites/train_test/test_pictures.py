@@ -65,6 +65,7 @@ def test_a_gif_replays_the_games_and_marks_their_jumps():
     assert any(jumps)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_pictures_show_the_stages_and_leave_the_results_alone(tmp_path):
     def run(name, **changes):
         settings = {"agents": 1, "rounds": 2, "train_games": 300, "envs": [V3], "levels": [{}]}
@@ -80,6 +81,7 @@ def test_pictures_show_the_stages_and_leave_the_results_alone(tmp_path):
 
 
 @pytest.mark.parametrize("env_id", BASE_IDS)
+@pytest.mark.usefixtures("shortcuts")
 def test_every_task_can_be_watched(env_id, tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "FILM_STEPS", 3)
     monkeypatch.setattr("gridnoise_gym.suites.train_test.watch._RANDOM_EPISODES", 5)
@@ -88,6 +90,7 @@ def test_every_task_can_be_watched(env_id, tmp_path, monkeypatch):
     assert (page.count("data:image/gif"), page.count("data:image/png")) == (1, 1 + has_board)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_watch_takes_saved_and_optimal_agents_and_overwrites_nothing(tmp_path):
     gn.QLearning(gym.make(V3), seed=0).learn(episodes=5).save(tmp_path / "agent.npz")
     for agent in (str(tmp_path / "agent.npz"), "optimal"):

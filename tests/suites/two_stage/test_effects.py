@@ -272,6 +272,7 @@ def test_effects_that_cannot_be_fitted_are_refused(options, message, trials, peo
         joined(trials, people, **{"fit": True, "effects_on": ["w"]} | options)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_command_compares_models_with_effects(trials, people, tmp_path):
     columns = ["subject", "choice1", "state", "choice2", "reward"]
     trials[columns].to_csv(tmp_path / "a.csv", index=False, header=False)

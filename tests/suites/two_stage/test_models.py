@@ -248,6 +248,7 @@ def test_bad_options_are_refused(options, message, few):
         gn.analyze_two_stage(few.trials, **options)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_command_goes_from_an_export_to_a_papers_tables(tmp_path):
     trials = group_of([0.2, 0.4, 0.6, 0.8], 100)
     trials = trials.assign(age=trials["subject"].str[1:].astype(int) + 20)
