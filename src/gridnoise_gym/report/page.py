@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import matplotlib
+import matplotlib.backends.backend_agg
+import matplotlib.backends.backend_pdf  # Otherwise each fork that draws would load it again.
 import pandas as pd
 from matplotlib.figure import Figure
 

@@ -101,9 +101,10 @@ class DSFController:
         """Update each forecast's error, and rule out the delays that do not explain this flow."""
         self._errors = _FORGETTING * self._errors + (self._forecasts(1) - inflow) ** 2
         self._inflows = np.vstack([self._inflows, inflow])
-        for delay in range(MAX_DELAY + 1):
-            command = self._commands[-1 - delay] if delay < len(self._commands) else 0
-            self._fits[delay] &= np.isclose(flow, command, rtol=1e-5, atol=TOLERANCE)
+        recent = self._commands[-MAX_DELAY - 1 :]
+        by_delay = np.zeros(self._fits.shape)  # Nothing was commanded before the first step.
+        by_delay[: len(recent)] = recent[::-1]
+        self._fits &= np.isclose(flow, by_delay, rtol=1e-5, atol=TOLERANCE)
         if not self._fits.any(axis=0).all():
             raise checks.GridnoiseError(
                 "The flows are not those that the controller commanded. "
