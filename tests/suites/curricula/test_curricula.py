@@ -10,9 +10,9 @@ from gridnoise_gym.scoring.boards import unseen_boards
 from gridnoise_gym.tasks.pacman.mazes import Mazes
 
 SMALL = {
-    "env": {"id": "PacmanNoisy-Mazes-v0", "slip": 0.2, "max_episode_steps": 50},
+    "env": {"id": "PacmanNoisy-Mazes-v0", "slip": 0.2, "max_episode_steps": 8},
     "learner": {"vector_envs": 32},
-    "steps": 4096,
+    "steps": 4096,  # Replay first changes its weights after 256 episodes, which is half of this.
     "training_boards": 12,
     "test_boards": 5,
     "episodes": 100,
