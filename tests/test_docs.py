@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 import typer
-from helpers import ROOT, gridnoise, gridnoise_process, python
+from helpers import ROOT, gridnoise, python
 from matplotlib import pyplot
 
 from gridnoise_gym.cli import app
@@ -56,7 +56,7 @@ def test_the_manual_leads_from_an_own_class_to_its_score(tmp_path):
     (tmp_path / "my_agents.py").write_text(BLOCK.findall(page)[0])
     lines = re.findall(r"^gridnoise (.*results/mine.*)", page, re.MULTILINE)
     run, report = (shlex.split(line, comments=True) for line in lines)
-    gridnoise_process(*run, "--agents", 1, "--set", 'tracks=["robustness"]', cwd=tmp_path)
+    gridnoise(*run, "--agents", 1, "--set", 'tracks=["robustness"]', cwd=tmp_path)
     assert re.search(r"Mine \(this run\) +1 +-?\d\.\d\d", gridnoise(*report, cwd=tmp_path).stdout)
 
 

@@ -9,11 +9,10 @@ import sys
 import pytest
 from helpers import ROOT, gridnoise_process, python
 
-# Two tests compile only to see what the cache does, so their machine code need not be fast.
-QUICK_COMPILE = {"NUMBA_OPT": "0"}
+# This task has few rules, so it compiles sooner than Pacman.
 FIRST_STEP = """
 import gymnasium as gym
-env = gym.make("gridnoise_gym:PacmanNoisy-v2", mean=0.3)
+env = gym.make("gridnoise_gym:LoCANoisy-v0")
 env.reset(seed=0)
 from gridnoise_gym.kernels.stepping import step_episode
 print(env.step(1)[1], sum(step_episode.stats.cache_hits.values()))
@@ -37,20 +36,20 @@ def test_the_cache_is_used_but_never_stale(tmp_path):
     shutil.copytree(
         ROOT / "src/gridnoise_gym", package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    variables = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | QUICK_COMPILE
+    variables = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
 
     def reward_and_hits():
         return python("-c", FIRST_STEP, cwd=tmp_path, env=variables).stdout.split()
 
-    assert reward_and_hits() == ["9.0", "0"]
-    assert reward_and_hits() == ["9.0", "1"]
+    assert reward_and_hits() == ["0.0", "0"]
+    assert reward_and_hits() == ["0.0", "1"]
     for data in package.rglob("*step_episode*.nbc"):
         code = data.read_bytes()
         data.write_bytes(code[:2048] + bytes(512) + code[2560:])
-    assert reward_and_hits() == ["9.0", "0"]
-    rules = package / "tasks/pacman/rules.py"
-    rules.write_text(rules.read_text().replace("FOOD_REWARD = 10.0", "FOOD_REWARD = 100.0"))
-    assert reward_and_hits() == ["99.0", "0"]
+    assert reward_and_hits() == ["0.0", "0"]
+    rules = package / "tasks/loca.py"
+    rules.write_text(rules.read_text().replace("float(rules.rewards", "90 + float(rules.rewards"))
+    assert reward_and_hits() == ["90.0", "0"]
 
 
 def test_no_folder_for_the_cache_only_costs_a_compile(tmp_path):
@@ -59,8 +58,8 @@ def test_no_folder_for_the_cache_only_costs_a_compile(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path / "file/cache"),
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }
-    assert python("-c", FIRST_STEP, env=os.environ | nowhere | QUICK_COMPILE).stdout.split() == [
-        "9.0",
+    assert python("-c", FIRST_STEP, env=os.environ | nowhere).stdout.split() == [
+        "0.0",
         "0",
     ]
 
@@ -125,9 +124,8 @@ def test_commands_find_modules_and_layouts_in_the_working_folder(tmp_path):
     board = "%%%%%\n%P.G%\n%%%%%\n"
     (tmp_path / "my.lay").write_text(board)
     envs = 'envs=[{ id = "my_envs:PacmanNoisy-v3", layout = "my.lay" }]'
-    gridnoise_process(
-        "run", "low-noise", "--agents", 2, "--set", envs, "--out", "out", cwd=tmp_path
-    )
+    changes = "--set", envs, "--set", "levels=[{}]", "--set", "pictures=false"
+    gridnoise_process("run", "low-noise", "--agents", 2, *changes, "--out", "out", cwd=tmp_path)
     stored = json.loads((tmp_path / "out/run.json").read_text())
     assert stored["config"]["envs"][0]["layout"] == board
 

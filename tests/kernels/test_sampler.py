@@ -1,5 +1,7 @@
 """Sampled steps against the rows of the row kernels."""
 
+import functools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -23,11 +25,17 @@ CASES = [
 ]
 
 
+@functools.lru_cache(maxsize=1)
+def clean_mdp(env_id, **arguments):
+    """Return a board's MDP, whose states are enumerated once for all its contexts."""
+    return MDP.from_env(gym.make(env_id, **arguments))
+
+
 @pytest.mark.parametrize("context", CONTEXTS, ids=str)
 @pytest.mark.parametrize(("env_id", "arguments"), CASES)
 def test_steps_follow_the_rows(env_id, arguments, context):
     """Two steps of many envs: the first from the start, the second from where most have gone."""
-    mdp = MDP.from_env(gym.make(env_id, **arguments, **context))
+    mdp = clean_mdp(env_id, **arguments).with_context(**context)
     envs = gym.make_vec(env_id, 100_000, obs_type="index", **arguments, **context)
     states, _ = envs.reset(seed=0)
     for action in (2, 1):
