@@ -42,6 +42,7 @@ from .noise import Noise as Noise
 from .registry import env_ids as env_ids, register_task as register_task
 from .scoring.agent_policies import policy_of as policy_of
 from .scoring.boards import score_on_boards as score_on_boards
+from .scoring.splits import board_split as board_split
 from .suites.benchmark.experiment import benchmark_scores as benchmark_scores
 from .suites.dsf.agents import DSFController as DSFController, anytime_score as anytime_score
 from .suites.dsf.analysis import analyze_dsf as analyze_dsf

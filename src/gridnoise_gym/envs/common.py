@@ -191,6 +191,12 @@ class EnvCore:
         self.check_boards(choice.boards if choice else task.own_boards)
         self.task = task.choosing(choice)
 
+    def check_free(self, user: str) -> None:
+        """Raise if `user` is not allowed to change this env's context or to train outside it.
+
+        This is an internal hook that allows everything. The benchmark's envs override it.
+        """
+
     def check_boards(self, boards: Boards) -> None:
         """Raise if this env is not allowed to play one of `boards`.
 

@@ -2,20 +2,20 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv
 
 from gridnoise_gym.core.progress import progress_bar
-from gridnoise_gym.envs.problem import OnBoards, Problem
+from gridnoise_gym.envs.problem import AnyEnv, OnBoards, Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import as_they_end, count_workers
+from gridnoise_gym.mdp.sweeps import sweeps_count_as
+
+_OPTIMAL = "optimal", True, 1.0  # its key among a problem's `known_bounds`
 
 
 def optimal_returns(
-    env: gym.Env[Any, Any] | VectorEnv[Any, Any, Any],
+    env: AnyEnv,
     boards: Sequence[int],
     *,
     workers: int | None = None,
@@ -36,16 +36,16 @@ def solve_boards(problems: OnBoards, workers: int) -> Array:
     """Return each board's optimal return. Threads solve the boards that are not known yet."""
     known, stop = [problem.known_bounds for problem in problems], np.zeros(1, bool)
     # Equal boards share their dict of bounds, so each of them is solved only once.
-    waiting = {id(each): k for k, each in enumerate(known) if ("optimal", True) not in each}
+    waiting = {id(each): k for k, each in enumerate(known) if _OPTIMAL not in each}
 
     def solve(k: int) -> float:
         problem = problems[k]
         problem.mdp().stop = stop
-        return problem.optimal_return()
+        with sweeps_count_as(advance, 1, n_solves=1):
+            return problem.optimal_return()
 
     solved = as_they_end(solve, waiting.values(), workers, lambda: stop.fill(True))
-    with contextlib.closing(solved), progress_bar("Solving boards", len(waiting)) as advance:
+    with progress_bar("Solving boards", len(waiting)) as advance, contextlib.closing(solved):
         for k, value in solved:
-            known[k]["optimal", True] = value
-            advance(1)
-    return np.array([each["optimal", True] for each in known])
+            known[k][_OPTIMAL] = value
+    return np.array([each[_OPTIMAL] for each in known])

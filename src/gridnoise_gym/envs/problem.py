@@ -1,10 +1,8 @@
 """The one description of an env that everything which trains, solves or scores takes."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, overload
 
@@ -18,9 +16,9 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.envs.common import view_unchecked
 from gridnoise_gym.envs.vector import NoisyVectorEnv
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.clean import CleanPart
+from gridnoise_gym.mdp.clean import Enumeration
 from gridnoise_gym.mdp.model import MDP, MEMORY_BUDGET
-from gridnoise_gym.mdp.tables import EnumeratedTask, TableTask, check_same_states, enumerated
+from gridnoise_gym.mdp.tables import TableTask, check_same_states
 from gridnoise_gym.mdp.unwrap import unwrap, unwrap_vector
 from gridnoise_gym.noise import ContextLike, Noise, as_changes
 from gridnoise_gym.tasks import Task
@@ -30,10 +28,10 @@ from gridnoise_gym.tasks.outcomes import states_of
 
 KEPT_BOARDS = 2**16  # The returns of this many boards stay in memory, which takes about 30 MB.
 MOST_BOARDS = 10**6  # One call solves at most this many boards, which takes hours.
-_ENUMERATING = threading.Lock()
 
-# The optimal and the random return, each under its name and whether it keeps to legal actions.
-Bounds = dict[tuple[str, bool], float]
+# The optimal and the random return, by name, whether they keep to legal actions, and discount.
+Bounds = dict[tuple[str, bool, float], float]
+AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 
 @functools.lru_cache(maxsize=KEPT_BOARDS)
@@ -46,14 +44,6 @@ class _Viewer(NoisyVectorEnv):
     """An env that only shows states and never takes a step, so any budget allows it."""
 
     is_counted = True
-
-
-@dataclasses.dataclass
-class _Enumeration:
-    """A game's tables, once they exist. All problems of that game share them, on any thread."""
-
-    tables: TableTask | None = None
-    clean: CleanPart | None = None
 
 
 @dataclasses.dataclass
@@ -89,8 +79,16 @@ class Problem:
     own_noise: bool = False
     env_id: str = "Env"
     user: str = "This"
-    _enumeration: _Enumeration = dataclasses.field(default_factory=_Enumeration, repr=False)
+    # This holds one `Enumeration`, from when it is first needed.
+    _enumerations: list[Enumeration] = dataclasses.field(default_factory=list, repr=False)
     _solved: _Solved = dataclasses.field(default_factory=_Solved, repr=False)
+
+    @classmethod
+    def of_any(cls, env: AnyEnv, user: str) -> Self:
+        """Describe a single or a vector env, as `of` does."""
+        if isinstance(env, VectorEnv):
+            return cls._inside(env, *unwrap_vector(env, user, keep_observations=True), user)
+        return cls.of(env, user)
 
     @classmethod
     def of(cls, env: gym.Env[Any, Any], user: str) -> Self:
@@ -98,7 +96,7 @@ class Problem:
         return cls._inside(env, *unwrap(env, user), user)
 
     @classmethod
-    def ignoring_view(cls, env: gym.Env[Any, Any] | VectorEnv[Any, Any, Any], user: str) -> Self:
+    def ignoring_view(cls, env: AnyEnv, user: str) -> Self:
         """Describe a single or a vector env for the solver, which needs no observations."""
         if isinstance(env, VectorEnv):
             return cls._inside(env, *unwrap_vector(env, user), user)
@@ -112,14 +110,11 @@ class Problem:
 
     @classmethod
     def _inside(cls, env: Any, task: Task, noise: Noise, limit: int | None, user: str) -> Self:
-        enumeration, native = _Enumeration(), env.unwrapped
-        if isinstance(task, EnumeratedTask):  # A small env may run on tables, which we can reuse.
-            enumeration.tables, task = task, task.source
-        env_id, view = (
-            native.spec.id if native.spec else "Env",
-            (native.obs_type, native.view_radius),
+        shared, native = Enumeration(task, user), env.unwrapped  # A small env may run on tables.
+        problem = cls(shared.task, noise, limit, native.obs_type, native.view_radius, user=user)
+        return problem.replace(
+            env_id=native.spec.id if native.spec else "Env", _enumerations=[shared]
         )
-        return cls(task, noise, limit, *view, env_id=env_id, user=user, _enumeration=enumeration)
 
     @property
     def is_enumerable(self) -> bool:
@@ -129,7 +124,7 @@ class Problem:
     def replace(self, **changes: Any) -> Self:
         """Return this problem with other values for some of its attributes."""
         if changes.keys() & {"task", "board"}:
-            changes["_enumeration"] = _Enumeration()
+            changes["_enumerations"] = []
         if changes.keys() & {"task", "board", "noise", "time_limit"}:
             changes["_solved"] = _Solved()
         return dataclasses.replace(self, **changes)
@@ -225,31 +220,38 @@ class Problem:
             return self.task
         return self.task.fixed(self.board)
 
+    def check_solvable(self) -> None:
+        """Raise if the game is too large for the solver."""
+        if not self.game.has_factored_steps(self.noise, masked=True):
+            self.game.count_states(self.user)
+
     def tables(self) -> TableTask:
-        """Return the game as tables. Jobs on several threads enumerate it only once."""
-        shared = self._enumeration
-        with _ENUMERATING if self.board is None else contextlib.nullcontext():
-            shared.tables = shared.tables or enumerated(self.game, self.user)
-        return shared.tables
+        """Return the game as tables, which problems with another noise or view share."""
+        return self._enumerated().tables
 
     def mdp(self) -> MDP:
         """Return the explicit MDP, which this problem then keeps. Only one thread may use it."""
         if self._solved.mdp is None:
-            clean = self._enumeration.clean = self._enumeration.clean or CleanPart(self.tables())
-            self._solved.mdp = MDP(clean, self.noise, self.time_limit, MEMORY_BUDGET)
+            self._solved.mdp = MDP(self._enumerated(), self.noise, self.time_limit, MEMORY_BUDGET)
         return self._solved.mdp
 
-    def optimal_return(self, masked: bool = True) -> float:
+    def optimal_return(self, masked: bool = True, discount: float = 1.0) -> float:
         """Return the best expected return. With `masked`, only legal actions are allowed."""
-        if ("optimal", masked) not in self.known_bounds:
-            self.known_bounds["optimal", masked] = self.mdp().solve(masked=masked).value
-        return self.known_bounds["optimal", masked]
+        if (key := ("optimal", masked, discount)) not in self.known_bounds:
+            self.known_bounds[key] = self.mdp().solve(masked=masked, discount=discount).value
+        return self.known_bounds[key]
 
-    def random_return(self, masked: bool = True) -> float:
+    def random_return(self, masked: bool = True, discount: float = 1.0) -> float:
         """Return the expected return of random play, which with `masked` takes legal actions."""
-        if ("random", masked) not in self.known_bounds:
-            self.known_bounds["random", masked] = self.mdp().evaluate(None, masked=masked).value
-        return self.known_bounds["random", masked]
+        if (key := ("random", masked, discount)) not in self.known_bounds:
+            found = self.mdp().evaluate(None, masked=masked, discount=discount)
+            self.known_bounds[key] = found.value
+        return self.known_bounds[key]
+
+    def _enumerated(self) -> Enumeration:
+        if not self._enumerations:
+            self._enumerations.append(Enumeration(self.game, self.user))
+        return self._enumerations[0]
 
     @functools.cached_property
     def known_bounds(self) -> Bounds:
@@ -263,9 +265,11 @@ class Problem:
 
     def view(self, indices: Array) -> tuple[Array, Array]:
         """Return the observations and the action masks of some of the MDP's states."""
-        if self.board is None or not isinstance(self.task, BoardTask):
+        if self.obs_type == "index":
             return self._viewer.view_states(indices)
-        states = self.task.states_on(self.board, states_of(self.game, indices))
+        states = states_of(self.game, indices)
+        if self.board is not None and isinstance(self.task, BoardTask):
+            states = self.task.states_on(self.board, states)
         return view_unchecked(self._viewer, states)
 
     @functools.cached_property

@@ -39,7 +39,7 @@ class BoardReplay(AnyVectorWrapper):
         memory: About how many of a board's episodes are recent.
     """
 
-    keeps_mdp = True
+    keeps_mdp = keeps_problem = True
 
     def __init__(
         self,
@@ -66,9 +66,8 @@ class BoardReplay(AnyVectorWrapper):
         own = with_boards(self._native.task, "BoardReplay").boards
         self._boards = own if isinstance(own, range) else np.unique(own)
         if priority == "regret":
-            Problem.ignoring_view(envs, "BoardReplay").on_boards(own[:1])[0].game.count_states(
-                "Regret"
-            )
+            first = Problem.ignoring_view(envs, "BoardReplay").on_boards(own[:1])[0]
+            first.replace(user="Regret").check_solvable()
         super().__init__(envs)
         self._returns = np.zeros(envs.num_envs)
         self._records, self._weights = new_records(np.empty(0)), np.empty(0)

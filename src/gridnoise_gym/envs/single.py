@@ -133,12 +133,6 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
             self._finish(info)
         return observe(), reward, ended, False, info
 
-    def check_free(self, user: str) -> None:
-        """Raise if `user` is not allowed to change this env's context or to train outside it.
-
-        This is an internal hook that allows everything. The benchmark's envs override it.
-        """
-
     def get_state(self) -> EnvState:
         """Return a snapshot of the episode, from which `set_state` can go on.
 

@@ -12,9 +12,6 @@ from gymnax.environments import environment, spaces
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.jax import arrays
-from gridnoise_gym.mdp.clean import CleanPart
-from gridnoise_gym.mdp.model import MDP, MEMORY_BUDGET
-from gridnoise_gym.mdp.tables import enumerated
 from gridnoise_gym.noise import Noise
 
 NO_LIMIT = 2**31 - 1
@@ -110,8 +107,8 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         observations = f"the observations of {n_states:,} states"
         needed = arrays.observation_bytes(inner, n_states)
         arrays.check_room(needed, memory_budget, observations, "a smaller obs_type such as 'index'")
-        self._clean = CleanPart(enumerated(task, _USER))
-        self.mdp = MDP(self._clean, context, time_limit, MEMORY_BUDGET)
+        self.mdp = problem.mdp()
+        self._clean = self.mdp.clean
         on_host = arrays.task_arrays(inner, self._clean)
         self._n_bytes = sum(each.nbytes for each in on_host)
         arrays.check_room(self._n_bytes, memory_budget, "the clean outcomes", "a smaller board")

@@ -15,7 +15,7 @@ from gridnoise_gym.mdp.transfer import Standing
 from gridnoise_gym.noise import ContextLike, as_changes
 from gridnoise_gym.scoring.agent_policies import CHECKS, AskedPolicy, checked_probabilities
 from gridnoise_gym.scoring.episodes import Actor
-from gridnoise_gym.scoring.policies import States, takes_blocked_moves
+from gridnoise_gym.scoring.policies import States
 
 if TYPE_CHECKING:
     from gridnoise_gym.jax.env import EnvParams, NoisyJaxEnv
@@ -94,12 +94,13 @@ def evaluate(
     horizon = None if limit == _env_module().NO_LIMIT else limit
     options: dict[str, Any] = {"horizon": horizon, "discount": discount, "masked": masked}
 
-    states = States(env.problem, np.flatnonzero(~mdp.terminal))
+    states = States(env.problem, np.arange(mdp.n_states))
     asked = _FunctionPolicy(policy, env)
     table = asked.table(states)
     value = mdp.evaluate(table, **options).value
     asked.check_table(states, table, CHECKS)
-    if masked and takes_blocked_moves(table, mdp):
+    taken = table > 0 if table.ndim == 2 else table[:, None] == np.arange(mdp.n_actions)
+    if masked and (taken & ~np.asarray(env.arrays.legal))[~mdp.terminal].any():
         raise checks.GridnoiseError(
             "The policy takes an illegal action, so the best legal policy does not bound its "
             "return. Apply the masks, or pass masked=False."

@@ -8,7 +8,8 @@ from scipy import sparse
 from gridnoise_gym.kernels.dice import ROLLS
 from gridnoise_gym.kernels.interface import PLAYING, WON
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.tables import TableTask
+from gridnoise_gym.mdp.tables import EnumeratedTask, TableTask, enumerated
+from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.outcomes import playable
 
 
@@ -61,3 +62,32 @@ class CleanPart:
             found = np.concatenate([self.transitions[rows].indices, jumped])
             frontier = np.unique(found[~seen[found]])
         return seen
+
+
+class Enumeration:
+    """A task's tables, which are built when they are first needed and then shared by all threads.
+
+    Args:
+        task: The task. It may be tables already.
+        purpose: What needs the tables, for the error if the task is too large.
+    """
+
+    def __init__(self, task: Task, purpose: str) -> None:
+        self.task = task.source if isinstance(task, EnumeratedTask) else task
+        self._tables = task if isinstance(task, TableTask) else None
+        self._purpose = purpose
+        self._clean: CleanPart | None = None
+
+    @property
+    def tables(self) -> TableTask:
+        """The task as tables."""
+        if self._tables is None:
+            tables = enumerated(self.task, self._purpose)
+            self._tables = self._tables or tables  # Another thread may have been quicker.
+        return self._tables
+
+    @property
+    def clean(self) -> CleanPart:
+        """Its clean outcomes as matrices."""
+        self._clean = self._clean or CleanPart(self.tables)
+        return self._clean

@@ -97,19 +97,27 @@ def _sweep(
             values[state] = best + slipped
 
 
+def reachable_nodes(dynamics: Dynamics, taken: Array, sources: Array) -> Array:
+    """Return the playing states and the pools that some `sources[state]` lead to, in order.
+
+    Only the actions `taken[action, state]` are followed.
+    """
+    clean, (step, pools) = dynamics.clean, dynamics.sparse_step
+    is_seen, queue = np.zeros(step.shape[1], bool), np.empty(step.shape[1], np.int64)
+    is_seen[: clean.n_states] = sources | ~clean.playing
+    first = np.flatnonzero(sources & clean.playing)
+    queue[: len(first)] = first
+    taken = np.ascontiguousarray(taken)
+    end = _search(_Rows.of(step), _Rows.of(pools), taken, is_seen, queue, len(first))
+    return np.sort(queue[:end])
+
+
 class Reachable:
     """The playing states that the actions `taken[action, state]` can reach from some `sources`."""
 
     def __init__(self, dynamics: Dynamics, taken: Array, sources: Array) -> None:
         self._dynamics, clean = dynamics, dynamics.clean
-        step, pools = dynamics.sparse_step
-        is_seen, queue = np.zeros(step.shape[1], bool), np.empty(step.shape[1], np.int64)
-        is_seen[: clean.n_states] = sources | ~clean.playing
-        first = np.flatnonzero(sources & clean.playing)
-        queue[: len(first)] = first
-        taken = np.ascontiguousarray(taken)
-        end = _search(_Rows.of(step), _Rows.of(pools), taken, is_seen, queue, len(first))
-        nodes = np.sort(queue[:end])
+        (step, pools), nodes = dynamics.sparse_step, reachable_nodes(dynamics, taken, sources)
         self._states = nodes[nodes < clean.n_states]
         self._taken = taken[:, self._states].T
         self._places, self._actions = self._taken.nonzero()  # of each row

@@ -11,10 +11,11 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.mdp.compiled import Reachable, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
-from gridnoise_gym.mdp.sweeps import ADVICE, settle
+from gridnoise_gym.mdp.factored import FactoredSweeps
+from gridnoise_gym.mdp.reach import closure
+from gridnoise_gym.mdp.sweeps import ADVICE, NO_DISCOUNT, settle
 from gridnoise_gym.mdp.transitions import numbers
-
-_NO_DISCOUNT = "This figure is undiscounted: give a horizon."
+from gridnoise_gym.tasks.factored import Player
 
 
 def greedy_policy(q: Array) -> Array:
@@ -120,7 +121,7 @@ class Evaluation:
         """The probability of winning within the horizon."""
         clean = self._dynamics.clean
         wins_now = self._dynamics.expect(clean.won.astype(float)) * clean.playing
-        return float(clean.start @ self._expected_sum(wins_now, 1.0, clean.start > 0, _NO_DISCOUNT))
+        return float(clean.start @ self._expected_sum(wins_now, 1.0, clean.start > 0, NO_DISCOUNT))
 
     @functools.cached_property
     def occupancy(self) -> Array:
@@ -138,7 +139,7 @@ class Evaluation:
             # This total grows by the share of unfinished episodes, so it settles as they end.
             return np.full(len(visits), visits[0] + flow.sum())
 
-        settle(sweep, np.zeros(clean.n_states), self._horizon, 1.0, _NO_DISCOUNT)
+        settle(sweep, np.zeros(clean.n_states), self._horizon, 1.0, NO_DISCOUNT)
         return counts.T
 
     @property
@@ -149,12 +150,12 @@ class Evaluation:
     def _check_episodes_end(self) -> None:
         """Raise if the policy can reach a state from which it never reaches a terminal one."""
         dynamics, policy, clean = self._dynamics, self._policy.at(0), self._dynamics.clean
-        reached = _closure(clean.start > 0, lambda known: dynamics.advance(policy * known))
-        can_end = _closure(~clean.playing, lambda known: (policy * dynamics.expect(known)).sum(0))
+        reached = closure(clean.start > 0, lambda known: dynamics.advance(policy * known))
+        can_end = closure(~clean.playing, lambda known: (policy * dynamics.expect(known)).sum(0))
         if (endless := reached & ~can_end).any():
             raise checks.GridnoiseError(
                 f"Under this policy no episode ends once it is in state {endless.argmax()}, so its "
-                f"length and its occupancy are infinite. {_NO_DISCOUNT}"
+                f"length and its occupancy are infinite. {NO_DISCOUNT}"
             )
 
     def _expected_sum(
@@ -180,8 +181,53 @@ class Evaluation:
         return values
 
 
-def _closure(states: Array, neighbours: Callable[[Array], Array]) -> Array:
-    """Return the mask `states`, grown until `neighbours` is positive at no further state."""
-    while (added := (neighbours(states.astype(float)) > 0) & ~states).any():
-        states = states | added
-    return states
+class FactoredEvaluation(Evaluation):
+    """An `Evaluation` by a task's factored sweeps. Only `values` needs the general solver.
+
+    Args:
+        sweeps: The sweeps, which must allow every action that the policy takes.
+        rows: The policy by `[reachable state, action]`, or None for random play.
+        discount: From 0 to 1.
+        general: Makes the general solver's evaluation of the same policy.
+    """
+
+    def __init__(
+        self,
+        sweeps: FactoredSweeps,
+        rows: Array | None,
+        discount: float,
+        general: Callable[[], Evaluation],
+    ) -> None:
+        self._sweeps, self._rows, self._general = sweeps, rows, functools.cache(general)
+        self._horizon = sweeps.horizon
+        self._player: Player = "random" if rows is None else sweeps.player_of(rows)
+        self.value = sweeps.expected_sum(self._player, "return", discount)
+
+    @functools.cached_property
+    def values(self) -> Array:
+        return self._general().values
+
+    @functools.cached_property
+    def win_probability(self) -> float:
+        return self._sweeps.expected_sum(self._player, "win")
+
+    @functools.cached_property
+    def occupancy(self) -> Array:
+        indices, visits = self._sweeps.reachable, self._visits
+        chosen = self._sweeps.random_rows() if self._rows is None else self._rows
+        counts = np.zeros((self._sweeps.n_states, chosen.shape[1]))
+        counts[indices] = visits[:, None] * chosen
+        return counts
+
+    @property
+    def length(self) -> float:
+        return float(self._visits.sum())
+
+    @functools.cached_property
+    def _visits(self) -> Array:
+        if self._horizon is None and self._sweeps.expected_sum(self._player, "end") < 1 - 1e-9:
+            raise checks.GridnoiseError(
+                "Under this policy some episodes never end, so its length and its occupancy are "
+                f"infinite. {NO_DISCOUNT}"
+            )
+        return self._sweeps.visits(self._player)

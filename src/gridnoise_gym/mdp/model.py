@@ -1,5 +1,6 @@
 """The explicit MDP of a noisy env."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -13,11 +14,13 @@ from gridnoise_gym.kernels.cuda.driver import DeviceArray, Gpu, on_host
 from gridnoise_gym.kernels.devices import resolve_device
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp import export
-from gridnoise_gym.mdp.clean import CleanPart, read_only
+from gridnoise_gym.mdp.clean import CleanPart, Enumeration, read_only
 from gridnoise_gym.mdp.dynamics import Dynamics
-from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
-from gridnoise_gym.mdp.solving import RobustSolution, Solution
-from gridnoise_gym.mdp.tables import check_same_states, enumerated
+from gridnoise_gym.mdp.evaluating import Evaluation, FactoredEvaluation, PolicyTable, greedy_policy
+from gridnoise_gym.mdp.factored import FactoredSweeps
+from gridnoise_gym.mdp.reach import reachable_states
+from gridnoise_gym.mdp.solving import FactoredSolution, RobustSolution, Solution
+from gridnoise_gym.mdp.tables import check_same_states
 from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import ContextLike, Noise, as_changes
 
@@ -36,32 +39,56 @@ class MDP:
         horizon: The env's time limit, or None.
         n_states: The number of state indices.
         n_actions: The number of actions.
-        start: The probability of starting in each `[state]`.
-        terminal: Whether the episode has ended in each `[state]`.
-        won: Whether the episode has been won in each `[state]`.
-        action_mask: The legal actions by `[state, action]`, as the env gives them.
         device: `"cpu"` or `"cuda"`.
         stop: An array of one boolean. If another thread sets it, long work ends with `Stopped`.
     """
 
     def __init__(
         self,
-        clean: CleanPart,
+        enumeration: Enumeration,
         context: Noise,
         horizon: int | None,
         memory_budget: int,
         gpu: Gpu | None = None,
     ) -> None:
-        clean.task.prepare_contexts(weights.pack([context]))
-        self._clean, self._budget = clean, memory_budget
+        self._enumeration, self._task, self._budget = enumeration, enumeration.task, memory_budget
         self._gpu, self.device = gpu, "cuda" if gpu else "cpu"
         self.stop = np.zeros(1, bool)
         self._last: Dynamics | None = None
+        self._sweeps: dict[tuple[bool, int | None], FactoredSweeps] = {}
+        self._reachable: dict[bool, Array] = {}
         self.context, self.horizon = context, horizon
-        self.n_states, self.n_actions = clean.n_states, clean.n_actions
-        self.start, self.won = read_only(clean.start), read_only(clean.won)
-        self.terminal = ~clean.playing
-        self.action_mask = read_only(clean.task.rules.masks)
+        if not self._task.has_factored_steps(context, masked=True):
+            self.clean  # noqa: B018  (A task that cannot be solved is refused at once.)
+        self.n_states = self._task.n_poses * (self._task.n_items or 0)
+        self.n_actions = self._task.n_actions
+
+    @functools.cached_property
+    def clean(self) -> CleanPart:
+        """The enumerated clean outcomes, ready for this context (internal)."""
+        clean = self._enumeration.clean
+        clean.task.prepare_contexts(weights.pack([self.context]))
+        return clean
+
+    @property
+    def start(self) -> Array:
+        """The probability of starting in each `[state]`."""
+        return read_only(self.clean.start)
+
+    @functools.cached_property
+    def terminal(self) -> Array:
+        """Whether the episode has ended in each `[state]`."""
+        return ~self.clean.playing
+
+    @property
+    def won(self) -> Array:
+        """Whether the episode has been won in each `[state]`."""
+        return read_only(self.clean.won)
+
+    @property
+    def action_mask(self) -> Array:
+        """The legal actions by `[state, action]`, as the env gives them."""
+        return read_only(self.clean.task.rules.masks)
 
     @classmethod
     def from_env(
@@ -78,12 +105,12 @@ class MDP:
         budget = checks.integer("memory_budget", memory_budget, 1)
         task, context, time_limit = unwrap(env, "MDP.from_env", keep_observations=False)
         gpu = Gpu() if resolve_device(device) == "cuda" else None
-        return cls(CleanPart(enumerated(task, "MDP.from_env")), context, time_limit, budget, gpu)
+        return cls(Enumeration(task, "MDP.from_env"), context, time_limit, budget, gpu)
 
     def with_context(self, context: ContextLike | None = None, /, **changes: Any) -> "MDP":
         """Return this MDP with some fields of its context changed, without enumerating again."""
         noise = self.context.replace(**(as_changes(context) | changes))
-        other = MDP(self._clean, noise, self.horizon, self._budget, self._gpu)
+        other = MDP(self._enumeration, noise, self.horizon, self._budget, self._gpu)
         other.stop = self.stop
         return other
 
@@ -94,20 +121,20 @@ class MDP:
         return self._last
 
     def _new_dynamics(self, legal_only: bool, budget: int) -> Dynamics:
-        return Dynamics(self._clean, self.context, budget, legal_only, self.stop, self._gpu)
+        return Dynamics(self.clean, self.context, budget, legal_only, self.stop, self._gpu)
 
     def beside(self, other: "Variant | None") -> "MDP":
         """Return the MDP for another context, or of an env with the same states (internal)."""
         if other is None or isinstance(other, Noise | Mapping):
             return self.with_context(other)
         mdp = as_mdp(other)
-        check_same_states(self._clean.task, mdp._clean.task)
+        check_same_states(self.clean.task, mdp.clean.task)
         return mdp
 
     @property
     def n_targets(self) -> int:
         """`N`, the number of targets."""
-        return int(self._clean.task.landings(self.context.support)[0].shape[1])
+        return int(self.clean.task.landings(self.context.support)[0].shape[1])
 
     @property
     def rewards(self) -> Array:
@@ -126,7 +153,7 @@ class MDP:
 
     def live_rows(self, masked: bool = True) -> Array:
         """Return which `[state, action]` an episode can take under at least one context."""
-        clean = self._clean
+        clean = self.clean
         return np.asarray((clean.possible & clean.playing & (clean.legal | (not masked))).T)
 
     def row(self, state: int, action: int) -> Array:
@@ -173,6 +200,8 @@ class MDP:
             masked: Whether only legal actions may be taken.
         """
         steps, discount, masked = self.checked(horizon, discount, masked)
+        if sweeps := self._factored(masked, steps):
+            return FactoredSolution(sweeps, discount, functools.partial(self.dynamics, masked))
         return Solution([self.dynamics(masked)], steps, discount)
 
     def solve_robust(
@@ -210,8 +239,70 @@ class MDP:
             masked: Whether the random policy keeps to legal actions. Any other is taken as given.
         """
         steps, discount, masked = self.checked(horizon, discount, masked)
-        checked = PolicyTable(policy, self._clean, steps, masked)
-        return Evaluation(self.dynamics(checked.keeps_legal), checked, steps, discount)
+        if policy is None and (sweeps := self._factored(masked, steps)):
+            general = functools.partial(self._evaluate_table, None, steps, discount, masked)
+            return FactoredEvaluation(sweeps, None, discount, general)
+        table = PolicyTable(policy, self.clean, steps, masked)
+        general = functools.partial(self._evaluate_table, table, steps, discount, masked)
+        if table.is_stationary and (sweeps := self._factored(table.keeps_legal, steps)):
+            return FactoredEvaluation(sweeps, table.at(0).T[sweeps.reachable], discount, general)
+        return general()
+
+    def reachable(self, masked: bool) -> Array:
+        """Return the states in which an episode can act, in rising order (internal).
+
+        With `masked`, it takes only legal actions.
+        """
+        if sweeps := self._factored(masked, self.horizon):
+            return sweeps.reachable
+        if masked not in self._reachable:
+            self._reachable[masked] = reachable_states(self.dynamics(masked))
+        return self._reachable[masked]
+
+    def reachable_legal(self) -> Array:
+        """Return the legal actions in the states `reachable(masked=True)` (internal)."""
+        if sweeps := self._factored(True, self.horizon):
+            return sweeps.legal
+        return np.asarray(self.clean.legal.T[self.reachable(masked=True)])
+
+    def evaluate_reachable(self, rows: Array, masked: bool, discount: float = 1.0) -> Evaluation:
+        """Evaluate a policy that is known only in the states `reachable(masked)` (internal).
+
+        `rows` are checked probabilities `[state, action]`, or actions `[step, state]`.
+        """
+
+        def general() -> Evaluation:
+            # The other states never count. Their actions need only be legal.
+            legal, is_by_step = self.clean.legal.T, rows.dtype.kind in "iu"
+            if is_by_step:
+                table = np.tile(legal.argmax(axis=1).astype(rows.dtype), (len(rows), 1))
+                table[:, self.reachable(masked)] = rows
+            else:
+                table = greedy_policy(legal)
+                table[self.reachable(masked)] = rows
+            return self._evaluate_table(table, self.horizon, discount, masked)
+
+        if rows.dtype.kind == "f" and (sweeps := self._factored(masked, self.horizon)):
+            return FactoredEvaluation(sweeps, rows, discount, general)
+        return general()
+
+    def _evaluate_table(
+        self, policy: PolicyTable | Array | None, horizon: int | None, discount: float, masked: bool
+    ) -> Evaluation:
+        """Evaluate a policy with the general solver."""
+        if not isinstance(policy, PolicyTable):
+            policy = PolicyTable(policy, self.clean, horizon, masked)
+        return Evaluation(self.dynamics(policy.keeps_legal), policy, horizon, discount)
+
+    def _factored(self, masked: bool, horizon: int | None) -> FactoredSweeps | None:
+        """Return the task's factored sweeps, if it offers them under this context."""
+        if (masked, horizon) not in self._sweeps:
+            if not self._task.has_factored_steps(self.context, masked):
+                return None
+            sweeps = FactoredSweeps(self._task, self.context, masked, horizon, self.stop)
+            self._sweeps[masked, horizon] = sweeps
+        self._sweeps[masked, horizon].stop = self.stop
+        return self._sweeps[masked, horizon]
 
     def checked(
         self, horizon: Horizon, discount: float, masked: bool

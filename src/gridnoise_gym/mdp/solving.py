@@ -11,6 +11,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.compiled import Reachable, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
+from gridnoise_gym.mdp.factored import FactoredSweeps
 from gridnoise_gym.mdp.sweeps import settle
 
 TIE = 1e-9  # actions within this share of a state's best value count as tied with the best
@@ -116,6 +117,24 @@ class Solution:
             return np.asarray(q.max(axis=0))
 
         return settle(sweep, np.zeros(self._worlds[0].clean.n_states), self.horizon, self.discount)
+
+
+class FactoredSolution(Solution):
+    """A `Solution` whose `value` comes from a task's factored sweeps.
+
+    The arrays by state cover states that no episode reaches, so the general solver finds them, in
+    the `dynamics` that it makes when one is first read.
+    """
+
+    def __init__(
+        self, sweeps: FactoredSweeps, discount: float, dynamics: Callable[[], Dynamics]
+    ) -> None:
+        self.horizon, self.discount, self._dynamics = sweeps.horizon, discount, dynamics
+        self.value = sweeps.expected_sum("best", "return", discount)
+
+    @functools.cached_property
+    def _worlds(self) -> Sequence[Dynamics]:  # type: ignore[override]
+        return [self._dynamics()]
 
 
 class RobustSolution(Solution):

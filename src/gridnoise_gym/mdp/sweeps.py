@@ -1,7 +1,9 @@
 """Repeating a sweep over all states, for a horizon or until the values converge."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -14,16 +16,50 @@ LARGEST_SCALE = 1e3  # so that one huge penalty does not loosen the tolerance of
 _ROUNDING = 4e-15
 _MAX_SWEEPS = 2_000_000
 ADVICE = "Give a horizon, or a lower discount."
+NO_DISCOUNT = "This figure is undiscounted: give a horizon."
+
+# While a board is being solved: what to tell of its progress, and the share of each `settle`.
+_board_progress: ContextVar[tuple[Callable[[float], object], float] | None] = ContextVar(
+    "board_progress", default=None
+)
+
+
+@contextlib.contextmanager
+def sweeps_count_as(
+    advance: Callable[[float], object], amount: float, n_solves: int
+) -> Iterator[None]:
+    """Report this thread's sweeps to `advance`, so that a bar moves during one slow board.
+
+    They add up to `amount` at the end. `n_solves` is about how often `settle` will be called.
+    """
+    left = amount
+
+    def advance_within(share: float) -> None:
+        nonlocal left
+        advance(share := min(share, left))
+        left -= share
+
+    token = _board_progress.set((advance_within, amount / n_solves))
+    try:
+        yield
+    finally:
+        _board_progress.reset(token)
+    advance(left)
 
 
 def _counting(horizon: int | None, stride: int) -> Iterator[tuple[int, int]]:
-    """Yield each stride's sweeps and the total after it. On the main thread, show slow progress."""
-    may_show = threading.current_thread() is threading.main_thread()
-    last = horizon or _MAX_SWEEPS
+    """Yield the sweeps of each stride and the total after it, and show the progress if it is slow.
+
+    Outside `sweeps_count_as`, only the main thread shows a bar.
+    """
+    last, board = horizon or _MAX_SWEEPS, _board_progress.get()
     with progress_bar("Sweeps", horizon) as advance:
         for done in range(0, last, stride):
-            yield (count := min(stride, last - done)), done + count
-            if may_show:
+            count = min(stride, last - done)
+            yield count, done + count
+            if board:
+                board[0](board[1] * count / last)
+            elif threading.current_thread() is threading.main_thread():
                 advance(count)
 
 
@@ -55,7 +91,7 @@ def settle(
             return values
         if horizon is None and (changes <= _ROUNDING * np.maximum(sizes, scale)).all():
             return values
-        if horizon is None and discount == 1 and done % patience == 0:
+        if horizon is None and discount == 1 and done % patience < count:
             if change > earlier_change * (1 - 1e-9):
                 break
             earlier_change = change

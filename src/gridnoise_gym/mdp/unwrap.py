@@ -19,8 +19,10 @@ _NEUTRAL = (
     wrappers.HumanRendering,
 )
 _OBSERVING = (wrappers.FrameStackObservation, gym.ObservationWrapper)
-# Our own vector wrappers say so through `keeps_mdp`.
-_NEUTRAL_VECTOR = (wrappers.vector.RecordEpisodeStatistics, gym.vector.VectorObservationWrapper)
+# Our own vector wrappers set `keeps_mdp` if they change no action or reward. They set
+# `keeps_problem` if they also leave the observations and the context alone.
+_RECORDING_VECTOR = wrappers.vector.RecordEpisodeStatistics
+_NEUTRAL_VECTOR = (_RECORDING_VECTOR, gym.vector.VectorObservationWrapper)
 
 
 def peel(
@@ -60,10 +62,15 @@ def unwrap(env: Any, user: str, keep_observations: bool = True) -> tuple[Task, N
     return task, context, time_limit
 
 
-def peel_vector(envs: Any, user: str) -> Any:
+def peel_vector(envs: Any, user: str, keep_observations: bool = False) -> Any:
     """Return the native vector env inside wrappers that change no action, reward or info."""
     while isinstance(envs, gym.vector.VectorWrapper):
-        if not (isinstance(envs, _NEUTRAL_VECTOR) or vars(type(envs)).get("keeps_mdp")):
+        own = vars(type(envs))
+        if keep_observations:
+            is_neutral = isinstance(envs, _RECORDING_VECTOR) or own.get("keeps_problem")
+        else:
+            is_neutral = isinstance(envs, _NEUTRAL_VECTOR) or own.get("keeps_mdp")
+        if not is_neutral:
             raise checks.GridnoiseError(
                 f"{user} works on the task itself, and would ignore the wrapper "
                 f"{type(envs).__name__}. Pass the env as gym.make_vec returns it."
@@ -76,9 +83,11 @@ def peel_vector(envs: Any, user: str) -> Any:
     return envs
 
 
-def unwrap_vector(envs: Any, user: str) -> tuple[Task, Noise, int | None]:
+def unwrap_vector(
+    envs: Any, user: str, keep_observations: bool = False
+) -> tuple[Task, Noise, int | None]:
     """Return what `unwrap` does, for a vector env whose envs share one context."""
-    envs = peel_vector(envs, user)
+    envs = peel_vector(envs, user, keep_observations)
     if (context := envs.shared_context) is None:
         raise checks.GridnoiseError(
             f"{user} needs one context for all envs, since a board's optimum depends on it."

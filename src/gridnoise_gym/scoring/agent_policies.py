@@ -14,11 +14,11 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.envs.actions import checked_actions
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.evaluating import are_probabilities
+from gridnoise_gym.mdp.evaluating import are_probabilities, greedy_policy
 from gridnoise_gym.scoring.asking import Asker, Memory, Observations, rows_of
 from gridnoise_gym.scoring.episodes import Actor, Turn
 from gridnoise_gym.scoring.learned_on import preparation
-from gridnoise_gym.scoring.policies import NoTableError, Policy, States, draw_actions, greedy_table
+from gridnoise_gym.scoring.policies import NoTableError, Policy, States, draw_actions
 
 BATCH = 1024  # the most observations that an agent gets at once, which bounds a network's memory
 CHECKS = 500  # the small batches that check a table. They miss a coin of 1% in one check of 150.
@@ -42,20 +42,15 @@ class AskedPolicy(Policy):
 
     def table(self, states: States) -> Array:
         parts = [self.answers(states, indices, True) for indices in _batches(states.indices)]
-        answers = np.concatenate(parts)
-        # The states that were not asked about get action 0, or equal probabilities.
-        others = 0 if answers.ndim == 1 else 1 / states.task.n_actions
-        table = np.full((states.task.count_states(""), *answers.shape[1:]), others)
-        table[states.indices] = answers
-        return table
+        return np.concatenate(parts)
 
     def check_table(self, states: States, table: Array, n_batches: int) -> None:
         generator = np.random.default_rng(len(states.indices))
         sizes = list(itertools.islice(itertools.cycle(_CHECK_SIZES), n_batches))
-        shuffled = np.resize(generator.permutation(states.indices), sum(sizes))
-        for indices in np.split(shuffled, np.cumsum(sizes)[:-1]):
-            again = self.answers(states, indices, False)
-            if not np.abs(again - table[indices]).max() <= _ROUNDING:
+        shuffled = np.resize(generator.permutation(len(table)), sum(sizes))
+        for rows in np.split(shuffled, np.cumsum(sizes)[:-1]):
+            again = self.answers(states, states.indices[rows], False)
+            if not np.abs(again - table[rows]).max() <= _ROUNDING:
                 raise NoTableError(
                     "The agent gave two answers for one observation, so one table cannot be its "
                     "policy. It acts by chance, or its answer depends on the rest of the batch, as "
@@ -104,7 +99,8 @@ class PredictedPolicy(AskedPolicy):
     def table(self, states: States) -> Array:
         owner = getattr(self._agent.predict, "__self__", None)
         if self._is_greedy and (values := getattr(owner, "legal_values", None)):
-            return greedy_table(states, values)  # The table shares out its ties.
+            parts = (values(*states.view(indices)) for indices in _batches(states.indices))
+            return greedy_policy(np.concatenate([*parts]))  # The table shares out its ties.
         return super().table(states)
 
     def check_table(self, states: States, table: Array, n_batches: int) -> None:

@@ -5,7 +5,7 @@ three can play. Only the first two have a `table`, and so an exact return.
 """
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.evaluating import greedy_policy
-from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.noise import as_number
 from gridnoise_gym.scoring.asking import Observations
 from gridnoise_gym.scoring.episodes import Actor, Turn
@@ -71,9 +70,9 @@ class Policy(abc.ABC):
 
     @abc.abstractmethod
     def table(self, states: States) -> Array:
-        """Return actions `[state]` or probabilities `[state, action]`, or raise `NoTableError`.
+        """Return the policy in each of `states`, or raise `NoTableError`.
 
-        It has a row for every state of the task, but only those of `states` need be right.
+        That is actions `[row]` or `[step, row]`, or probabilities `[row, action]`.
         """
 
     def check_table(self, states: States, table: Array, n_batches: int) -> None:  # noqa: B027
@@ -97,7 +96,7 @@ class RandomPolicy(Policy):
         return act
 
     def table(self, states: States) -> Array:
-        return greedy_table(states, lambda obs, masks: playable(masks))
+        return greedy_policy(playable(states.view(states.indices)[1]))
 
 
 class GreedyPolicy(Policy):
@@ -115,7 +114,7 @@ class GreedyPolicy(Policy):
         )
 
     def table(self, states: States) -> Array:
-        return greedy_policy(self.q)
+        return greedy_policy(self.q[states.indices])
 
 
 class OptimalPolicy(Policy):
@@ -132,16 +131,54 @@ class OptimalPolicy(Policy):
         return lambda turn: next(by_step)[turn.obs[turn.playing]]
 
     def table(self, states: States) -> Array:
-        return states.problem.mdp().solve().policy
+        return states.problem.mdp().solve().policy[:, states.indices]
 
 
-def takes_blocked_moves(table: Array, mdp: MDP) -> bool:
-    """Return whether a table takes a blocked move in any state where the episode goes on."""
-    is_blocked = ~playable(mdp.action_mask) & ~mdp.terminal[:, None]
-    if table.dtype.kind == "f":
-        return bool((table[is_blocked] > _NEVER).any())
-    states = np.arange(mdp.n_states)
-    return any(is_blocked[states, actions].any() for actions in np.atleast_2d(table))
+class PolicyRows(NamedTuple):
+    """A policy in the states of a problem that it can reach.
+
+    Attributes:
+        rows: Probabilities `[state, action]` or actions `[step, state]`, for the states
+            `MDP.reachable(keeps_legal)`.
+        keeps_legal: Whether it gives no blocked move any probability at all.
+        takes_blocked_moves: Whether it gives one more probability than rounding explains.
+        is_random: Whether it takes each legal action equally often.
+    """
+
+    rows: Array
+    keeps_legal: bool
+    takes_blocked_moves: bool
+    is_random: bool
+
+
+def ask_policy(
+    policy: Policy, problem: Problem, observe: Sequence[str], n_checks: int
+) -> PolicyRows:
+    """Ask a policy once about each state that it can reach, and then check its answers.
+
+    Raises `NoTableError` if one table cannot hold the policy.
+    """
+    mdp, n_actions = problem.mdp(), problem.task.n_actions
+    states = States(problem, mdp.reachable(masked=True), observe)
+    table = policy.table(states)
+    if table.ndim == 2 and table.dtype.kind in "iu":  # Only the solver's legal policy has steps.
+        return PolicyRows(table, True, False, False)
+
+    def as_probabilities(table: Array) -> Array:
+        return np.eye(n_actions)[table] if table.ndim == 1 else table
+
+    legal, rows = mdp.reachable_legal(), as_probabilities(table)
+    blocked = rows[~legal].max(initial=0)
+    is_random = np.array_equal(rows, legal / legal.sum(axis=1, keepdims=True))
+    if blocked > 0:  # By waiting, it can reach more states.
+        asked, states = states.indices, states._replace(indices=mdp.reachable(masked=False))
+        is_new = ~np.isin(states.indices, asked, assume_unique=True)
+        known, table = table, np.empty((len(is_new), *table.shape[1:]), table.dtype)
+        table[~is_new] = known
+        if is_new.any():
+            table[is_new] = policy.table(states._replace(indices=states.indices[is_new]))
+    policy.check_table(states, table, n_checks)
+    return PolicyRows(as_probabilities(table), not blocked, bool(blocked > _NEVER), is_random)
 
 
 def draw_actions(generator: np.random.Generator, probabilities: Array) -> Array:
@@ -154,10 +191,3 @@ def draw_actions(generator: np.random.Generator, probabilities: Array) -> Array:
 def random_legal_actions(generator: np.random.Generator, masks: Array) -> Array:
     """Draw one legal action for each of `masks[..., action]`."""
     return np.asarray(((1 + generator.random(masks.shape)) * playable(masks)).argmax(axis=-1))
-
-
-def greedy_table(states: States, values: Callable[[Observations, Array], Array]) -> Array:
-    """Return the policy that spreads evenly over the best of `values(obs, masks)`."""
-    q = np.zeros((states.task.count_states(""), states.task.n_actions))
-    q[states.indices] = values(*states.view(states.indices))
-    return greedy_policy(q)

@@ -9,31 +9,35 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridnoise_gym.core.checks import TooLargeError
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import as_they_end, check_stop
-from gridnoise_gym.mdp.evaluating import greedy_policy
-from gridnoise_gym.mdp.model import MDP
+from gridnoise_gym.mdp.sweeps import sweeps_count_as
 from gridnoise_gym.mdp.transfer import lead_over_random, regret_of
 from gridnoise_gym.scoring.agent_policies import CHECKS
 from gridnoise_gym.scoring.episodes import Actor, Evaluator, Turn
-from gridnoise_gym.scoring.policies import NoTableError, Policy, States, takes_blocked_moves
+from gridnoise_gym.scoring.policies import NoTableError, Policy, PolicyRows, ask_policy
 from gridnoise_gym.tasks.outcomes import playable
 
 
 class Scores(NamedTuple):
-    """How one policy does in some problems.
+    """How one policy does in some problems. Each array has a number for each problem.
 
     Attributes:
-        returns: Its expected return in each problem, or the mean of sampled episodes.
-        optimal: The optimal return in each.
-        random: The return of random play in each.
+        returns: Its expected return, or the mean of sampled episodes.
+        std_errors: The standard error of that return, which is 0 if it is exact.
+        win_probabilities: How often it wins, if that was asked for.
+        optimal: The optimal return.
+        random: The return of random play.
         is_exact: Whether the returns come from the solver, and not from episodes.
         takes_blocked_moves: Whether the policy may take a blocked move in any of the problems.
         masked: Whether `optimal` and `random` keep to legal actions.
     """
 
     returns: Array
+    std_errors: Array
+    win_probabilities: Array
     optimal: Array
     random: Array
     is_exact: bool
@@ -42,7 +46,7 @@ class Scores(NamedTuple):
 
     @property
     def regrets(self) -> Array:
-        """What the policy loses against the optimum in each problem."""
+        """What the policy loses against the optimum."""
         return np.array([*map(regret_of, self.optimal, self.returns)])
 
     @property
@@ -52,19 +56,25 @@ class Scores(NamedTuple):
         return np.asarray((self.returns - self.random) / leads)
 
 
+class _Outcome(NamedTuple):
+    """A policy's figures in one problem, as `Scores` describes them."""
+
+    mean_return: float = np.nan
+    std_error: float = np.nan
+    win_probability: float = np.nan
+
+
 class _Answer(NamedTuple):
     """What a policy has told us about the problem at one `place` of a list.
 
     Attributes:
-        table: Its actions or probabilities there, if it has a table.
-        mean_return: Otherwise the mean return of its episodes.
+        found: Its table there, or else the outcome of its episodes.
         has_blocked: Whether it has taken a blocked move here or in any earlier problem.
     """
 
     place: int
     problem: Problem
-    table: Array | None
-    mean_return: float
+    found: PolicyRows | _Outcome
     has_blocked: bool
 
 
@@ -73,6 +83,9 @@ def score(
     problems: Sequence[Problem],
     *,
     masked: bool | None = None,
+    discount: float = 1.0,
+    exact: bool = True,
+    with_wins: bool = False,
     observe: Sequence[str] = (),
     episodes: int = 0,
     seed: int = 0,
@@ -86,120 +99,120 @@ def score(
 
     Args:
         policy: It is asked only on the calling thread.
-        problems: Their states must fit the solver.
+        problems: With `exact`, their states must fit the solver.
         masked: Whether the optimal and the random policy keep to legal actions. With None they
             do so unless the policy itself takes blocked moves, so that it cannot beat the optimum.
+        discount: The weight of each later step's reward.
+        exact: Whether to try for a table at all. Without it, a problem may be too large for the
+            solver, and its optimal and random returns are then NaN.
+        with_wins: Whether to solve for the probability of a win too.
         observe: The fields of the context that the policy sees beside its observations.
         episodes: How many to play in each problem if there is no table. With 0, the return is NaN.
         seed: The seed of those episodes.
         workers: The threads that solve problems while the policy is asked about later ones.
         stop: An array of one boolean. If another thread sets it, this ends with `Stopped`.
-        advance: Called with the number of problems that have just been finished.
+        advance: Called, from any thread, with the share of a problem that has just been solved.
     """
     flag = np.zeros(1, bool) if stop is None else stop
-    returns, optimal, random = np.empty((3, len(problems)))
+    outcomes, bounds = np.empty((len(problems), 3)), np.empty((len(problems), 2))
     had_blocked: dict[int, bool] = {}  # for each place that is done, as in `_Answer`
 
     def is_masked(has_blocked: bool) -> bool:
         return not has_blocked if masked is None else masked
 
     def find_bounds(place: int, problem: Problem, has_blocked: bool) -> None:
-        optimal[place] = problem.optimal_return(is_masked(has_blocked))
-        random[place] = problem.random_return(is_masked(has_blocked))
+        bounds[place] = np.nan
+        with contextlib.nullcontext() if exact else contextlib.suppress(TooLargeError):
+            problem.mdp().stop = flag
+            options = is_masked(has_blocked), discount
+            bounds[place] = problem.optimal_return(*options), problem.random_return(*options)
 
     def solve(answer: _Answer) -> None:
-        place, problem, table, mean_return, has_blocked = answer
-        find_bounds(place, problem, has_blocked)
-        returns[place] = mean_return if table is None else _exact_return(table, problem)
+        place, problem, found, has_blocked = answer
+        with sweeps_count_as(advance, place not in had_blocked, n_solves=3 + with_wins):
+            find_bounds(place, problem, has_blocked)
+            if isinstance(found, PolicyRows):
+                found = _exact_outcome(found, problem, discount, with_wins)
+        outcomes[place], had_blocked[place] = found, has_blocked
 
     def cancel() -> None:
         if stop is None:  # The caller's flag is not ours to set.
             flag.fill(True)
 
     def solve_all(answers: Iterator[_Answer]) -> None:
-        ended = as_they_end(solve, answers, workers, cancel)
-        with contextlib.closing(ended):
-            for answer, _ in ended:
-                advance(answer.place not in had_blocked)
-                had_blocked[answer.place] = answer.has_blocked
+        with contextlib.closing(as_they_end(solve, answers, workers, cancel)) as ended:
+            for _ in ended:
+                pass
 
-    tables = _Tables(policy, problems, observe, flag)
-    solve_all(iter(tables))
-    if not tables.are_right:
-        solve_all(_samples(policy, problems, observe, episodes, seed, flag))
+    asker = _Asker(policy, problems, observe, flag, has_tables=exact)
+    solve_all(asker.tables())
+    if not asker.has_tables:
+        solve_all(asker.samples(episodes, seed, discount))
     is_blocked = any(had_blocked.values())
     for place, has_blocked in had_blocked.items():  # All problems share one kind of optimum.
         if is_masked(has_blocked) != is_masked(is_blocked):
             find_bounds(place, problems[place], is_blocked)
-    return Scores(returns, optimal, random, tables.are_right, is_blocked, is_masked(is_blocked))
+    (returns, errors, wins), (optimal, random) = outcomes.T, bounds.T
+    return Scores(
+        returns, errors, wins, optimal, random, asker.has_tables, is_blocked, is_masked(is_blocked)
+    )
 
 
 @dataclass
-class _Tables:
-    """A policy's checked table for each problem in turn, up to the first that fails its check."""
+class _Asker:
+    """Asks a policy about each problem in turn. `has_tables` turns false if a table fails."""
 
     policy: Policy
     problems: Sequence[Problem]
     observe: Sequence[str]
     stop: Array
-    are_right: bool = True
+    has_tables: bool
 
-    def __iter__(self) -> Iterator[_Answer]:
-        has_blocked = False
-        for place, problem in enumerate(self.problems):
-            mdp = _stoppable_mdp(problem, self.stop)
-            states = States(problem, np.flatnonzero(~mdp.terminal), self.observe)
+    def tables(self) -> Iterator[_Answer]:
+        """Yield the policy's checked table for each problem, up to the first that has none."""
+        has_blocked, n_checks = False, math.ceil(CHECKS / len(self.problems))
+        for place, problem in enumerate(self.problems if self.has_tables else ()):
+            check_stop(self.stop)
+            problem.mdp().stop = self.stop
             try:
-                table = self.policy.table(states)
-                self.policy.check_table(states, table, math.ceil(CHECKS / len(self.problems)))
+                rows = ask_policy(self.policy, problem, self.observe, n_checks)
             except NoTableError:
-                self.are_right = False
+                self.has_tables = False
                 return
-            has_blocked = has_blocked or takes_blocked_moves(table, mdp)
-            yield _Answer(place, problem, table, np.nan, has_blocked)
+            has_blocked = has_blocked or rows.takes_blocked_moves
+            yield _Answer(place, problem, rows, has_blocked)
+
+    def samples(self, episodes: int, seed: int, discount: float) -> Iterator[_Answer]:
+        """Yield the outcome of some episodes in each problem."""
+        has_blocked = False
+
+        def watched(actor: Actor, turn: Turn) -> Array:
+            nonlocal has_blocked
+            actions = actor(turn)
+            has_blocked |= not playable(np.asarray(turn.masks))[turn.playing, actions].all()
+            return actions
+
+        for place, problem in enumerate(self.problems):
+            outcome = _Outcome()
+            if episodes:
+                evaluator = Evaluator(problem, [{}], episodes, list(self.observe))
+                actor = functools.partial(watched, self.policy.actor(seed))
+                returns, wins = np.zeros((2, episodes))
+                first_seed = seed + (problem.board or 0) * episodes
+                for age, step in enumerate(evaluator.steps(actor, first_seed, self.stop)):
+                    returns[step.playing] += discount**age * step.rewards
+                    wins[step.playing] = step.won
+                error = returns.std(ddof=1) / math.sqrt(episodes) if episodes > 1 else np.nan
+                outcome = _Outcome(returns.mean(), error, wins.mean())
+            yield _Answer(place, problem, outcome, has_blocked)
 
 
-def _samples(
-    policy: Policy,
-    problems: Sequence[Problem],
-    observe: Sequence[str],
-    episodes: int,
-    seed: int,
-    stop: Array,
-) -> Iterator[_Answer]:
-    """Yield a policy's mean return over some episodes in each problem."""
-    has_blocked = False
-
-    def watched(actor: Actor, turn: Turn) -> Array:
-        nonlocal has_blocked
-        actions = actor(turn)
-        has_blocked |= not playable(np.asarray(turn.masks))[turn.playing, actions].all()
-        return actions
-
-    for place, problem in enumerate(problems):
-        _stoppable_mdp(problem, stop)
-        returns = np.array(np.nan)
-        if episodes:
-            evaluator = Evaluator(problem, [{}], episodes, list(observe))
-            actor = functools.partial(watched, policy.actor(seed))
-            returns = evaluator.play(actor, seed + (problem.board or 0) * episodes, stop)
-        yield _Answer(place, problem, None, float(returns.mean()), has_blocked)
-
-
-def _stoppable_mdp(problem: Problem, stop: Array) -> MDP:
-    """Return a problem's MDP, whose work ends when `stop` is set."""
-    check_stop(stop)
-    mdp = problem.mdp()
-    mdp.stop = stop
-    return mdp
-
-
-def _exact_return(table: Array, problem: Problem) -> float:
-    """Return the expected return of a table in a problem."""
-    mdp = problem.mdp()
-    if table.shape == mdp.action_mask.shape:
-        # A tabular agent plays at random on a board that it never saw, and that return is known.
-        playing = ~mdp.terminal
-        if np.array_equal(table[playing], greedy_policy(playable(mdp.action_mask[playing]))):
-            return problem.random_return()
-    return mdp.evaluate(table).value
+def _exact_outcome(
+    table: PolicyRows, problem: Problem, discount: float, with_wins: bool
+) -> _Outcome:
+    """Solve for the figures of a policy's table in a problem."""
+    if table.is_random and not with_wins:  # A tabular agent plays so on a board that it never saw.
+        return _Outcome(problem.random_return(True, discount), 0.0)
+    found = problem.mdp().evaluate_reachable(table.rows, table.keeps_legal, discount=discount)
+    value = problem.random_return(True, discount) if table.is_random else found.value
+    return _Outcome(value, 0.0, found.win_probability if with_wins else np.nan)

@@ -21,8 +21,9 @@ from gridnoise_gym.kernels.guards import Guard, explaining
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.sampler import Choices
 from gridnoise_gym.kernels.task_guard import guarded
-from gridnoise_gym.noise import FIELDS, SUPPORTS
+from gridnoise_gym.noise import FIELDS, SUPPORTS, Noise
 from gridnoise_gym.registry import TASKS
+from gridnoise_gym.tasks.factored import FactoredSteps
 from gridnoise_gym.tasks.tiles import Tiles
 
 MAX_STATES = 2_000_000
@@ -126,6 +127,19 @@ class Task(abc.ABC):
         for support in set(contexts["support"].tolist()):
             self.prepare(SUPPORTS[support])
 
+    def has_factored_steps(self, noise: Noise, masked: bool) -> bool:
+        """Return whether the task offers `factored_steps` under a noise, and has room for them."""
+        return False
+
+    def factored_steps(self, noise: Noise, masked: bool) -> FactoredSteps:
+        """Return steps that the solver can sweep with. `masked` allows only legal actions."""
+        raise NotImplementedError
+
+    @property
+    def given_max_states(self) -> int | None:
+        """The `max_states` that the user gave, if any."""
+        return vars(self).get("max_states")
+
     @property
     def kernel_rules(self) -> Any:
         """`rules` as kernels take them. A user's are inside a guard, which checks their answers."""
@@ -193,7 +207,8 @@ class Task(abc.ABC):
             f"{purpose} needs an enumeration of all states, but {problem}. What still works: "
             f"playing with obs_type {' or '.join(map(repr, self.obs_types))} and support "
             f"{' or '.join(map(repr, self.unlisted_supports))}, in single and vector envs and with "
-            "the agent objects."
+            "the agent objects. On generated boards, score_on_boards(..., exact=False) samples "
+            "returns at any size."
         )
 
     def observation_space(self, obs_type: str, view_radius: int = VIEW_RADIUS) -> spaces.Space[Any]:

@@ -89,6 +89,4 @@ class ScriptedPolicy(Policy):
         chosen = np.empty(len(states.indices), np.int64)
         room = np.empty((3, len(board.cells)), np.int64)
         _choose(board, states_of(states.task, states.indices), room, chosen)
-        actions = np.zeros(states.task.count_states(""), np.int64)
-        actions[states.indices] = chosen
-        return actions
+        return chosen

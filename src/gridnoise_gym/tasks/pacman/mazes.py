@@ -142,7 +142,7 @@ class Mazes(BoardTask):
         return as_text(symbols)
 
     def fixed(self, board: int) -> Pacman:
-        return _fixed(self.layout(board), self.max_states, **self._ghost)
+        return _fixed(self.layout(board), self.given_max_states, **self._ghost)
 
     def count_states(self, purpose: str) -> int:
         raise checks.TooLargeError(
@@ -214,9 +214,10 @@ def _generated_form(size: Any, food: Any, ghosts: Any) -> Form:
 
 
 @functools.lru_cache(maxsize=32)
-def _fixed(layout: str, max_states: int, **ghost: Any) -> Pacman:
+def _fixed(layout: str, max_states: int | None, **ghost: Any) -> Pacman:
     task = Pacman(layout, **ghost)
-    task.max_states = max_states
+    if max_states is not None:
+        task.max_states = max_states
     return task
 
 

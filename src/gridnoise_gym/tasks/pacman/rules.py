@@ -122,7 +122,7 @@ def _move_ghost(board: Board, state: Array, ghost: int, stream: Record) -> None:
     here = places.cell_of(board, state, 1 + ghost)
     preferred = here.exits
     if board.directional:
-        preferred = _preferred_exits(
+        preferred = preferred_exits(
             here, places.cell_of(board, state, 0), state[SCARED] >> ghost & 1
         )
     moves = board.ghost_moves[here.exits << 4 | preferred]
@@ -130,7 +130,7 @@ def _move_ghost(board: Board, state: Array, ghost: int, stream: Record) -> None:
 
 
 @inline
-def _preferred_exits(here: Record, pacman: Record, scared: int) -> int:
+def preferred_exits(here: Record, pacman: Record, scared: int) -> int:
     """The exits that end nearest to Pacman or, for a scared ghost, farthest from him."""
     # A move changes the Manhattan distance by exactly one, so the exits fall into two groups.
     nearer = 0

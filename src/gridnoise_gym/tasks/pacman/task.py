@@ -4,14 +4,16 @@ from gymnasium import spaces
 
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.layouts import LayoutSource, load_layout
-from gridnoise_gym.noise import SUPPORTS
+from gridnoise_gym.noise import SUPPORTS, Noise
 from gridnoise_gym.tasks.base import CENTRED
 from gridnoise_gym.tasks.drawing import Canvas
+from gridnoise_gym.tasks.factored import MOST_VALUES, FactoredSteps
 from gridnoise_gym.tasks.grid import EAST, GridTask, checked_bias
 from gridnoise_gym.tasks.outcomes import reachable_states
 from gridnoise_gym.tasks.pacman import (
     centred,
     drawing,
+    factored,
     observations,
     rules,  # noqa: F401  (it implements the interface)
 )
@@ -71,6 +73,18 @@ class Pacman(GridTask):
         if support == "states" and not len(self.rules.clean_states):
             clean_states = reachable_states(self, "support='states'")
             self.rules = self.rules._replace(clean_states=clean_states)
+
+    def has_factored_steps(self, noise: Noise, masked: bool) -> bool:
+        # A subclass may have rules of its own, which the sweeps would not know.
+        n_slots = (
+            factored.count_slots(self.rules, noise, masked) if type(self.rules) is Board else None
+        )
+        if n_slots is None:
+            return False
+        return self.is_enumerable or (self.given_max_states is None and n_slots <= MOST_VALUES)
+
+    def factored_steps(self, noise: Noise, masked: bool) -> FactoredSteps:
+        return factored.PacmanSteps(self.rules, noise, masked)
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return self.place_of(state[CELL])

@@ -1,0 +1,53 @@
+"""What a task offers the solver if it can sweep over its states without listing transitions."""
+
+import abc
+from typing import Literal, TypeAlias
+
+from gridnoise_gym.kernels.jit import Array
+
+MOST_VALUES = 2**26  # Unless the user gives `max_states`, sweeps take up to this many values.
+
+# Who chooses the actions: the optimal policy, the random one, or probabilities `[action, slot]`.
+Player: TypeAlias = Literal["best", "random"] | Array
+# What is summed: the game's rewards, 1 for a win, or 1 for any ending.
+Goal: TypeAlias = Literal["return", "win", "end"]
+
+
+class FactoredSteps(abc.ABC):
+    """The steps of one game under one noise, applied to flat arrays with a *slot* for each state.
+
+    Slots have the task's own order. They cover every state that an episode can reach, and perhaps
+    others. A task may keep even and odd steps in different slots, so all but the first call of
+    `back_up`, and all but the last of `advance`, must make an even number of steps.
+
+    Attributes:
+        n_slots: The length of those arrays.
+        start: The slot of the state in which every episode starts.
+    """
+
+    n_slots: int
+    start: int
+
+    @abc.abstractmethod
+    def back_up(
+        self, values: Array, steps: int, player: Player, goal: Goal, discount: float
+    ) -> None:
+        """Give the episodes some more steps to go, by changing `values` in place.
+
+        They begin as zeros, and hold each state's expected sum times `discount`, which is above 0.
+        """
+
+    @abc.abstractmethod
+    def advance(self, present: Array, visits: Array, steps: int, player: Player) -> None:
+        """Move the probabilities `present` on by some steps, and add those of each to `visits`.
+
+        Episodes that end drop out. The player cannot be `"best"`.
+        """
+
+    @abc.abstractmethod
+    def indices_of(self, slots: Array) -> Array:
+        """Return the index of the state in each of these slots."""
+
+    @abc.abstractmethod
+    def legal_in(self, slots: Array) -> Array:
+        """Return by `[slot, action]` whether an agent that obeys the mask may take an action."""

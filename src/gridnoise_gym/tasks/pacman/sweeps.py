@@ -1,0 +1,348 @@
+"""The kernels of Pacman's factored sweeps. `factored.py` explains them, and builds their plan.
+
+All arrays of values are flat. A *block* holds the values for one place of Pacman, by
+`[first ghost, ..., last ghost, set of food]`, and the sets of food lie in vector lanes.
+"""
+
+from typing import NamedTuple
+
+from gridnoise_gym.kernels.jit import Array, inline, kernel
+from gridnoise_gym.kernels.lanes import WIDTH, Lanes, larger, load, spread, store
+
+NOWHERE = -1
+
+
+class SweepPlan(NamedTuple):
+    """A board as the sweeps read it. Mover 0 is Pacman, and a *place* is a position in `cells`.
+
+    Attributes:
+        cells: By `[phase, mover, place]`, the cells on which a mover can stand in a phase.
+        sizes: By `[phase, mover]`, how many those are.
+        places: By `[phase, mover, cell]`, the place of that cell, or `NOWHERE`.
+        near: By `[phase, mover, place, direction]`, the place that a move leads to in the next
+            phase. A move that is not allowed stands in for one that is.
+        ghost_chances: By `[phase, ghost, Pacman's next place, place, direction]`. If the ghosts
+            ignore Pacman, his axis has the length 1.
+        food: By `[phase, Pacman's place]`, the bit of the food that may lie there, or 0.
+        landings: By `[phase, Pacman's place]`, the chance that a jump lands on one given pose
+            with him there.
+        blocks: By `[phase]`, the length of a block.
+        firsts: By `[phase]`, where its values begin.
+        arrivals: By `[phase]`, where the values after Pacman's move from that phase begin.
+        is_playing: By `[set of food]`, 1.0 if some food is left, and otherwise 0.0.
+        jump: The probability of a jump.
+    """
+
+    cells: Array
+    sizes: Array
+    places: Array
+    near: Array
+    ghost_chances: Array
+    food: Array
+    landings: Array
+    blocks: Array
+    firsts: Array
+    arrivals: Array
+    is_playing: Array
+    jump: float
+
+
+class Choices(NamedTuple):
+    """How Pacman's move comes about.
+
+    Attributes:
+        own_share: The probability that the move is his own choice.
+        others: By `[phase, place, direction]`, the probability of each move that is not.
+        policy: His choices by `[direction, slot]`, flattened. If it is empty, he takes the best.
+    """
+
+    own_share: float
+    others: Array
+    policy: Array
+
+
+class Pay(NamedTuple):
+    """The rewards that a sweep sums."""
+
+    step: float
+    food: float
+    win: float
+    death: float
+
+
+class Room(NamedTuple):
+    """Scratch space: the values after Pacman's move, two blocks, and two values for each set."""
+
+    arrived: Array
+    spare: Array
+    jumped: Array
+    sums: Array
+
+
+@inline
+def _next_phase(plan: SweepPlan, phase: int) -> int:
+    return len(plan.blocks) - 1 - phase
+
+
+@inline
+def _phases(plan: SweepPlan, step: int) -> tuple[int, int]:
+    """Return the range of the phases that an episode can be in at an even or an odd `step`."""
+    if plan.jump > 0 or len(plan.blocks) == 1:
+        return 0, len(plan.blocks)
+    return step & 1, (step & 1) + 1
+
+
+@inline
+def _fill(values: Array, first: int, count: int, value: float) -> None:
+    for i in range(first, first + count, WIDTH):
+        store(values, i, spread(value))
+
+
+@inline
+def _mark_caught(
+    plan: SweepPlan, phase: int, cell: int, values: Array, first: int, value: float
+) -> None:
+    """Write `value` wherever a block with the ghosts of `phase` has one of them on `cell`."""
+    inner = len(plan.is_playing)
+    for ghost in range(plan.sizes.shape[1] - 1, 0, -1):
+        size, place = plan.sizes[phase, ghost], plan.places[phase, ghost, cell]
+        if place != NOWHERE:
+            for at in range(first + place * inner, first + plan.blocks[phase], size * inner):
+                _fill(values, at, inner, value)
+        inner *= size
+
+
+@inline
+def _eat(plan: SweepPlan, bit: int, values: Array, first: int, count: int, pay: Pay) -> None:
+    """Turn the values after Pacman's meal into those before it, on a cell with the food `bit`."""
+    n_sets = len(plan.is_playing)
+    for at in range(first, first + count, n_sets):
+        for food in range(n_sets):
+            if food & bit:
+                later = values[at + (food ^ bit)] if plan.is_playing[food ^ bit] else pay.win
+                values[at + food] = pay.food + later
+
+
+@inline
+def _move_ghosts(
+    plan: SweepPlan, phase: int, pacman: int, values: Array, first: int, room: Room, last: int
+) -> None:
+    """Average a block of the next phase over each ghost's move, into `room.arrived[last:]`."""
+    after, n_ghosts = _next_phase(plan, phase), plan.sizes.shape[1] - 1
+    if n_ghosts == 0:
+        for i in range(0, plan.blocks[phase], WIDTH):
+            store(room.arrived, last + i, load(values, first + i))
+    seen = pacman if plan.ghost_chances.shape[2] > 1 else 0
+    source, outer = values, 1
+    for ghost in range(n_ghosts):
+        inner = len(plan.is_playing)
+        for later in range(ghost + 2, n_ghosts + 1):
+            inner *= plan.sizes[after, later]
+        target, begin = room.spare, (ghost & 1) * (len(room.spare) // 2)
+        if ghost == n_ghosts - 1:
+            target, begin = room.arrived, last
+        size, to = plan.sizes[phase, ghost + 1], begin
+        near, chances = plan.near[phase, ghost + 1], plan.ghost_chances[phase, ghost, seen]
+        for _ in range(outer):
+            for k in range(size):
+                a, b = first + near[k, 0] * inner, first + near[k, 1] * inner
+                c, d = first + near[k, 2] * inner, first + near[k, 3] * inner
+                p_a, p_b = spread(chances[k, 0]), spread(chances[k, 1])
+                p_c, p_d = spread(chances[k, 2]), spread(chances[k, 3])
+                for i in range(0, inner, WIDTH):
+                    vertical = p_a * load(source, a + i) + p_b * load(source, b + i)
+                    horizontal = p_c * load(source, c + i) + p_d * load(source, d + i)
+                    store(target, to + i, vertical + horizontal)
+                to += inner
+            first += plan.sizes[after, ghost + 1] * inner
+        source, first, outer = target, begin, outer * size
+
+
+@inline
+def _add_landings(
+    plan: SweepPlan, phase: int, pacman: int, values: Array, first: int, room: Room, pay: Pay
+) -> None:
+    """Add to `room.jumped` what the jumps into one block are worth."""
+    n_sets, chance = len(plan.is_playing), plan.landings[phase, pacman]
+    _fill(room.sums, 0, n_sets, 0.0)
+    for at in range(first, first + plan.blocks[phase], n_sets):
+        for i in range(0, n_sets, WIDTH):
+            store(room.sums, i, load(room.sums, i) + load(values, at + i))
+    n_poses = plan.blocks[phase] // n_sets
+    for food in range(n_sets):
+        room.sums[food] /= n_poses
+    _eat(plan, plan.food[phase, pacman], room.sums, 0, n_sets, pay)
+    for food in range(n_sets):
+        room.jumped[food] += chance * n_poses * room.sums[food]
+
+
+@inline
+def _arrive(plan: SweepPlan, phase: int, values: Array, room: Room, pay: Pay) -> None:
+    """Find what it is worth to have moved Pacman from `phase` onto each place of the next one."""
+    after = _next_phase(plan, phase)
+    for pacman in range(plan.sizes[after, 0]):
+        cell, first = plan.cells[after, 0, pacman], plan.firsts[after] + pacman * plan.blocks[after]
+        last = plan.arrivals[phase] + pacman * plan.blocks[phase]
+        _mark_caught(plan, after, cell, values, first, pay.death)
+        if plan.landings[after, pacman] > 0:
+            _add_landings(plan, after, pacman, values, first, room, pay)
+        _move_ghosts(plan, phase, pacman, values, first, room, last)
+        _mark_caught(plan, phase, cell, room.arrived, last, pay.death)
+        if plan.food[after, pacman]:
+            _eat(plan, plan.food[after, pacman], room.arrived, last, plan.blocks[phase], pay)
+
+
+@inline
+def _choose(
+    plan: SweepPlan, phase: int, choices: Choices, values: Array, room: Room, discount: float
+) -> None:
+    """Set the values of one phase from those of Pacman's moves. `room.jumped` has all the rest."""
+    block, arrived, policy = plan.blocks[phase], room.arrived, choices.policy
+    n_slots, sets, stay = len(values), len(plan.is_playing) - 1, discount * (1 - plan.jump)
+    own = spread(stay * choices.own_share)
+    for pacman in range(plan.sizes[phase, 0]):
+        near, others = plan.near[phase, 0, pacman], choices.others[phase, pacman]
+        first, to = plan.arrivals[phase], plan.firsts[phase] + pacman * block
+        a, b = first + near[0] * block, first + near[1] * block
+        c, d = first + near[2] * block, first + near[3] * block
+        p_a, p_b = spread(stay * others[0]), spread(stay * others[1])
+        p_c, p_d = spread(stay * others[2]), spread(stay * others[3])
+        for i in range(0, block, WIDTH):
+            north, south = load(arrived, a + i), load(arrived, b + i)
+            east, west = load(arrived, c + i), load(arrived, d + i)
+            if len(policy):
+                chosen = (load(policy, to + i) * north + load(policy, n_slots + to + i) * south) + (
+                    load(policy, 2 * n_slots + to + i) * east
+                    + load(policy, 3 * n_slots + to + i) * west
+                )
+            else:
+                chosen = larger(larger(north, south), larger(east, west))
+            moved = own * chosen + ((p_a * north + p_b * south) + (p_c * east + p_d * west))
+            total = moved + load(room.jumped, i & sets)
+            store(values, to + i, total * load(plan.is_playing, i & sets))
+
+
+@kernel
+def back_up(
+    plan: SweepPlan,
+    choices: Choices,
+    pay: Pay,
+    discount: float,
+    values: Array,
+    room: Room,
+    steps: int,
+) -> None:
+    """Apply some sweeps to `values`, of which the last is for the phase of the start."""
+    for step in range(steps - 1, -1, -1):
+        low, high = _phases(plan, step)
+        _fill(room.jumped, 0, len(room.jumped), 0.0)
+        for phase in range(low, high):
+            _arrive(plan, phase, values, room, pay)
+        for food in range(len(room.jumped)):
+            room.jumped[food] = discount * (pay.step + plan.jump * room.jumped[food])
+        for phase in range(low, high):
+            _choose(plan, phase, choices, values, room, discount)
+
+
+@inline
+def _add(values: Array, first: int, lanes: Lanes) -> None:
+    store(values, first, load(values, first) + lanes)
+
+
+@inline
+def _leave(
+    plan: SweepPlan, phase: int, choices: Choices, present: Array, visits: Array, room: Room
+) -> None:
+    """Count the visits of one phase, and move Pacman from there into `room.arrived`."""
+    block, sets, policy = plan.blocks[phase], len(plan.is_playing) - 1, choices.policy
+    first, own = plan.arrivals[phase], spread((1 - plan.jump) * choices.own_share)
+    _fill(room.arrived, first, plan.sizes[_next_phase(plan, phase), 0] * block, 0.0)
+    for pacman in range(plan.sizes[phase, 0]):
+        at = plan.firsts[phase] + pacman * block
+        for i in range(0, block, WIDTH):
+            _add(visits, at + i, load(present, at + i))
+            if plan.jump > 0:
+                _add(room.jumped, i & sets, spread(plan.jump) * load(present, at + i))
+        for direction in range(4):
+            to = first + plan.near[phase, 0, pacman, direction] * block
+            other = spread((1 - plan.jump) * choices.others[phase, pacman, direction])
+            chosen = direction * len(present) + at
+            for i in range(0, block, WIDTH):
+                chance = other + own * load(policy, chosen + i) if len(policy) else other
+                _add(room.arrived, to + i, chance * load(present, at + i))
+
+
+@inline
+def _pass_meal(plan: SweepPlan, bit: int, chances: Array, first: int, count: int) -> None:
+    """Move probabilities to the sets without the food `bit`. Episodes that are won drop out."""
+    n_sets = len(plan.is_playing)
+    for at in range(first, first + count, n_sets):
+        for food in range(n_sets):
+            if food & bit:
+                chances[at + (food ^ bit)] += chances[at + food] * plan.is_playing[food ^ bit]
+                chances[at + food] = 0.0
+
+
+@inline
+def _scatter_ghosts(
+    plan: SweepPlan, phase: int, pacman: int, room: Room, first: int, present: Array, last: int
+) -> None:
+    """Spread a block of `room.arrived` over each ghost's moves, into `present[last:]`."""
+    after, n_ghosts = _next_phase(plan, phase), plan.sizes.shape[1] - 1
+    if n_ghosts == 0:
+        for i in range(0, plan.blocks[phase], WIDTH):
+            store(present, last + i, load(room.arrived, first + i))
+    seen = pacman if plan.ghost_chances.shape[2] > 1 else 0
+    source, outer = room.arrived, 1
+    for ghost in range(n_ghosts):
+        inner = len(plan.is_playing)
+        for later in range(ghost + 2, n_ghosts + 1):
+            inner *= plan.sizes[phase, later]
+        target, begin = room.spare, (ghost & 1) * (len(room.spare) // 2)
+        if ghost == n_ghosts - 1:
+            target, begin = present, last
+        size = plan.sizes[after, ghost + 1]
+        near, chances = plan.near[phase, ghost + 1], plan.ghost_chances[phase, ghost, seen]
+        _fill(target, begin, outer * size * inner, 0.0)
+        for base in range(begin, begin + outer * size * inner, size * inner):
+            for k in range(plan.sizes[phase, ghost + 1]):
+                for direction in range(4):
+                    to, chance = base + near[k, direction] * inner, spread(chances[k, direction])
+                    for i in range(0, inner, WIDTH):
+                        _add(target, to + i, chance * load(source, first + i))
+                first += inner
+        source, first, outer = target, begin, outer * size
+
+
+@inline
+def _settle_down(plan: SweepPlan, phase: int, present: Array, room: Room) -> None:
+    """Finish the step from `phase`: the meal, the ghosts and the jumps fill the next phase."""
+    after, n_sets = _next_phase(plan, phase), len(plan.is_playing)
+    for pacman in range(plan.sizes[after, 0]):
+        cell, last = plan.cells[after, 0, pacman], plan.firsts[after] + pacman * plan.blocks[after]
+        first, bit = plan.arrivals[phase] + pacman * plan.blocks[phase], plan.food[after, pacman]
+        if bit:
+            _pass_meal(plan, bit, room.arrived, first, plan.blocks[phase])
+        _mark_caught(plan, phase, cell, room.arrived, first, 0.0)
+        _scatter_ghosts(plan, phase, pacman, room, first, present, last)
+        if plan.landings[after, pacman] > 0:
+            for food in range(n_sets):
+                room.sums[food] = plan.landings[after, pacman] * room.jumped[food]
+            _pass_meal(plan, bit, room.sums, 0, n_sets)
+            for i in range(0, plan.blocks[after], WIDTH):
+                _add(present, last + i, load(room.sums, i & n_sets - 1))
+        _mark_caught(plan, after, cell, present, last, 0.0)
+
+
+@kernel
+def advance(
+    plan: SweepPlan, choices: Choices, present: Array, visits: Array, room: Room, steps: int
+) -> None:
+    """Move `present` on by some steps, of which the first is from the phase of the start."""
+    for step in range(steps):
+        low, high = _phases(plan, step)
+        _fill(room.jumped, 0, len(room.jumped), 0.0)
+        for phase in range(low, high):
+            _leave(plan, phase, choices, present, visits, room)
+        for phase in range(low, high):
+            _settle_down(plan, phase, present, room)
