@@ -8,6 +8,7 @@ import gymnasium
 import numba
 
 from benchmarks import (
+    boards,
     envs,
     jax_envs,
     kernels,
@@ -32,6 +33,7 @@ GROUPS = {
     "kernels": kernels.rows,
     "learners": learners.rows,
     "solver": solver.rows,
+    "boards": boards.rows,
     "start-up": processes.start_up,
     "study": study.rows,
     "experiments": processes.experiments,

@@ -1,21 +1,17 @@
 """Exact answers: the time and memory of enumerating and solving, as the board grows."""
 
-import itertools
-import math
 import time
 import timeit
 import tracemalloc
 from collections.abc import Iterator
-from typing import Any
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
 
 from benchmarks.envs import V3
 from benchmarks.measure import NOISE, Row, Work, race
-from benchmarks.sb3 import BOARDS, MAZES
-from gridnoise_gym import MDP, TooLargeError, score_on_boards
+from gridnoise_gym import MDP, TooLargeError
+from gridnoise_gym.mdp.solving import Solution
 from gridnoise_gym.noise import level_name
 
 # 56 cells and two food: ten times the states of v3.
@@ -48,32 +44,6 @@ def _megabytes(layout: str) -> float:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 2**20
-
-
-class _FirstLegal:
-    def predict(self, observations: Any, action_masks: Any) -> Any:
-        return action_masks.argmax(axis=1)
-
-
-def _board_rows() -> Iterator[Row]:
-    """Exact scores on 9 x 9 boards, in processor time."""
-    env, numbers = gym.make(MAZES, obs_type="egocentric", **BOARDS), itertools.count()
-
-    def new_boards() -> int:
-        return len(
-            score_on_boards(_FirstLegal(), env, [next(numbers) for _ in range(3)], workers=1)
-        )
-
-    def factored() -> int:
-        with mock.patch("gridnoise_gym.mdp.compiled._LEAST_HORIZON", math.inf):
-            return new_boards()
-
-    def known_boards() -> int:
-        return len(score_on_boards(_FirstLegal(), env, range(3), workers=1))
-
-    peer = "sweeps over all states", factored, None, time.process_time
-    yield race("score_on_boards, 9 x 9 boards", new_boards, *peer)
-    yield race("  boards that it has solved before", known_boards, *peer)
 
 
 def rows() -> Iterator[Row]:
@@ -114,12 +84,12 @@ def rows() -> Iterator[Row]:
 
     yield race("Value iteration on v3, sweeps", factored, "SciPy sparse", sparse, None)
 
-    yield from _board_rows()
     crossroads = MDP.from_env(gym.make("PacmanNoisy-Crossroads-v0"))
 
     def sweeping(**context: float) -> Work:
+        """Sweep with the general solver, which is what finds the values of all states."""
         mdp = crossroads.with_context(context)
-        return lambda: mdp.solve(horizon=10).horizon
+        return lambda: Solution([mdp.dynamics(True)], 10, 1.0).horizon
 
     for context in {"mean": 0.1}, {"slip": 0.2}, {"mean": 0.1, "std": 0.1, "branching": 1}:
         what = f"Sweeps of crossroads, {level_name(context)}"

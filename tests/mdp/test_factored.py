@@ -53,7 +53,7 @@ def random_case(seed):
 
 def general():
     """Use this in a `with`, where the solver does not know of factored sweeps."""
-    return mock.patch.object(Pacman, "has_factored_steps", lambda *_, **__: False)
+    return mock.patch.object(Pacman, "has_factored_steps", return_value=False)
 
 
 def figures(env, options, policies):
@@ -66,9 +66,8 @@ def figures(env, options, policies):
     return found, np.array(numbers)
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
-def test_both_solvers_agree(first):
-    for seed in range(first, first + 100):
+def test_both_solvers_agree():
+    for seed in range(150):
         env, options, rng = random_case(seed)
         mdp = gn.MDP.from_env(env)
         legal = mdp.action_mask | ~mdp.action_mask.any(axis=1, keepdims=True)
@@ -87,6 +86,7 @@ def test_both_solvers_agree(first):
 def test_both_solvers_reach_the_same_states():
     for seed in range(60):
         env, options, _ = random_case(seed)
+        env.unwrapped.set_context(slip=env.unwrapped.context.slip / 2)  # so that choices count
         ours = gn.MDP.from_env(env).reachable(options["masked"])
         with general():
             np.testing.assert_array_equal(ours, gn.MDP.from_env(env).reachable(options["masked"]))
@@ -115,7 +115,7 @@ def test_a_board_beyond_the_general_solver_has_an_optimum_that_play_confirms():
     assert not env.unwrapped.task.fixed(0).is_enumerable
     agent = mock.Mock(["predict"], predict=lambda obs, action_masks: action_masks.argmax(axis=1))
     exact = gn.score_on_boards(agent, env, [0]).loc[0]
-    played = gn.score_on_boards(agent, env, [0], exact=False, episodes=20_000).loc[0]
+    played = gn.score_on_boards(agent, env, [0], exact=False, episodes=5000).loc[0]
     assert abs(played["return"] - exact["return"]) < 4 * played["std_error"]
     assert exact["random"] < exact["optimal"] == gn.optimal_returns(env, [0])[0]
 

@@ -81,6 +81,7 @@ class Problem:
     user: str = "This"
     # This holds one `Enumeration`, from when it is first needed.
     _enumerations: list[Enumeration] = dataclasses.field(default_factory=list, repr=False)
+    _viewers: dict[object, NoisyVectorEnv] = dataclasses.field(default_factory=dict, repr=False)
     _solved: _Solved = dataclasses.field(default_factory=_Solved, repr=False)
 
     @classmethod
@@ -272,9 +273,12 @@ class Problem:
             states = self.task.states_on(self.board, states)
         return view_unchecked(self._viewer, states)
 
-    @functools.cached_property
+    @property
     def _viewer(self) -> NoisyVectorEnv:
-        return _Viewer(1, self.task, **self._view_arguments)
+        """An env that shows states as this problem does. All boards of a task share it."""
+        if (key := (self.task, self.obs_type, self.view_radius)) not in self._viewers:
+            self._viewers[key] = _Viewer(1, self.task, **self._view_arguments)
+        return self._viewers[key]
 
     @property
     def _view_arguments(self) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from gridnoise_gym.mdp.model import MEMORY_BUDGET
 from gridnoise_gym.mdp.transfer import Standing
 from gridnoise_gym.noise import ContextLike, as_changes
 from gridnoise_gym.scoring.agent_policies import CHECKS, AskedPolicy, checked_probabilities
-from gridnoise_gym.scoring.episodes import Actor
+from gridnoise_gym.scoring.episodes import Actor, Turn
 from gridnoise_gym.scoring.policies import States
+from gridnoise_gym.tasks.outcomes import playable
 
 if TYPE_CHECKING:
     from gridnoise_gym.jax.env import EnvParams, NoisyJaxEnv
@@ -95,7 +96,7 @@ def evaluate(
     options: dict[str, Any] = {"horizon": horizon, "discount": discount, "masked": masked}
 
     states = States(env.problem, np.arange(mdp.n_states))
-    asked = _FunctionPolicy(policy, env)
+    asked = _FunctionPolicy(policy)
     table = asked.table(states)
     value = mdp.evaluate(table, **options).value
     asked.check_table(states, table, CHECKS)
@@ -111,16 +112,15 @@ def evaluate(
 class _FunctionPolicy(AskedPolicy):
     """A policy given as a function of observations and masks, both of which are JAX arrays."""
 
-    def __init__(self, function: Callable[[Any, Any], Any], env: "NoisyJaxEnv") -> None:
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
         self._function = function
-        # NumPy picks rows without compiling anything for each new size of batch.
-        self._arrays = np.asarray(env.arrays.observations), np.asarray(env.arrays.legal)
 
     def actor(self, seed: int) -> Actor:
         raise TypeError("A policy for JAX is only ever scored exactly, through its table.")
 
-    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
-        observations, masks = _env_module().jax.device_put([each[indices] for each in self._arrays])
+    def answers(self, turn: Turn, rows: Array) -> Array:
+        seen = turn.obs[rows], playable(np.asarray(turn.masks)[rows])
+        observations, masks = _env_module().jax.device_put(seen)
         answer = np.asarray(self._function(observations, masks))
         if answer.shape == masks.shape[:1] and answer.dtype.kind in "iu":
             return answer.astype(np.int64)

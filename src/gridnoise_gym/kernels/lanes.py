@@ -1,7 +1,7 @@
-"""Four floats that compiled code loads, adds, multiplies and stores with one instruction each.
+"""Eight floats that compiled code loads, adds, multiplies and stores as one vector.
 
 numba vectorises only long loops, and many only with `fastmath`. These `Lanes` are LLVM's own
-vectors, so even a run of four values uses vector instructions, and every machine rounds alike.
+vectors, so even a run of eight values uses vector instructions, and every machine rounds alike.
 Kernels combine them with `+` and `*`. Nothing here checks bounds.
 """
 
@@ -9,11 +9,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 4
+from gridnoise_gym.kernels.jit import Array
+
+WIDTH = 8
 Lanes: TypeAlias = Any  # `WIDTH` floats. They exist only inside compiled code.
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
@@ -77,6 +80,13 @@ def larger(typing: Any, first: Any, second: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
 
     return _LANES(_LANES, _LANES), emit
+
+
+def aligned_zeros(count: int) -> Array:
+    """Return floats that begin on a cache line, so that no vector has to be read from two."""
+    zeros = np.zeros(count + WIDTH)
+    first = -zeros.__array_interface__["data"][0] // 8 % WIDTH
+    return np.asarray(zeros[first : first + count])
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.kernels.lanes import aligned_zeros
 from gridnoise_gym.kernels.threads import check_stop
 from gridnoise_gym.mdp.sweeps import ADVICE, NO_DISCOUNT, settle
 from gridnoise_gym.noise import Noise
@@ -12,7 +13,7 @@ from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.factored import Goal, Player
 
 # A call takes enough steps to outweigh Python, and few enough to stop soon when it should.
-_PAIRS_PER_CALL, _VALUES_PER_CALL = 16, 2**24
+_PAIRS_PER_CALL, _VALUES_PER_CALL = 32, 2**25
 _STEPS_OF_SEARCH = 8  # in each call, while looking for the states that can be reached
 _LEAST_DISCOUNT = 1e-100  # Any lower one makes only the first step count.
 
@@ -36,16 +37,19 @@ class FactoredSweeps:
         steps, horizon = self._steps, self.horizon
         if discount < _LEAST_DISCOUNT:
             horizon, discount = 1, 1.0
+        back_up = steps.sweeper(player, goal, discount)
 
         def sweep(values: Array, pairs: int = 1) -> Array:
             check_stop(self.stop)
-            values = values.copy()
-            steps.back_up(values, 2 * pairs, player, goal, discount)
-            return values
+            after = second if values is first else first
+            after[:] = values
+            back_up(after, 2 * pairs)
+            return after
 
-        values = np.zeros(steps.n_slots)
+        first, second = aligned_zeros(steps.n_slots), aligned_zeros(steps.n_slots)
+        values = first
         if horizon and horizon % 2:
-            steps.back_up(values, 1, player, goal, discount)
+            back_up(values, 1)
         if horizon != 1:
             pairs, advice = horizon and horizon // 2, ADVICE if goal == "return" else NO_DISCOUNT
             values = settle(sweep, values, pairs, discount**2, advice, self._stride)
@@ -63,7 +67,7 @@ class FactoredSweeps:
 
     def player_of(self, rows: Array) -> Array:
         """Turn probabilities `[reachable state, action]` into a policy that the sweeps take."""
-        policy = np.zeros((rows.shape[1], self._steps.n_slots))
+        policy = aligned_zeros(rows.shape[1] * self._steps.n_slots).reshape(rows.shape[1], -1)
         policy[:, self._reached[1]] = rows.T
         return policy
 
@@ -95,7 +99,8 @@ class FactoredSweeps:
         while left > 0:
             check_stop(self.stop)
             self._steps.advance(present, visits, int(min(left, _STEPS_OF_SEARCH)), "random")
-            if n_found == (n_found := np.count_nonzero(visits)):
+            before, n_found = n_found, int(np.count_nonzero(visits))
+            if n_found == before:
                 break
             np.sign(present, out=present)  # A long search would otherwise underflow.
             left -= _STEPS_OF_SEARCH
@@ -106,6 +111,6 @@ class FactoredSweeps:
 
     def _at_start(self) -> tuple[Array, Array]:
         """Return the probability of each slot at the start, and no visits so far."""
-        present, visits = np.zeros((2, self._steps.n_slots))
+        present, visits = aligned_zeros(2 * self._steps.n_slots).reshape(2, -1)
         present[self._steps.start] = 1
         return present, visits

@@ -78,7 +78,7 @@ class MDP:
     @functools.cached_property
     def terminal(self) -> Array:
         """Whether the episode has ended in each `[state]`."""
-        return ~self.clean.playing
+        return np.asarray(~self.clean.playing)
 
     @property
     def won(self) -> Array:

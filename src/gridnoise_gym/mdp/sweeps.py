@@ -82,15 +82,17 @@ def settle(
         if count > 1:
             values = sweep(values, count - 1)
         before, values = values, sweep(values)
-        changes, sizes = np.abs(values - before), np.abs(values)
-        change, scale = changes.max(), min(sizes.max(), LARGEST_SCALE)
+        changes = values - before
+        change = np.abs(changes, out=changes).max()
+        scale = min(max(values.max(), -values.min()), LARGEST_SCALE)
         to_come = np.inf if horizon is None else horizon - done
         if discount < 1:
             to_come = min(to_come, discount / (1 - discount))
         if change == 0 or change * to_come <= TOLERANCE * scale:
             return values
-        if horizon is None and (changes <= _ROUNDING * np.maximum(sizes, scale)).all():
+        if horizon is None and (changes <= _ROUNDING * np.maximum(np.abs(values), scale)).all():
             return values
+        del changes  # On a large board, a second such array would add to the peak of memory.
         if horizon is None and discount == 1 and done % patience < count:
             if change > earlier_change * (1 - 1e-9):
                 break

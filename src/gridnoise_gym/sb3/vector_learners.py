@@ -194,13 +194,11 @@ class _VectorAgent:
     def _tensor(self, array: Array) -> torch.Tensor:
         return torch.as_tensor(array, device=self.model.device)
 
-    def _probabilities(self, distribution: Any, inputs: Array) -> Array:
-        """Convert the policy's distribution to float64 probabilities `[batch, action]` of legal
-        actions.
-        """
-        logits = distribution.distribution.logits.double().cpu()
+    def _probabilities(self, logits: torch.Tensor, inputs: Array) -> Array:
+        """Turn logits `[batch, action]` into float64 probabilities of the legal actions."""
         is_illegal = torch.from_numpy(inputs[:, -self._inputs.n_actions :] == 0)
-        return np.asarray(logits.masked_fill(is_illegal, -torch.inf).softmax(1).numpy())
+        legal = logits.double().cpu().masked_fill(is_illegal, -torch.inf)
+        return np.asarray(legal.softmax(1).numpy())
 
     def _choose(self, probabilities: Array, deterministic: bool) -> Array:
         if deterministic:
@@ -219,10 +217,11 @@ class VectorPPOAgent(_VectorAgent):
 
     def action_probabilities(self, observations: Observations, action_masks: Any) -> Array:
         """Return the probability of each action, for an observation or for each of a batch."""
-        inputs = self._inputs(observations, action_masks)
-        with torch.no_grad():
-            distribution = self.model.policy.get_distribution(self._tensor(inputs))
-        found = self._probabilities(distribution, inputs)
+        inputs, policy = self._inputs(observations, action_masks), self.model.policy
+        # This leaves out the policy's `Distribution`, which takes longer than a small batch does.
+        with torch.inference_mode():
+            logits = policy.action_net(policy.features_extractor(self._tensor(inputs)))
+        found = self._probabilities(logits, inputs)
         return found if self._inputs.is_batch(observations) else found[0]
 
     def predict(
@@ -273,7 +272,9 @@ class RecurrentPPOAgent(_VectorAgent):
             distribution, (hidden, cells) = policy.get_distribution(
                 self._tensor(inputs), memory, self._tensor(starts.astype(np.float32))
             )
-        actions = self._choose(self._probabilities(distribution, inputs), greedy)
+        actions = self._choose(
+            self._probabilities(distribution.distribution.logits, inputs), greedy
+        )
         state = hidden.cpu().numpy(), cells.cpu().numpy()
         return actions if self._inputs.is_batch(observation) else actions[0], state
 

@@ -23,6 +23,7 @@ from gridnoise_gym.scoring.policies import NoTableError, Policy, States, draw_ac
 BATCH = 1024  # the most observations that an agent gets at once, which bounds a network's memory
 CHECKS = 500  # the small batches that check a table. They miss a coin of 1% in one check of 150.
 _CHECK_SIZES = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89
+_CHECKS_PER_VIEW = 40  # The observations of this many are made at once, which is about a `BATCH`.
 _ROUNDING = 1e-4  # how far a network's float32 probabilities may move with the size of the batch
 _HAS_MEMORY = (
     "The agent has a memory, since its predict returns a state. No table can be its policy, so "
@@ -34,22 +35,27 @@ class AskedPolicy(Policy):
     """A policy that we know only by asking the user's code about batches of observations."""
 
     @abc.abstractmethod
-    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
-        """Ask about some states in one batch, as the first step of episodes or as a later one.
+    def answers(self, turn: Turn, rows: Array) -> Array:
+        """Ask about some rows of a turn, in one batch and without a memory.
 
         Return actions `[row]` or probabilities `[row, action]`, or raise `NoTableError`.
         """
 
     def table(self, states: States) -> Array:
-        parts = [self.answers(states, indices, True) for indices in _batches(states.indices)]
-        return np.concatenate(parts)
+        turns = (_turn_in(states, indices, True) for indices in _batches(states.indices))
+        return np.concatenate([self.answers(turn, turn.playing) for turn in turns])
 
     def check_table(self, states: States, table: Array, n_batches: int) -> None:
         generator = np.random.default_rng(len(states.indices))
         sizes = list(itertools.islice(itertools.cycle(_CHECK_SIZES), n_batches))
         shuffled = np.resize(generator.permutation(len(table)), sum(sizes))
-        for rows in np.split(shuffled, np.cumsum(sizes)[:-1]):
-            again = self.answers(states, states.indices[rows], False)
+        batches = np.split(shuffled, np.cumsum(sizes)[:-1])
+        for first in range(0, n_batches, _CHECKS_PER_VIEW):
+            some = batches[first : first + _CHECKS_PER_VIEW]
+            rows = np.concatenate(some)
+            turn = _turn_in(states, states.indices[rows], False)
+            parts = np.split(turn.playing, np.cumsum([*map(len, some)])[:-1])
+            again = np.concatenate([self.answers(turn, part) for part in parts])
             if not np.abs(again - table[rows]).max() <= _ROUNDING:
                 raise NoTableError(
                     "The agent gave two answers for one observation, so one table cannot be its "
@@ -107,9 +113,8 @@ class PredictedPolicy(AskedPolicy):
         if not self._is_greedy:
             super().check_table(states, table, n_batches)
 
-    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
-        turn = _turn_in(states, indices, at_start)
-        actions, memory = self._ask(turn, turn.playing, None)
+    def answers(self, turn: Turn, rows: Array) -> Array:
+        actions, memory = self._ask(turn, rows, None)
         if memory is not None:
             raise NoTableError(_HAS_MEMORY)
         return actions
@@ -159,8 +164,8 @@ class DrawnPolicy(AskedPolicy):
             raise NoTableError(_HAS_MEMORY)
         return super().table(states)
 
-    def answers(self, states: States, indices: Array, at_start: bool) -> Array:
-        return self._ask(*states.view(indices))
+    def answers(self, turn: Turn, rows: Array) -> Array:
+        return self._ask(rows_of(turn.obs, rows), np.asarray(turn.masks)[rows])
 
     def _ask(self, obs: Observations, masks: Array) -> Array:
         """Return the checked probabilities `[row, action]`."""

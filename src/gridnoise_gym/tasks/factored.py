@@ -1,6 +1,7 @@
 """What a task offers the solver if it can sweep over its states without listing transitions."""
 
 import abc
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from gridnoise_gym.kernels.jit import Array
@@ -17,8 +18,8 @@ class FactoredSteps(abc.ABC):
     """The steps of one game under one noise, applied to flat arrays with a *slot* for each state.
 
     Slots have the task's own order. They cover every state that an episode can reach, and perhaps
-    others. A task may keep even and odd steps in different slots, so all but the first call of
-    `back_up`, and all but the last of `advance`, must make an even number of steps.
+    others. A task may keep even and odd steps in different slots, so all but the first call of a
+    `sweeper`, and all but the last of `advance`, must make an even number of steps.
 
     Attributes:
         n_slots: The length of those arrays.
@@ -29,12 +30,11 @@ class FactoredSteps(abc.ABC):
     start: int
 
     @abc.abstractmethod
-    def back_up(
-        self, values: Array, steps: int, player: Player, goal: Goal, discount: float
-    ) -> None:
-        """Give the episodes some more steps to go, by changing `values` in place.
+    def sweeper(self, player: Player, goal: Goal, discount: float) -> Callable[[Array, int], None]:
+        """Return `sweep(values, steps)`, which gives the episodes some more steps to go, in place.
 
-        They begin as zeros, and hold each state's expected sum times `discount`, which is above 0.
+        The values begin as zeros, and hold each state's expected sum times `discount`, which is
+        above 0.
         """
 
     @abc.abstractmethod

@@ -1,6 +1,7 @@
 """What the games on a board of cells share."""
 
 import abc
+import functools
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,7 @@ def checked_bias(name: str, kind: object, purposeful: str, bias: object) -> floa
     return 0.0
 
 
+@functools.lru_cache(maxsize=16)
 def biased_moves(n_moves: int, bias: float) -> Array:
     """Tabulate the cumulative probabilities of the moves of a biased ghost or opponent.
 

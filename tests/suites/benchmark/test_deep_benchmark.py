@@ -199,7 +199,7 @@ def test_learn_is_asked_for_the_whole_budget_and_scored_on_the_way():
 def test_the_scripted_rule_goes_for_safe_food(rows, action):
     env = gym.make("PacmanNoisy-v3", layout="\n".join(["%" * 8, *rows, "%" * 8]), obs_type="index")
     start = np.array([env.reset()[0]])
-    assert ScriptedPolicy().table(States(Problem.of(env, "A test"), start))[start] == action
+    assert ScriptedPolicy().table(States(Problem.of(env, "A test"), start)).item() == action
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ from gridnoise_gym.learners.base import Curriculum, Group
 from gridnoise_gym.learners.budget import Checkpoints
 from gridnoise_gym.learners.entries import LearnerEntry
 from gridnoise_gym.report import statistics
-from gridnoise_gym.scoring import boards
+from gridnoise_gym.scoring import splits
 from gridnoise_gym.scoring.episodes import Evaluator
 from gridnoise_gym.scoring.policies import Policy
 from gridnoise_gym.scoring.scores import score
@@ -91,12 +91,12 @@ class Curricula(Experiment):
     @functools.cached_property
     def test_boards(self) -> list[int]:
         """The first boards after the training boards whose walls no training board has."""
-        return boards.unseen_boards(self.task, range(self.n_training), self.n_test)
+        return splits.unseen_boards(self.task, range(self.n_training), self.n_test)
 
     def check_case(self, case: int) -> None:
         learner = self.cases[case].learner
         learner.check(self._curriculum, self.problem)
-        self.task.fixed(self.test_boards[0]).count_states("An exact regret")
+        self.problem.on_board(self.test_boards[0]).check_solvable()
         checks.integer("vector_envs", learner.vector_envs, 1, self.checkpoints[0])
 
     def needs_process(self, case: int) -> bool:

@@ -66,7 +66,10 @@ def build_board(layout: Layout, ghost_bias: float) -> Board:
     food = layout.find(FOOD)
     if not food:
         raise layout.error(f"there is no food. Add at least one {FOOD!r}.")
-    regions = [layout.region(mover) for mover in movers]
+    regions: list[list[int]] = []
+    for mover in movers:
+        known = next((region for region in regions if mover in region), None)
+        regions.append(known or layout.region(mover))
     if math.prod(map(len, regions)) >= 2**63:
         raise layout.error(
             "the movers have 2**63 poses or more. Use fewer ghosts or a smaller board."

@@ -11,16 +11,18 @@ cells in both. If that holds for all movers, there is only one phase.
 This states Pacman's rules a second time. A test compares it with the general solver.
 """
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from gridnoise_gym.kernels import lanes
-from gridnoise_gym.kernels.jit import Array, kernel
+from gridnoise_gym.kernels.jit import Array, inline, kernel, specialise
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks.factored import FactoredSteps, Goal, Player
 from gridnoise_gym.tasks.pacman import numbering, rules, sweeps
-from gridnoise_gym.tasks.pacman.board import ANY_COLOUR, OTHER_COLOUR, START_COLOUR, Board
+from gridnoise_gym.tasks.pacman.board import ANY_COLOUR, NO_ITEM, OTHER_COLOUR, START_COLOUR, Board
 from gridnoise_gym.tasks.pacman.sweeps import NOWHERE, Choices, Pay, Room, SweepPlan
 
 _PAY = {
@@ -29,9 +31,7 @@ _PAY = {
     "end": Pay(0.0, 0.0, 1.0, 1.0),
 }
 _NO_POLICY = np.empty(0)
-# For each set of exits, which directions a random legal move may take. With no exit, it is any.
-_IS_PLAYABLE = (np.arange(16)[:, None] >> np.arange(4) & 1).astype(bool)
-_IS_PLAYABLE[0] = True
+_ALL_WAYS = 0b1111  # a bit for each direction
 
 
 def count_slots(board: Board, noise: Noise, masked: bool) -> int | None:
@@ -73,53 +73,45 @@ class PacmanSteps(FactoredSteps):
         self._board, self._slip = board, noise.slip
         blocks, movers = _blocks(board, noise, masked), np.arange(len(board.homes))
         cells, sizes = board.block_cells[blocks, movers], board.block_choices[blocks, movers]
-        phases, n_sets = np.arange(len(blocks)), _count_sets(board)
-
-        places = np.full((*blocks.shape, len(board.cells)), NOWHERE)
-        phase, mover, place = np.nonzero(np.arange(cells.shape[2]) < sizes[..., None])
-        places[phase, mover, cells[phase, mover, place]] = place
-        records = board.cells[cells]
-        near = places[phases[::-1, None, None, None], movers[:, None, None], records["next"]]
-        is_legal = _IS_PLAYABLE[records["exits"]]
-        is_allowed = is_legal.copy()
-        is_allowed[:, 0] |= not masked
-        # A legal move stands in for one that is not allowed. That changes no maximum.
-        stand_in = np.where(is_legal, near, 0).max(axis=-1, keepdims=True)
-        self._slips_to = is_legal[:, 0] / is_legal[:, 0].sum(axis=-1, keepdims=True)
-        self._random = self._slips_to if masked else np.full(self._slips_to.shape, 1 / 4)
-
+        (n_phases, n_movers, n_places), n_sets = cells.shape, _count_sets(board)
         block_sizes = sizes[:, 1:].prod(axis=1) * n_sets
         n_values, n_arrivals = sizes[:, 0] * block_sizes, sizes[::-1, 0] * block_sizes
-        items, all_food = records["item"][:, 0], 2**board.n_food - 1
-        self._plan = SweepPlan(
-            cells=cells,
-            sizes=sizes,
-            places=places,
-            near=np.where(is_allowed, near, stand_in),
-            ghost_chances=_ghost_chances(board, cells),
-            food=np.where(items < 0, 0, 1 << items.clip(min=0)),
-            landings=_landings(board, noise, blocks, cells[:, 0]),
+        seen, all_food = n_places if board.directional else 1, 2**board.n_food - 1
+        # `_entry` relies on every plan having the same types, so all arrays are contiguous.
+        plan = self._plan = SweepPlan(
+            cells=np.ascontiguousarray(cells),
+            sizes=np.ascontiguousarray(sizes),
+            places=np.full((n_phases, n_movers, len(board.cells)), NOWHERE),
+            n_moves=np.zeros(cells.shape, np.int64),
+            directions=np.zeros((*cells.shape, 4), np.int64),
+            near=np.zeros((*cells.shape, 4), np.int64),
+            ghost_chances=np.zeros((n_phases, n_movers - 1, seen, n_places, 4)),
+            food=np.zeros((n_phases, n_places), np.int64),
+            landings=np.ascontiguousarray(_landings(board, noise, blocks, cells[:, 0])),
             blocks=block_sizes,
-            firsts=np.cumsum(n_values) - n_values,
-            arrivals=np.cumsum(n_arrivals) - n_arrivals,
+            firsts=n_values.cumsum() - n_values,
+            arrivals=n_arrivals.cumsum() - n_arrivals,
             is_playing=(np.arange(n_sets) & all_food > 0).astype(float),
-            jump=_jump_probability(noise),
+            jump=float(_jump_probability(noise)),
         )
+        self._slips_to, self._random = np.zeros((2, n_phases, n_places, 4))
+        game = board.cells, board.ghost_moves, board.directional, bool(masked)
+        arguments = *game, plan, self._slips_to, self._random
+        _entry(_fill_plan, *arguments)(*arguments)
         self.n_slots = int(n_values.sum())
-        pose = np.ravel_multi_index(tuple(places[0, movers, board.homes]), sizes[0])
+        pose = np.ravel_multi_index(tuple(plan.places[0, movers, board.homes]), sizes[0])
         self.start = int(pose * n_sets + all_food)
         # Between two ghosts' moves, a block has some ghosts in one phase and some in the other.
         widest = int(sizes[:, 1:].max(axis=0).prod()) * n_sets
         self._room_sizes = int(n_arrivals.sum()), 2 * widest, n_sets, n_sets
 
-    def back_up(
-        self, values: Array, steps: int, player: Player, goal: Goal, discount: float
-    ) -> None:
-        choices, pay = self._choices(player), _PAY[goal]
-        sweeps.back_up(self._plan, choices, pay, float(discount), values, self._room(), steps)
+    def sweeper(self, player: Player, goal: Goal, discount: float) -> Callable[[Array, int], None]:
+        fixed = self._plan, self._choices(player), _PAY[goal], float(discount), self._room()
+        return functools.partial(_entry(sweeps.back_up, *fixed, _NO_POLICY, 0), *fixed)
 
     def advance(self, present: Array, visits: Array, steps: int, player: Player) -> None:
-        sweeps.advance(self._plan, self._choices(player), present, visits, self._room(), steps)
+        arguments = self._plan, self._choices(player), present, visits, self._room(), int(steps)
+        _entry(sweeps.advance, *arguments)(*arguments)
 
     def indices_of(self, slots: Array) -> Array:
         plan, ranks = self._plan, self._board.cells["rank"]
@@ -134,13 +126,13 @@ class PacmanSteps(FactoredSteps):
 
     def legal_in(self, slots: Array) -> Array:
         plan = self._plan
+        is_legal = np.zeros(self._slips_to.shape, bool)
+        np.put_along_axis(is_legal, plan.directions[:, 0], self._slips_to > 0, axis=-1)
         phases = np.searchsorted(plan.firsts, slots, "right") - 1
-        return np.asarray(
-            self._slips_to[phases, (slots - plan.firsts[phases]) // plan.blocks[phases]] > 0
-        )
+        return np.asarray(is_legal[phases, (slots - plan.firsts[phases]) // plan.blocks[phases]])
 
     def _room(self) -> Room:
-        return Room(*map(np.empty, self._room_sizes))
+        return Room(*map(lanes.aligned_zeros, self._room_sizes))
 
     def _choices(self, player: Player) -> Choices:
         slips, own_share = self._slip * self._slips_to, 1.0 - self._slip
@@ -149,6 +141,19 @@ class PacmanSteps(FactoredSteps):
         if player == "best":
             return Choices(own_share, slips, _NO_POLICY)
         return Choices(0.0, slips + own_share * self._random, _NO_POLICY)
+
+
+_entries: dict[object, Callable[..., None]] = {}
+
+
+def _entry(compiled: Callable[..., None], *arguments: object) -> Callable[..., None]:
+    """Return a kernel's machine code, which is the same for all boards.
+
+    Looking it up by the types of its many arguments takes as long as a hundred small sweeps.
+    """
+    if compiled not in _entries:
+        _entries[compiled] = specialise(compiled, *arguments)
+    return _entries[compiled]
 
 
 def _landings(board: Board, noise: Noise, blocks: Array, cells: Array) -> Array:
@@ -167,25 +172,66 @@ def _landings(board: Board, noise: Noise, blocks: Array, cells: Array) -> Array:
     return np.asarray(is_target / n_targets)
 
 
-def _ghost_chances(board: Board, cells: Array) -> Array:
-    """Return `SweepPlan.ghost_chances` for the movers' `cells[phase, mover, place]`."""
-    n_phases, n_movers, n_places = cells.shape
-    chances = np.empty((n_phases, n_movers - 1, n_places if board.directional else 1, n_places, 4))
-    _fill_ghost_chances(board.cells, board.ghost_moves, board.directional, cells, chances)
-    return chances
-
-
 @kernel
-def _fill_ghost_chances(
-    records: Array, moves: Array, is_directional: bool, cells: Array, chances: Array
+def _fill_plan(
+    records: Array,
+    ghost_moves: Array,
+    is_directional: bool,
+    masked: bool,
+    plan: SweepPlan,
+    slips_to: Array,
+    random: Array,
 ) -> None:
-    for phase, ghost, pacman, place in np.ndindex(chances.shape[:4]):
-        here = records[cells[phase, ghost + 1, place]]
-        preferred = here.exits
-        if is_directional:
-            target = records[cells[len(cells) - 1 - phase, 0, pacman]]
-            preferred = rules.preferred_exits(here, target, 0)
-        ends, before = moves[here.exits << 4 | preferred].ends, 0.0
-        for direction in range(4):
-            chances[phase, ghost, pacman, place, direction] = ends[direction] - before
-            before = ends[direction]
+    """Fill in the places and the moves of a plan that has its `cells`.
+
+    By `[phase, Pacman's place, move]`, `slips_to` gets the chance that a slip takes a move, and
+    `random` the chance that random play chooses it.
+    """
+    for phase, mover in np.ndindex(plan.sizes.shape):
+        for place in range(plan.sizes[phase, mover]):
+            plan.places[phase, mover, plan.cells[phase, mover, place]] = place
+    for phase, mover in np.ndindex(plan.sizes.shape):
+        after = len(plan.sizes) - 1 - phase
+        for place in range(plan.sizes[phase, mover]):
+            here = records[plan.cells[phase, mover, place]]
+            legal = int(here.exits) or _ALL_WAYS  # A mover that is walled in may try any way.
+            allowed = legal if masked or mover > 0 else _ALL_WAYS
+            directions, n_moves = plan.directions[phase, mover, place], _count_ways(allowed)
+            _order_ways(allowed, directions)
+            plan.n_moves[phase, mover, place] = n_moves
+            for move in range(4):
+                cell = here.next[directions[move if move < n_moves else 0]]
+                plan.near[phase, mover, place, move] = plan.places[after, mover, cell]
+            if mover == 0:
+                plan.food[phase, place] = 0 if here.item == NO_ITEM else 1 << here.item
+                for move in range(n_moves):
+                    slips_to[phase, place, move] = (legal >> directions[move] & 1) / _count_ways(
+                        legal
+                    )
+                    random[phase, place, move] = 1 / n_moves
+                continue
+            for seen in range(plan.sizes[after, 0] if is_directional else 1):
+                pacman = records[plan.cells[after, 0, seen]]
+                preferred = rules.preferred_exits(here, pacman, 0) if is_directional else here.exits
+                ends = ghost_moves[here.exits << 4 | preferred].ends
+                for move in range(n_moves):
+                    way = directions[move]
+                    chance = ends[way] - (ends[way - 1] if way else 0.0)
+                    plan.ghost_chances[phase, mover - 1, seen, place, move] = chance
+
+
+@inline
+def _count_ways(ways: int) -> int:
+    """Count the directions in a set that has a bit for each."""
+    return (ways & 1) + (ways >> 1 & 1) + (ways >> 2 & 1) + (ways >> 3 & 1)
+
+
+@inline
+def _order_ways(first: int, directions: Array) -> None:
+    """List all four directions, with those of the set `first` before the others."""
+    n_listed = 0
+    for is_first in (1, 0):
+        for way in range(4):
+            if first >> way & 1 == is_first:
+                directions[n_listed] = way
+                n_listed += 1

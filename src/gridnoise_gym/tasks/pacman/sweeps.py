@@ -6,6 +6,8 @@ All arrays of values are flat. A *block* holds the values for one place of Pacma
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gridnoise_gym.kernels.jit import Array, inline, kernel
 from gridnoise_gym.kernels.lanes import WIDTH, Lanes, larger, load, spread, store
 
@@ -19,9 +21,12 @@ class SweepPlan(NamedTuple):
         cells: By `[phase, mover, place]`, the cells on which a mover can stand in a phase.
         sizes: By `[phase, mover]`, how many those are.
         places: By `[phase, mover, cell]`, the place of that cell, or `NOWHERE`.
-        near: By `[phase, mover, place, direction]`, the place that a move leads to in the next
-            phase. A move that is not allowed stands in for one that is.
-        ghost_chances: By `[phase, ghost, Pacman's next place, place, direction]`. If the ghosts
+        n_moves: By `[phase, mover, place]`, how many moves are allowed there. They come first
+            along the axis `move`.
+        directions: By `[phase, mover, place, move]`, the move's direction.
+        near: By `[phase, mover, place, move]`, the place that a move leads to in the next phase.
+            One that is not allowed repeats the first, which changes no maximum.
+        ghost_chances: By `[phase, ghost, Pacman's next place, place, move]`. If the ghosts
             ignore Pacman, his axis has the length 1.
         food: By `[phase, Pacman's place]`, the bit of the food that may lie there, or 0.
         landings: By `[phase, Pacman's place]`, the chance that a jump lands on one given pose
@@ -36,6 +41,8 @@ class SweepPlan(NamedTuple):
     cells: Array
     sizes: Array
     places: Array
+    n_moves: Array
+    directions: Array
     near: Array
     ghost_chances: Array
     food: Array
@@ -52,7 +59,7 @@ class Choices(NamedTuple):
 
     Attributes:
         own_share: The probability that the move is his own choice.
-        others: By `[phase, place, direction]`, the probability of each move that is not.
+        others: By `[phase, place, move]`, the probability of each move that is not.
         policy: His choices by `[direction, slot]`, flattened. If it is empty, he takes the best.
     """
 
@@ -77,6 +84,24 @@ class Room(NamedTuple):
     spare: Array
     jumped: Array
     sums: Array
+
+
+class _Ghost(NamedTuple):
+    """One ghost's parts of a `SweepPlan`, for one phase and one place of Pacman."""
+
+    size: int
+    n_moves: Array
+    near: Array
+    chances: Array
+
+
+@inline
+def _ghost(plan: SweepPlan, phase: int, ghost: int, pacman: int) -> _Ghost:
+    chances = plan.ghost_chances[phase, ghost, pacman if plan.ghost_chances.shape[2] > 1 else 0]
+    mover = ghost + 1
+    return _Ghost(
+        plan.sizes[phase, mover], plan.n_moves[phase, mover], plan.near[phase, mover], chances
+    )
 
 
 @inline
@@ -107,8 +132,10 @@ def _mark_caught(
     for ghost in range(plan.sizes.shape[1] - 1, 0, -1):
         size, place = plan.sizes[phase, ghost], plan.places[phase, ghost, cell]
         if place != NOWHERE:
-            for at in range(first + place * inner, first + plan.blocks[phase], size * inner):
+            at = first + place * inner
+            while at < first + plan.blocks[phase]:
                 _fill(values, at, inner, value)
+                at += size * inner
         inner *= size
 
 
@@ -116,11 +143,31 @@ def _mark_caught(
 def _eat(plan: SweepPlan, bit: int, values: Array, first: int, count: int, pay: Pay) -> None:
     """Turn the values after Pacman's meal into those before it, on a cell with the food `bit`."""
     n_sets = len(plan.is_playing)
-    for at in range(first, first + count, n_sets):
-        for food in range(n_sets):
-            if food & bit:
-                later = values[at + (food ^ bit)] if plan.is_playing[food ^ bit] else pay.win
-                values[at + food] = pay.food + later
+    for food in range(n_sets):
+        if food & bit:
+            is_last, at = not plan.is_playing[food ^ bit], np.uint64(first + food)
+            while at < np.uint64(first + count):
+                values[at] = pay.food + (pay.win if is_last else values[at - np.uint64(bit)])
+                at += np.uint64(n_sets)
+
+
+@inline
+def _average(ghost: _Ghost, source: Array, first: int, target: Array, to: int, inner: int) -> None:
+    """For each place of one ghost, average a run of `inner` values over its moves."""
+    near, chances = ghost.near, ghost.chances
+    for k in range(np.uint64(ghost.size)):
+        a, b = first + near[k, 0] * inner, first + near[k, 1] * inner
+        p_a, p_b = spread(chances[k, 0]), spread(chances[k, 1])
+        if ghost.n_moves[k] <= 2:  # Most cells of a maze have two exits.
+            for i in range(0, inner, WIDTH):
+                store(target, to + i, p_a * load(source, a + i) + p_b * load(source, b + i))
+        else:
+            c, d = first + near[k, 2] * inner, first + near[k, 3] * inner
+            p_c, p_d = spread(chances[k, 2]), spread(chances[k, 3])
+            for i in range(0, inner, WIDTH):
+                mean = p_a * load(source, a + i) + p_b * load(source, b + i)
+                store(target, to + i, mean + p_c * load(source, c + i) + p_d * load(source, d + i))
+        to += inner
 
 
 @inline
@@ -132,7 +179,6 @@ def _move_ghosts(
     if n_ghosts == 0:
         for i in range(0, plan.blocks[phase], WIDTH):
             store(room.arrived, last + i, load(values, first + i))
-    seen = pacman if plan.ghost_chances.shape[2] > 1 else 0
     source, outer = values, 1
     for ghost in range(n_ghosts):
         inner = len(plan.is_playing)
@@ -141,21 +187,14 @@ def _move_ghosts(
         target, begin = room.spare, (ghost & 1) * (len(room.spare) // 2)
         if ghost == n_ghosts - 1:
             target, begin = room.arrived, last
-        size, to = plan.sizes[phase, ghost + 1], begin
-        near, chances = plan.near[phase, ghost + 1], plan.ghost_chances[phase, ghost, seen]
+        moves, to = _ghost(plan, phase, ghost, pacman), begin
         for _ in range(outer):
-            for k in range(size):
-                a, b = first + near[k, 0] * inner, first + near[k, 1] * inner
-                c, d = first + near[k, 2] * inner, first + near[k, 3] * inner
-                p_a, p_b = spread(chances[k, 0]), spread(chances[k, 1])
-                p_c, p_d = spread(chances[k, 2]), spread(chances[k, 3])
-                for i in range(0, inner, WIDTH):
-                    vertical = p_a * load(source, a + i) + p_b * load(source, b + i)
-                    horizontal = p_c * load(source, c + i) + p_d * load(source, d + i)
-                    store(target, to + i, vertical + horizontal)
-                to += inner
-            first += plan.sizes[after, ghost + 1] * inner
-        source, first, outer = target, begin, outer * size
+            if inner == WIDTH:  # The commonest case gets machine code without an inner loop.
+                _average(moves, source, first, target, to, WIDTH)
+            else:
+                _average(moves, source, first, target, to, inner)
+            first, to = first + plan.sizes[after, ghost + 1] * inner, to + moves.size * inner
+        source, first, outer = target, begin, outer * moves.size
 
 
 @inline
@@ -207,18 +246,22 @@ def _choose(
         c, d = first + near[2] * block, first + near[3] * block
         p_a, p_b = spread(stay * others[0]), spread(stay * others[1])
         p_c, p_d = spread(stay * others[2]), spread(stay * others[3])
+        turns, has_more = plan.directions[phase, 0, pacman], plan.n_moves[phase, 0, pacman] > 2
+        e, f = to + turns[0] * n_slots, to + turns[1] * n_slots  # where the policy's rows begin
+        g, h = to + turns[2] * n_slots, to + turns[3] * n_slots
         for i in range(0, block, WIDTH):
-            north, south = load(arrived, a + i), load(arrived, b + i)
-            east, west = load(arrived, c + i), load(arrived, d + i)
+            one, two = load(arrived, a + i), load(arrived, b + i)
+            chosen, slipped = larger(one, two), p_a * one + p_b * two
             if len(policy):
-                chosen = (load(policy, to + i) * north + load(policy, n_slots + to + i) * south) + (
-                    load(policy, 2 * n_slots + to + i) * east
-                    + load(policy, 3 * n_slots + to + i) * west
-                )
-            else:
-                chosen = larger(larger(north, south), larger(east, west))
-            moved = own * chosen + ((p_a * north + p_b * south) + (p_c * east + p_d * west))
-            total = moved + load(room.jumped, i & sets)
+                chosen = load(policy, e + i) * one + load(policy, f + i) * two
+            if has_more:
+                three, four = load(arrived, c + i), load(arrived, d + i)
+                slipped = slipped + (p_c * three + p_d * four)
+                if len(policy):
+                    chosen = chosen + (load(policy, g + i) * three + load(policy, h + i) * four)
+                else:
+                    chosen = larger(chosen, larger(three, four))
+            total = own * chosen + slipped + load(room.jumped, i & sets)
             store(values, to + i, total * load(plan.is_playing, i & sets))
 
 
@@ -228,8 +271,8 @@ def back_up(
     choices: Choices,
     pay: Pay,
     discount: float,
-    values: Array,
     room: Room,
+    values: Array,
     steps: int,
 ) -> None:
     """Apply some sweeps to `values`, of which the last is for the phase of the start."""
@@ -263,10 +306,10 @@ def _leave(
             _add(visits, at + i, load(present, at + i))
             if plan.jump > 0:
                 _add(room.jumped, i & sets, spread(plan.jump) * load(present, at + i))
-        for direction in range(4):
-            to = first + plan.near[phase, 0, pacman, direction] * block
-            other = spread((1 - plan.jump) * choices.others[phase, pacman, direction])
-            chosen = direction * len(present) + at
+        for move in range(plan.n_moves[phase, 0, pacman]):
+            to = first + plan.near[phase, 0, pacman, move] * block
+            other = spread((1 - plan.jump) * choices.others[phase, pacman, move])
+            chosen = plan.directions[phase, 0, pacman, move] * len(present) + at
             for i in range(0, block, WIDTH):
                 chance = other + own * load(policy, chosen + i) if len(policy) else other
                 _add(room.arrived, to + i, chance * load(present, at + i))
@@ -292,7 +335,6 @@ def _scatter_ghosts(
     if n_ghosts == 0:
         for i in range(0, plan.blocks[phase], WIDTH):
             store(present, last + i, load(room.arrived, first + i))
-    seen = pacman if plan.ghost_chances.shape[2] > 1 else 0
     source, outer = room.arrived, 1
     for ghost in range(n_ghosts):
         inner = len(plan.is_playing)
@@ -301,13 +343,12 @@ def _scatter_ghosts(
         target, begin = room.spare, (ghost & 1) * (len(room.spare) // 2)
         if ghost == n_ghosts - 1:
             target, begin = present, last
-        size = plan.sizes[after, ghost + 1]
-        near, chances = plan.near[phase, ghost + 1], plan.ghost_chances[phase, ghost, seen]
+        moves, size = _ghost(plan, phase, ghost, pacman), plan.sizes[after, ghost + 1]
         _fill(target, begin, outer * size * inner, 0.0)
         for base in range(begin, begin + outer * size * inner, size * inner):
-            for k in range(plan.sizes[phase, ghost + 1]):
-                for direction in range(4):
-                    to, chance = base + near[k, direction] * inner, spread(chances[k, direction])
+            for k in range(moves.size):
+                for move in range(moves.n_moves[k]):
+                    to, chance = base + moves.near[k, move] * inner, spread(moves.chances[k, move])
                     for i in range(0, inner, WIDTH):
                         _add(target, to + i, chance * load(source, first + i))
                 first += inner
