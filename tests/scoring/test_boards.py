@@ -9,8 +9,11 @@ from helpers.own_agents import Batched, Northerly
 
 import gridnoise_gym as gn
 from gridnoise_gym.envs.problem import Problem
+from gridnoise_gym.kernels.interface import PLAYING
 from gridnoise_gym.scoring.agent_policies import agent_policy
 from gridnoise_gym.scoring.scores import score
+from gridnoise_gym.tasks.outcomes import describe_states, reachable_states
+from gridnoise_gym.tasks.pacman import Pacman
 
 MAZES, GAME = "PacmanNoisy-Mazes-v0", {"slip": 0.2, "max_episode_steps": 40}
 
@@ -44,11 +47,10 @@ def test_an_agent_is_asked_once_about_each_state_that_it_can_reach():
     policy = agent_policy(SimpleNamespace(predict=predict))
     policy.check_table = lambda *_: None
     score(policy, Problem.named(MAZES, {}, "A test").on_boards([3]))
-    envs, seen = gym.make_vec(MAZES, 2000, boards=[3], slip=1, autoreset_mode="SameStep"), set()
-    seen.update(each.tobytes() for each in envs.reset(seed=0)[0])
-    for _ in range(100):
-        seen.update(each.tobytes() for each in envs.step(np.zeros(2000, int))[0])
-    assert sorted(asked) == sorted(seen)
+    fixed, states = Pacman(gn.maze(3)), Problem.named(MAZES, {}, "A test").on_board(3)
+    reached = reachable_states(fixed, "A test")
+    playing = reached[describe_states(fixed, "A test")[0][reached] == PLAYING]
+    assert sorted(asked) == sorted(each.tobytes() for each in states.view(playing)[0])
 
 
 def test_beyond_the_solver_the_return_is_sampled_and_the_rest_is_nan():

@@ -231,9 +231,18 @@ class Problem:
         return self._enumerated().tables
 
     def mdp(self) -> MDP:
-        """Return the explicit MDP, which this problem then keeps. Only one thread may use it."""
+        """Return the explicit MDP, which this problem then keeps. Only one thread may use it.
+
+        On a `board`, only its figures from the start are right.
+        """
         if self._solved.mdp is None:
-            self._solved.mdp = MDP(self._enumerated(), self.noise, self.time_limit, MEMORY_BUDGET)
+            self._solved.mdp = MDP(
+                self._enumerated(),
+                self.noise,
+                self.time_limit,
+                MEMORY_BUDGET,
+                from_start=self.board is not None,
+            )
         return self._solved.mdp
 
     def optimal_return(self, masked: bool = True, discount: float = 1.0) -> float:

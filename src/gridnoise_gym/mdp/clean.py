@@ -51,13 +51,19 @@ class CleanPart:
     @functools.cached_property
     def possible(self) -> Array:
         """Whether any actions and jumps, under any context, can reach each `[state]`."""
-        landings, _ = self.task.landings("all")
+        return self.within_reach("all", legal_only=False)
+
+    def within_reach(self, support: str, legal_only: bool) -> Array:
+        """Return whether steps, and jumps to any target of a support, can reach each `[state]`."""
+        landings, _ = self.task.landings(support)
+        allowed = self.legal | (not legal_only)
         seen = np.zeros(self.n_states, bool)
         frontier = np.flatnonzero(self.start)
         while len(frontier):
             seen[frontier] = True
             frontier = frontier[self.playing[frontier]]
-            rows = (np.arange(self.n_actions)[:, None] * self.n_states + frontier).ravel()
+            actions, places = np.nonzero(allowed[:, frontier])
+            rows = actions * self.n_states + frontier[places]
             jumped = landings[np.unique(frontier // self.task.n_poses)].ravel()
             found = np.concatenate([self.transitions[rows].indices, jumped])
             frontier = np.unique(found[~seen[found]])

@@ -23,6 +23,9 @@ class Dynamics:
     the clean step. The arguments are those of `Jumps`. `dense` gives the executed action's jumps as
     whole rows on the device, even where sweeps use a cheaper form. `is_sparse` says whether there
     is a `sparse_step`.
+
+    With `from_start`, results hold only in the states that an episode can reach. On a board of
+    Pacman that leaves out half of the jump probabilities, which every sweep has to read.
     """
 
     def __init__(
@@ -33,6 +36,7 @@ class Dynamics:
         legal_only: bool,
         stop: Array,
         gpu: Gpu | None,
+        from_start: bool = False,
     ) -> None:
         self.clean, self.legal_only, self.stop, self.slip = clean, legal_only, stop, context.slip
         self.landings, self.landing_rewards = clean.task.landings(context.support)
@@ -48,6 +52,11 @@ class Dynamics:
             or isinstance(self._jumps, EqualJumps)
             or (isinstance(self._jumps, SparseJumps) and fits)
         )
+        self._skipped = np.empty(0, np.int64)
+        if from_start and not self.is_sparse:
+            is_skipped = ~clean.within_reach(context.support, legal_only)
+            self._jumps.skip(is_skipped)
+            self._skipped = np.flatnonzero(is_skipped)
 
     @functools.cached_property
     def sparse_step(self) -> tuple[sparse.csr_array, sparse.csr_array]:
@@ -117,6 +126,7 @@ class Dynamics:
         if self.is_noisy:
             result *= self.stay
             result += self._jumps.expect(values[self.landings])
+            result[:, self._skipped] = 0  # Their values would only delay convergence.
         return self._with_slips(result)
 
     def best_backup(self, values: Array, discount: float) -> Array:

@@ -68,6 +68,10 @@ class Jumps:
         self._room = memory_budget - 2 * self._rows_per_block * row_bytes
         self._kept: list[Array] = []
 
+    def skip(self, states: Array) -> None:
+        """Leave out the rows of the `[state]` that this marks. Call it before any other method."""
+        self._needed = self._needed & ~states.reshape(self._shape[1:])
+
     def expect(self, landed: Array) -> Array:
         """Return the sum of `landed[items, target]` times its probability, by `[action, state]`."""
         sums = np.zeros(self.clean.legal.shape)

@@ -50,7 +50,9 @@ class MDP:
         horizon: int | None,
         memory_budget: int,
         gpu: Gpu | None = None,
+        from_start: bool = False,
     ) -> None:
+        self._from_start = from_start  # whether only figures from the start will be read
         self._enumeration, self._task, self._budget = enumeration, enumeration.task, memory_budget
         self._gpu, self.device = gpu, "cuda" if gpu else "cpu"
         self.stop = np.zeros(1, bool)
@@ -121,7 +123,9 @@ class MDP:
         return self._last
 
     def _new_dynamics(self, legal_only: bool, budget: int) -> Dynamics:
-        return Dynamics(self.clean, self.context, budget, legal_only, self.stop, self._gpu)
+        return Dynamics(
+            self.clean, self.context, budget, legal_only, self.stop, self._gpu, self._from_start
+        )
 
     def beside(self, other: "Variant | None") -> "MDP":
         """Return the MDP for another context, or of an env with the same states (internal)."""
