@@ -1,11 +1,13 @@
 """Files that earlier releases wrote still open, whole. Never write these samples again."""
 
+import pickle
 import shutil
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from helpers import ROOT
 
 import gridnoise_gym as gn
@@ -66,3 +68,34 @@ def test_saved_ppo_agents_act_as_they_did_and_learn_on():
     recurrent = RecurrentPPOAgent.load(SAMPLES / "recurrent-ppo-v1.npz")
     hidden = recurrent.predict(obs, action_masks=info["action_mask"])[1][0].ravel()
     assert hidden == pytest.approx([-0.16257, 0.21544, -0.15121, 0.07922], abs=1e-4)
+
+
+def earned(env):
+    """The rewards of 40 steps, which the release that wrote the samples earned too."""
+    total = 0.0
+    for step in range(40):
+        _, reward, terminated, truncated, _ = env.step(step % 2)
+        total += reward
+        if terminated or truncated:
+            env.reset()
+    return total
+
+
+def test_a_pickled_state_goes_on_as_it_did():
+    env = gym.make("PacmanNoisy-Mazes-v0", slip=0.2)
+    env.reset()
+    env.unwrapped.set_state(pickle.loads((SAMPLES / "envs-v1/state.pickle").read_bytes()))
+    assert earned(env) == 480
+
+
+@pytest.mark.parametrize(("name", "total"), [("selector", -530), ("arrays", 220)])
+def test_a_stored_spec_gives_the_same_game(name, total):
+    stem = SAMPLES / "envs-v1" / name
+    for spec in (
+        EnvSpec.from_json(stem.with_suffix(".json").read_text()),
+        pickle.loads(stem.with_suffix(".pickle").read_bytes()),
+    ):
+        env = gym.make(spec)
+        env.reset(seed=0)
+        assert earned(env) == total
+        assert gym.make_vec(spec, 2, "sync").reset()[0].shape[0] == 2
