@@ -16,12 +16,12 @@ ID, NOISE = "PacmanNoisy-v2", {"mean": 0.1}
 
 
 def parameters_of(module: torch.nn.Module) -> torch.Tensor:
-    """A copy of all its weights."""
+    """Return a copy of all the weights of a network, as one vector."""
     return torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
 
 
 def assert_has_learned(module: torch.nn.Module, before: torch.Tensor) -> None:
-    """Its weights have changed, and are numbers."""
+    """Check that a network's weights have changed, and are finite."""
     after = parameters_of(module)
     assert after.isfinite().all()
     assert not torch.equal(after, before)
@@ -112,7 +112,7 @@ def check_rejax() -> None:
 
 
 def check_minari() -> None:
-    """A stored episode replays in the env that the dataset rebuilds."""
+    """Check that an episode stored with Minari replays in the env that the dataset rebuilds."""
     import minari
 
     envs = {

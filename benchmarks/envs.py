@@ -15,7 +15,7 @@ V3 = "PacmanNoisy-v3"
 
 
 def big_board() -> str:
-    """A maze of pillars the size of the arcade game's, with four ghosts and 350 food."""
+    """Return a Pacman layout the size of the arcade game's, with four ghosts and 350 food."""
     corridor, pillars = "%" + "." * 25 + "%", "%" + ".%%" * 8 + ".%"
     rows = ["%" * 27, *[corridor, pillars] * 10, "%o" + " " * 11 + "P" + " " * 11 + "o%", "%" * 27]
     rows[11] = "%" + "." * 10 + "GG GG" + "." * 10 + "%"
@@ -61,12 +61,12 @@ def _copying(size: int) -> Work:
 
 
 def frozen_lake() -> tuple[str, Work]:
-    """The peer of one env."""
+    """Return the name and the workload of FrozenLake, to compare a single env with."""
     return "FrozenLake-v1", one_env("FrozenLake-v1", 15_000)
 
 
 def cart_pole() -> tuple[str, Work]:
-    """The peer of a vector env."""
+    """Return the name and the workload of vector CartPole, to compare a vector env with."""
     return "CartPole-v1 vector", many_envs("CartPole-v1")
 
 
@@ -86,7 +86,7 @@ def _making_memory() -> Row:
 
 
 def task_rows() -> Iterator[Row]:
-    """The rows of the other tasks."""
+    """Time the envs of each task but Pacman against Gymnasium's, and yield the results."""
     for env_id, _, arguments in ENVS:
         if arguments["task"] not in ("pacman", "mazes"):
             yield race(f"{env_id}, one env", one_env(env_id, 40_000, **NOISE), *frozen_lake(), 3)

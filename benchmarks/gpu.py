@@ -61,7 +61,7 @@ def _stepping(gpu: Gpu, device: str, size: int, obs_type: str, steps: int) -> Wo
 
 
 def envs(gpu: Gpu, shrink: int) -> Iterator[Row]:
-    """Steps of a million envs, against the 1,024 at which the CPU is at its best."""
+    """Time the steps of a million envs on the GPU against 1,024, the CPU's best number."""
     size, cpu_steps = 10**6 // shrink, max(2000 // shrink, 1)
     for obs_type in "index", "vector", "grid":
         ours = _stepping(gpu, "cuda", size, obs_type, max(100 // shrink, 1))
@@ -73,7 +73,7 @@ def envs(gpu: Gpu, shrink: int) -> Iterator[Row]:
 
 
 def population(gpu: Gpu, shrink: int) -> Iterator[Row]:
-    """Steps of one training with its tests."""
+    """Time the steps of a population's training and tests, on the GPU and on the CPU."""
     env = gym.make(V3, **NOISE)
     ours = Population(env, max(10_000 // shrink, 1), device="cuda")
     peer = Population(env, max(20 // shrink, 1), workers=1)
@@ -95,7 +95,7 @@ def solver(gpu: Gpu, shrink: int) -> Iterator[Row]:
 
 
 def experiment(gpu: Gpu, shrink: int) -> Iterator[Row]:
-    """The whole command, with its kernels compiled before."""
+    """Time the whole command of the main experiment on the GPU, with its kernels compiled."""
 
     def run(agents: int) -> float:
         with tempfile.TemporaryDirectory() as folder:

@@ -39,7 +39,7 @@ def _scanning(env: Any, params: Any, steps: int) -> Work:
 
 
 def rows(steps: int = 1000) -> Iterator[Row]:
-    """The row, in processor time."""
+    """Measure the processor time of our JAX envs against gymnax's, and yield the result."""
     if not importlib.util.find_spec("gymnax"):
         yield Row(WHAT, "skipped", "gymnax is not installed")
         return

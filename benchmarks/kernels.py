@@ -15,7 +15,7 @@ ROWS, TARGETS = 64, 1024
 
 
 def rows() -> Iterator[Row]:
-    """The kernels' rows."""
+    """Time the compiled kernels, and yield a row of results for each measurement."""
     context, sources, actions = (
         weights.pack([Noise(**NOISE)]),
         np.arange(ROWS),

@@ -30,7 +30,7 @@ def _race(episodes: list[dict], cues: list[dict]) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    """The memory's rows, on the episodes of real games with 32 features each."""
+    """Time the episodic memory on the episodes of real games, with 32 features each."""
     episodes: list[dict] = []
     for seed in range(160):
         eater = Eater(gym.make("EatersNoisy-v0"), seed=seed)

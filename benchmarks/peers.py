@@ -39,7 +39,7 @@ def _against(peer_work: str, game: str, what: str, ours: Callable[[], Work]) -> 
 
 
 def rows() -> Iterator[Row]:
-    """A row for each suite."""
+    """Time our envs against those of other suites, and yield a row for each suite."""
     grid = NOISE | {"obs_type": "grid"}
     yield _against(
         "minatar", "Breakout", "Breakout, grid, one env", lambda: one_env(BREAKOUT, 60_000, **grid)

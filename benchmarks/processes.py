@@ -44,7 +44,7 @@ def experiment(name: str, seconds: float) -> Row:
 
 
 def experiments() -> Iterator[Row]:
-    """The experiments that have a target."""
+    """Time each experiment that has a target for its duration, and yield the results."""
     yield experiment("indoor-training", 60)
     yield experiment("episodic-memory", 60)
     yield experiment("two-stage-loca", 15)

@@ -16,7 +16,7 @@ BOARD_ENVS = 256
 
 
 def open_board(side: int) -> str:
-    """A square full of food, with two ghosts."""
+    """Return the layout of a square Pacman board that is full of food, with two ghosts."""
     rows = [f"%{start.ljust(side - 2, '.')}%" for start in ["P", *[""] * (side - 4), "G.G"]]
     return "\n".join(["%" * side, *rows, "%" * side])
 

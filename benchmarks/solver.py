@@ -32,7 +32,7 @@ SWEEPS = 100  # neither board's values have settled by then, so all of them are 
 
 
 def _seconds(layout: str, **options: int) -> float:
-    """The least time of enumerating and solving a board."""
+    """Return the seconds that it takes to enumerate and solve a board, at best of three."""
     env = gym.make(V3, layout=layout, **NOISE)
     return min(timeit.repeat(lambda: MDP.from_env(env).solve(**options), number=1, repeat=3))
 
@@ -47,7 +47,7 @@ def _megabytes(layout: str) -> float:
 
 
 def rows() -> Iterator[Row]:
-    """The solver's rows."""
+    """Measure the solver's time and memory, and yield a row for each result."""
     boards = "v3", LARGER
     small, large = (MDP.from_env(gym.make(V3, layout=board, **NOISE)) for board in boards)
     seconds, more_seconds = map(_seconds, boards)

@@ -39,7 +39,10 @@ class Player:
         self._state = await self._post("join", scripted=True)
 
     async def play(self, start: float, steps: int, rng: random.Random) -> list[float]:
-        """The delay of each step, from when it was due: a slow server cannot thin out its load."""
+        """Play steps as a participant, and return each one's delay from when it was due.
+
+        Counting from then keeps a slow server from thinning out its own load.
+        """
         delays = []
         for k in range(steps):
             due = start + k / PACE
@@ -79,7 +82,7 @@ async def _crowd(port: int, steps: int) -> list[float]:
 
 
 def rows(seconds: int = 30) -> Iterator[Row]:
-    """The delay of a step, and the steps that are in the database after the server is killed."""
+    """Measure a study server's delay for a step, and count the steps that survive killing it."""
     with tempfile.TemporaryDirectory() as folder:
         study, database = Path(folder, "study.toml"), Path(folder, "study.db")
         study.write_text(STUDY)

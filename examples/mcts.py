@@ -10,7 +10,7 @@ import gridnoise_gym as gn
 
 
 def plan(model, state, generator, simulations=60, depth=10, exploration=300):
-    """The action that UCT (Kocsis and Szepesvari 2006) prefers in a state."""
+    """Return the action that UCT (Kocsis and Szepesvari 2006) prefers in a state."""
     visits, totals = defaultdict(int), defaultdict(float)
     for seed in generator.integers(2**63, size=simulations).tolist():
         model.set_state(state, seed=seed)  # without a new seed, the search would see the future

@@ -49,7 +49,7 @@ def beside(panels: list[Image.Image]) -> Image.Image:
 
 
 def gallery() -> Image.Image:
-    """The first scene of each task, in two rows of one width."""
+    """Draw the first scene of each task, in two rows of the same width."""
     width, rows = 1200, []
     for names in (["pacman", "breakout", "pong"], ["eaters", "two-stage", "dsf", "loca"]):
         panels = [panel(*SCENES[name][0]) for name in names]
@@ -64,7 +64,7 @@ def gallery() -> Image.Image:
 
 
 def mazes() -> Image.Image:
-    """The first fifty generated boards."""
+    """Draw the first fifty generated boards in one picture."""
     picture = Image.new("RGBA", (1200, 600))
     for board in range(50):
         start = panel("PacmanNoisy-Mazes-v0", {"boards": [board]}, [])

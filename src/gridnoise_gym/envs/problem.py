@@ -36,7 +36,10 @@ AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 @functools.lru_cache(maxsize=KEPT_BOARDS)
 def bounds_of_board(digest: bytes) -> Bounds:
-    """Return the bounds that this process has found for one board so far. Callers add to them."""
+    """Return this process's cache of one board's optimal and random returns.
+
+    `digest` identifies the board, the noise and the time limit. Callers add to the dict.
+    """
     return {}
 
 
@@ -86,26 +89,29 @@ class Problem:
 
     @classmethod
     def of_any(cls, env: AnyEnv, user: str) -> Self:
-        """Describe a single or a vector env, as `of` does."""
+        """Return the problem of a single or a vector env, unless a wrapper may change it."""
         if isinstance(env, VectorEnv):
             return cls._inside(env, *unwrap_vector(env, user, keep_observations=True), user)
         return cls.of(env, user)
 
     @classmethod
     def of(cls, env: gym.Env[Any, Any], user: str) -> Self:
-        """Describe a single env. Refuse one whose wrappers may change the game or its view."""
+        """Return the problem of a single env, unless a wrapper may change the game or its view."""
         return cls._inside(env, *unwrap(env, user), user)
 
     @classmethod
     def ignoring_view(cls, env: AnyEnv, user: str) -> Self:
-        """Describe a single or a vector env for the solver, which needs no observations."""
+        """Return the problem of a single or a vector env, and allow observation wrappers.
+
+        This is for the solver, which needs no observations.
+        """
         if isinstance(env, VectorEnv):
             return cls._inside(env, *unwrap_vector(env, user), user)
         return cls._inside(env, *unwrap(env, user, keep_observations=False), user)
 
     @classmethod
     def named(cls, env_id: str, arguments: Mapping[str, Any], user: str) -> Self:
-        """Describe the env that `gym.make` builds from one of our ids and some arguments."""
+        """Return the problem of the env that `gym.make` builds from an id and arguments."""
         with registry.plain_errors():
             return cls.of(gym.make(registry.checked_id(env_id), **arguments), user)
 

@@ -15,7 +15,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.unwrap import peel_vector
 from gridnoise_gym.tasks.boards import with_boards
 
-_FIRST_EPISODES = 2  # after a single one, both stand-ins are 0 on every board
+_FIRST_EPISODES = 2  # After one episode, "best_return" and "learnability" are 0 on every board.
 _UPDATE_EPISODES = 256
 
 
@@ -121,7 +121,7 @@ class BoardReplay(AnyVectorWrapper):
         self._set_weights()
 
     def _draw(self, count: int) -> Array:
-        """Return this many different boards of the env's own."""
+        """Draw `count` different boards at random from those that the env was given."""
         places = self._generator.choice(len(self._boards), count, replace=False)
         return np.array([self._boards[place] for place in places.tolist()], np.int64)
 

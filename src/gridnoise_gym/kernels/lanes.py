@@ -30,7 +30,7 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Emit a vector's address, given an array and a position as the first two arguments."""
+    """Emit code for a vector's address, given an array and a position as the first arguments."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
 
@@ -51,7 +51,7 @@ def load(typing: Any, array: Any, first: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(typing: Any, array: Any, first: Any, lanes: Any) -> Any:
-    """Write some lanes into `array[first : first + WIDTH]`."""
+    """Write a vector of floats into `array[first : first + WIDTH]`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
@@ -61,7 +61,7 @@ def store(typing: Any, array: Any, first: Any, lanes: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def spread(typing: Any, number: Any) -> Any:
-    """Put one number into every lane."""
+    """Return a vector that has the same number in each of its lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = ir.Constant(_VECTOR, None)
@@ -83,7 +83,7 @@ def larger(typing: Any, first: Any, second: Any) -> Any:
 
 
 def aligned_zeros(count: int) -> Array:
-    """Return floats that begin on a cache line, so that no vector has to be read from two."""
+    """Return an array of zeros that begins on a cache line, so that vectors load quickly."""
     zeros = np.zeros(count + WIDTH)
     first = -zeros.__array_interface__["data"][0] // 8 % WIDTH
     return np.asarray(zeros[first : first + count])

@@ -21,12 +21,12 @@ from gridnoise_gym.kernels.weights import (
     weight,
 )
 
-Choices = int | tuple[float, float]  # the number of actions, or the bounds of a continuous one
+ActionRange = int | tuple[float, float]  # the number of actions, or the bounds of a continuous one
 
 
 @inline
 def slip(
-    rules: Any, state: Array, action: Any, context: Record, stream: Record, choices: Choices
+    rules: Any, state: Array, action: Any, context: Record, stream: Record, choices: ActionRange
 ) -> tuple[Any, bool]:
     """Replace the action by a random one, with the probability `context.slip`.
 
@@ -37,7 +37,7 @@ def slip(
     return action, False
 
 
-def _random_action(rules: Any, state: Array, stream: Record, choices: Choices) -> Any:
+def _random_action(rules: Any, state: Array, stream: Record, choices: ActionRange) -> Any:
     raise NotImplementedError("Only compiled code can call this.")
 
 
@@ -138,7 +138,7 @@ def clean_step(rules: Any, state: Array, action: Any, stream: Record) -> float:
 
 @inline
 def noisy_step(
-    rules: Any, state: Array, action: Any, context: Record, stream: Record, choices: Choices
+    rules: Any, state: Array, action: Any, context: Record, stream: Record, choices: ActionRange
 ) -> tuple[float, bool, bool]:
     """Take one step under the context's noise, in an episode that has not ended.
 
@@ -161,7 +161,7 @@ def noisy_steps(
     rules: Any,
     envs: Envs,
     actions: Array,
-    choices: Choices,
+    choices: ActionRange,
     queues: Queues,
     n_waiting: Any,
     outcomes: tuple[Array, Array, Array],

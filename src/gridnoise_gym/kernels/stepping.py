@@ -9,7 +9,7 @@ from numba.extending import overload
 from gridnoise_gym.kernels import interface as task, sampler
 from gridnoise_gym.kernels.jit import INLINE_OPTIONS, Array, inline, kernel, short_kernel
 from gridnoise_gym.kernels.memory import unpin
-from gridnoise_gym.kernels.sampler import Choices, Envs, Queues
+from gridnoise_gym.kernels.sampler import ActionRange, Envs, Queues
 
 
 class Observations(NamedTuple):
@@ -126,7 +126,7 @@ def reset_episodes(rules: Any, envs: Envs, view: Observations, which: Array) -> 
 def reset_episode(kind: Any, address: int) -> None:
     """Restart a single env, and write its observation and action mask.
 
-    `kind` and `address` locate its pinned rules, `Envs`, `Observations` and `Choices`.
+    `kind` and `address` locate its pinned rules, `Envs`, `Observations` and `ActionRange`.
     """
     rules, envs, view, _ = unpin(kind, address)
     sampler.start_episode(rules, envs.states[0], envs.streams[0])
@@ -220,7 +220,7 @@ def _step_block(
     rules: Any,
     envs: Envs,
     actions: Array,
-    choices: Choices,
+    choices: ActionRange,
     progress: Progress,
     share: Share,
     results: StepResults,

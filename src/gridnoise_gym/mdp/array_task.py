@@ -13,7 +13,6 @@ from gridnoise_gym.kernels.interface import LOST, PLAYING, WON
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.table import Table
 from gridnoise_gym.mdp import transitions
-from gridnoise_gym.mdp.goals import find_goals
 from gridnoise_gym.mdp.tables import TableTask
 from gridnoise_gym.mdp.transitions import Transitions
 from gridnoise_gym.tasks import drawing
@@ -31,7 +30,10 @@ def _interval_ends(probabilities: Array, firsts: Array) -> Array:
 
 
 def _jump_rewards(given: object, n_states: int, replaced: Array) -> Array:
-    """Return a jump's reward by `[state]`. An added state pays the highest among `replaced`."""
+    """Check a user's `jump_rewards`, and return the reward of a jump into each state.
+
+    An added terminal state pays the highest reward of the states that it `replaced`.
+    """
     rewards = np.broadcast_to(transitions.numbers("jump_rewards", given, (), (n_states,)), n_states)
     if not np.isfinite(rewards).all():
         raise GridnoiseError(
@@ -53,6 +55,37 @@ def _unequal_rewards(steps: Transitions, highest: Array) -> str | None:
         f"{steps.rewards[first]:g}. Say what a jump pays with jump_rewards=, as one number or one "
         "for each state; or use slip, which keeps each action's reward."
     )
+
+
+def _find_goals(
+    played: Transitions, ends: Array, entry_rewards: Array, by_action: bool
+) -> tuple[Array, bool, str | None]:
+    """Mark as wins the best-paid terminal states, or the only one if every step has a cost.
+
+    Return that mask `[state]`; whether some steps enter a win unpaid, which makes them losses; and
+    the reason why the rewards leave the wins in doubt, if they do.
+
+    Args:
+        played: The outcomes that an episode can have.
+        ends: A mask `[state]` of the terminal states that an episode can enter.
+        entry_rewards: The highest reward for entering each `[state]`.
+        by_action: Whether each reward is an average over the outcomes of its action.
+    """
+    best = entry_rewards[ends].max(initial=-np.inf)
+    goals = np.asarray(ends & (entry_rewards == best))
+    entering = goals[played.successors]
+    rewards, rows = played.rewards[entering], played.rows[entering]
+    nothing = np.zeros_like(ends)
+    if best > 0:
+        is_mixed = bool((rewards <= 0).any())
+        if by_action and (is_mixed or len(np.unique(rows)) < len(rows)):
+            return nothing, False, "Rewards by action do not show which endings are wins."
+        return goals, is_mixed, None
+    if ends.sum() == 1 and entry_rewards.max() < 0:
+        if rewards.min() < played.rewards[~entering].min(initial=best):
+            return goals, False, "Some endings cost more than any other step, and may be losses."
+        return goals, False, None
+    return nothing, False, "No terminal state pays to enter." if ends.any() else None
 
 
 class ArrayTask(TableTask):
@@ -103,7 +136,7 @@ class ArrayTask(TableTask):
         entry_rewards[~entered] = entry_rewards[entered].min()
         entering = transitions.subset(outcomes, is_played & legal_rows[outcomes.rows])
         if goals is None:
-            won, is_mixed, doubt = find_goals(played, ends & entered, entry_rewards, by_action)
+            won, is_mixed, doubt = _find_goals(played, ends & entered, entry_rewards, by_action)
             if doubt and not may_guess:
                 raise GridnoiseError(
                     f"{doubt} List the terminal states that are wins in goals=, or give goals=[] "

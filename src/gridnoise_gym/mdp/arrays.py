@@ -26,9 +26,16 @@ _WHICH_ORDER = (
 
 
 def read_arrays(
-    transitions: Any, rewards: Any, terminal: Any, masks: Any, order: Any, pairs: tuple[Any, Any]
+    transitions: Any,
+    rewards: Any,
+    terminal: Any,
+    masks: Any,
+    order: str | None,
+    pairs: tuple[Any, Any],
 ) -> tuple[Transitions, Array, bool]:
-    """Return the outcomes, the legal `[state, action]`, and whether rewards are per action.
+    """Read the arrays that a user gave to `from_arrays`.
+
+    Return their outcomes, the legal `[state, action]`, and whether rewards are per action.
 
     `pairs` are QuantEcon's `s_indices` and `a_indices`. See `from_arrays` for the rest.
     """
@@ -79,7 +86,10 @@ def _dense(name: str, value: Any) -> Array:
 
 
 def _read_transitions(value: Any, order: str | None) -> tuple[sparse.csr_array, bool]:
-    """Return the matrix `[state * n_actions + action, next state]`, and if actions came first."""
+    """Read a user's transitions into a matrix `[state * n_actions + action, next state]`.
+
+    Also return whether the user's first axis was that of the actions.
+    """
     if _is_matrix_list(value):
         if order == "state_first":
             raise GridnoiseError("A list of sparse matrices has the order 'action_first'.")
@@ -122,7 +132,10 @@ def _read_rewards(value: Any, shape: tuple[int, int], action_first: bool) -> Arr
 def _read_pairs(
     transitions: Any, rewards: Any, s_indices: object, a_indices: object
 ) -> tuple[sparse.csr_array, Array]:
-    """Return the matrix and the rewards `[row, 1]`, given those of the legal state-action pairs."""
+    """Read QuantEcon's form, with a row for each legal pair of a state and an action.
+
+    Return the whole matrix of transitions, and the rewards `[row, 1]`.
+    """
     given = transitions if sparse.issparse(transitions) else numbers("transitions", transitions)
     if given.ndim != 2 or not all(given.shape):
         raise GridnoiseError(

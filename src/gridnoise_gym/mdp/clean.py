@@ -94,6 +94,6 @@ class Enumeration:
 
     @property
     def clean(self) -> CleanPart:
-        """Its clean outcomes as matrices."""
+        """The task's outcomes without noise, as matrices."""
         self._clean = self._clean or CleanPart(self.tables)
         return self._clean

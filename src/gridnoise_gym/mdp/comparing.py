@@ -59,7 +59,9 @@ def _walk(
     firsts: Array,
     steps: int,
 ) -> tuple[int, int]:
-    """Take random actions from each of `firsts`. Return the first fault and its state index.
+    """Play random actions by a task's rules and by its table, to find where the two disagree.
+
+    The walks begin at each of `firsts`. Return the first fault and its state index.
 
     `streams` holds two equal random streams, for the rules and the table, and one to draw actions.
     """

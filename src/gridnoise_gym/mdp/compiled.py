@@ -1,9 +1,10 @@
-"""Sweeps in a kernel, over only those states that an episode can reach.
+"""Finding the states that an episode can reach, and sweeping over only those in a kernel.
 
-They serve every context whose step is a small sparse matrix: see `Dynamics.sparse_step`. Each is a
-true sweep, as in `sweeps.settle`, so the time limit stays exact.
+The sweeps serve every context whose step is a small sparse matrix: see `Dynamics.sparse_step`.
+Each is a true sweep, as in `sweeps.settle`, so the time limit stays exact.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ _LEAST_HORIZON = 30  # fewer sweeps take less time than finding and copying the 
 
 
 def suits(dynamics: Dynamics, horizon: int | None) -> bool:
-    """Return whether compiled sweeps can serve a problem, and are faster there."""
+    """Return whether compiled sweeps can solve an MDP, and would be faster than NumPy's."""
     return dynamics.is_sparse and horizon is not None and horizon >= _LEAST_HORIZON
 
 
@@ -36,7 +37,7 @@ class _Rows(NamedTuple):
         return cls(matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data)
 
 
-class _Choices(NamedTuple):
+class _Options(NamedTuple):
     """What each state chooses from, by `[state, choice]`. A given policy is a single choice."""
 
     rows: Array  # the row that holds its step
@@ -47,7 +48,10 @@ class _Choices(NamedTuple):
 
 @kernel
 def _search(step: _Rows, pools: _Rows, taken: Array, is_seen: Array, queue: Array, end: int) -> int:
-    """Add all that `queue[:end]` leads to by the actions `taken`, and return the new end."""
+    """Search breadth first from the nodes in `queue[:end]`, following only the actions `taken`.
+
+    Each node that is found joins the queue. Return the queue's new length.
+    """
     n_actions, n_states = taken.shape
     at = 0
     while at < end:
@@ -77,9 +81,12 @@ def _multiply(rows: _Rows, values: Array, out: Array, first: int) -> None:
 
 @kernel
 def _sweep(
-    step: _Rows, pools: _Rows, choices: _Choices, values: Array, ahead: Array, count: int
+    step: _Rows, pools: _Rows, choices: _Options, values: Array, ahead: Array, count: int
 ) -> None:
-    """Apply `count` sweeps to `values`, in which the pools follow the states. `ahead` is room."""
+    """Apply `count` sweeps of value iteration to `values`, in place.
+
+    `values` holds the states and then the pools of jumps. `ahead` is scratch space.
+    """
     n_states, n_choices = choices.rows.shape
     for _ in range(count):
         _multiply(pools, values, values, n_states)
@@ -112,6 +119,24 @@ def reachable_nodes(dynamics: Dynamics, taken: Array, sources: Array) -> Array:
     return np.sort(queue[:end])
 
 
+def reachable_states(dynamics: Dynamics) -> Array:
+    """Return the indices of the states in which the allowed actions can let an episode act."""
+    clean = dynamics.clean
+    if dynamics.is_sparse:
+        nodes = reachable_nodes(dynamics, dynamics.allowed, clean.start > 0)
+        return np.asarray(nodes[nodes < clean.n_states])
+    acting = dynamics.allowed & clean.playing
+    reached = closure(clean.start > 0, lambda known: dynamics.advance(acting * known))
+    return np.flatnonzero(reached & clean.playing)
+
+
+def closure(states: Array, neighbours: Callable[[Array], Array]) -> Array:
+    """Grow the mask `states` until `neighbours` of it is positive at no further state."""
+    while (added := (neighbours(states.astype(float)) > 0) & ~states).any():
+        states = states | added
+    return states
+
+
 class Reachable:
     """The playing states that the actions `taken[action, state]` can reach from some `sources`."""
 
@@ -131,22 +156,25 @@ class Reachable:
         rows = np.zeros(taken.shape, np.int64)
         rows[taken] = np.arange(len(self._places))
         rewards = np.where(taken, dynamics.rewards[:, states].T, -np.inf)
-        choices = _Choices(rows, rewards, dynamics.slips_to[:, states].T, 1 - dynamics.slip)
+        choices = _Options(rows, rewards, dynamics.slips_to[:, states].T, 1 - dynamics.slip)
         return self._settle(self._step, choices, horizon, discount)
 
     def expected_sums(self, executed: Array, paid: Array, horizon: int, discount: float) -> Array:
-        """Return the sums of `paid[state]` under the chances `executed[action, state]`."""
+        """Return each state's expected sum of the rewards `paid[state]` under a policy.
+
+        The policy executes each action with the probability `executed[action, state]`.
+        """
         states, n_rows = self._states, len(self._places)
         shares = executed[self._actions, states[self._places]]
         mixing = sparse.csr_array(
             (shares, (self._places, np.arange(n_rows))), (len(states), n_rows)
         )
         rows = np.arange(len(states))[:, None]
-        choices = _Choices(rows, paid[states, None], np.zeros(rows.shape), 1.0)
+        choices = _Options(rows, paid[states, None], np.zeros(rows.shape), 1.0)
         return self._settle(mixing @ self._step, choices, horizon, discount)[1]
 
     def _settle(
-        self, step: sparse.csr_array, choices: _Choices, horizon: int, discount: float
+        self, step: sparse.csr_array, choices: _Options, horizon: int, discount: float
     ) -> tuple[Array, Array]:
         n_states, found = len(self._states), np.zeros((2, self._dynamics.clean.n_states))
         if not n_states:
@@ -156,7 +184,7 @@ class Reachable:
         tables: Any = (
             _Rows.of(step[order] * discount),
             _Rows.of(self._pools),
-            _Choices(
+            _Options(
                 np.argsort(order).astype(np.uint32)[choices.rows],
                 np.ascontiguousarray(choices.rewards),
                 np.ascontiguousarray(choices.slips),

@@ -107,7 +107,7 @@ class Dynamics:
         return np.asarray(self.slip * self.clean.legal / self.clean.legal.sum(axis=0))
 
     def _with_slips(self, by_action: Array) -> Array:
-        """Turn executed actions' values into chosen actions', by mixing in slips, in place."""
+        """Mix slips into values by executed action, in place, to give values by chosen action."""
         if self.slip:
             slipped = np.einsum("as,as->s", self.slips_to, by_action)
             by_action *= 1 - self.slip
@@ -115,7 +115,11 @@ class Dynamics:
         return by_action
 
     def shares(self, states: Array, actions: Array) -> Array:
-        """Return the chance of executing each action, by `[action, i]`, if pair `i` is chosen."""
+        """Return the chance that each action is executed when `actions[i]` is chosen in
+        `states[i]`.
+
+        Slips make the two differ. The result is by `[action, i]`.
+        """
         is_chosen = np.arange(self.clean.n_actions)[:, None] == actions
         return np.asarray(self.slips_to[:, states] + (1 - self.slip) * is_chosen)
 
@@ -151,7 +155,9 @@ class Dynamics:
         return np.asarray((1 - self.slip) * chosen + self.slips_to * chosen.sum(axis=0))
 
     def advance(self, flow: Array) -> Array:
-        """Return the probability of each `[next state]`, given `flow[action, state]`."""
+        """Return the distribution over next states, given the probability of each `[action,
+        state]`.
+        """
         flow = self.executed(flow)
         result: Array = (flow * self.stay).ravel() @ self.clean.transitions
         if self.is_noisy:
@@ -166,7 +172,10 @@ class Dynamics:
         return self.dense.rows(states, actions)
 
     def rows(self, states: Array, actions: Array) -> sparse.csr_array:
-        """Return the probabilities by `[pair, next state]`, with unsorted column indices."""
+        """Return the transition probabilities of some state-action pairs, by `[pair, next state]`.
+
+        The column indices of the sparse matrix are not sorted.
+        """
         if not self.slip:
             return self._rows_without_slips(states, actions)
         return sum(

@@ -2,17 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import CleanPart
-from gridnoise_gym.mdp.compiled import Reachable, suits
+from gridnoise_gym.mdp.compiled import Reachable, closure, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.factored import FactoredSweeps
-from gridnoise_gym.mdp.reach import closure
 from gridnoise_gym.mdp.sweeps import ADVICE, NO_DISCOUNT, settle
 from gridnoise_gym.mdp.transitions import numbers
 from gridnoise_gym.tasks.factored import Player
@@ -35,7 +33,7 @@ def are_probabilities(rows: Array) -> Array:
 class PolicyTable:
     """A validated policy, given as actions or probabilities, with or without an axis of steps."""
 
-    def __init__(self, given: Any, clean: CleanPart, horizon: int | None, masked: bool) -> None:
+    def __init__(self, given: object, clean: CleanPart, horizon: int | None, masked: bool) -> None:
         self._n_actions = clean.n_actions
         n_states = clean.n_states
         if given is None:
@@ -62,7 +60,7 @@ class PolicyTable:
         self.keeps_legal = not any(self.at(step)[illegal].any() for step in range(len(self._steps)))
 
     def at(self, step: int) -> Array:
-        """Return the probabilities `[action, state]` at a step."""
+        """Return the policy's probabilities `[action, state]` at one step of an episode."""
         return self._first if self.is_stationary else self._probabilities(step)
 
     def _probabilities(self, step: int) -> Array:
@@ -161,7 +159,10 @@ class Evaluation:
     def _expected_sum(
         self, rewards: Array, discount: float, wanted: Array, advice: str = ADVICE
     ) -> Array:
-        """Return the sum of the `rewards` to come, by `[state]`. Only those `wanted` are right."""
+        """Return the policy's expected sum of future `rewards`, by `[state]`.
+
+        The result is right only in the states that the mask `wanted` marks.
+        """
         if self._horizon and self._is_compiled:
             executed = self._dynamics.executed(chosen := self._policy.at(0))
             paid = np.einsum("as,as->s", chosen, rewards)

@@ -31,7 +31,7 @@ def _row_chunks(dynamics: Dynamics) -> Iterator[tuple[slice, sparse.csr_array]]:
 
 def _check_size(dynamics: Dynamics, entry_bytes: int, budget: int) -> None:
     clean = dynamics.clean
-    noisy_rows = int(clean.playing.sum()) * clean.n_actions * dynamics.is_noisy
+    noisy_rows = int(clean.playing.sum()) * clean.n_actions if dynamics.is_noisy else 0
     entries = clean.transitions.nnz + noisy_rows * dynamics.n_targets
     if entries * entry_bytes > budget:
         raise TooLargeError(
@@ -42,7 +42,7 @@ def _check_size(dynamics: Dynamics, entry_bytes: int, budget: int) -> None:
 
 
 def to_sparse(dynamics: Dynamics, budget: int) -> sparse.csr_array:
-    """Return the matrix of `MDP.to_sparse`, if it fits into `budget` bytes."""
+    """Return all transitions as a sparse matrix, or raise if it may exceed `budget` bytes."""
     _check_size(dynamics, _SPARSE_BYTES, budget)
     matrix = sparse.vstack([rows for _, rows in _row_chunks(dynamics)], format="csr")
     matrix.sum_duplicates()
@@ -50,7 +50,7 @@ def to_sparse(dynamics: Dynamics, budget: int) -> sparse.csr_array:
 
 
 def to_dense(dynamics: Dynamics) -> Array:
-    """Return the probabilities by `[state, action, next state]`."""
+    """Return all transition probabilities as an array `[state, action, next state]`."""
     n_actions, n_states = dynamics.clean.legal.shape
     dense = np.zeros((n_states * n_actions, n_states))
     for chunk, rows in _row_chunks(dynamics):
@@ -59,7 +59,10 @@ def to_dense(dynamics: Dynamics) -> Array:
 
 
 def to_toy_text(dynamics: Dynamics, budget: int, slips: bool) -> ToyText:
-    """Return the table of `MDP.to_toy_text`, if it fits into `budget` bytes."""
+    """Return all transitions as Gymnasium's toy-text table `P[state][action]`.
+
+    Raise if the table may exceed `budget` bytes.
+    """
     _check_size(dynamics, _TUPLE_BYTES * (dynamics.clean.n_actions if slips else 1), budget)
     clean, table = dynamics.clean, dynamics.clean.task.rules
 

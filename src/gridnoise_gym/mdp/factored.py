@@ -33,7 +33,7 @@ class FactoredSweeps:
         self._stride = min(max(_VALUES_PER_CALL // steps.n_slots, 1), _PAIRS_PER_CALL)
 
     def expected_sum(self, player: Player, goal: Goal = "return", discount: float = 1.0) -> float:
-        """Return what a player can expect from the start, of rewards or of wins or of endings."""
+        """Return a player's expected return from the start, or its chance to win or to finish."""
         steps, horizon = self._steps, self.horizon
         if discount < _LEAST_DISCOUNT:
             horizon, discount = 1, 1.0
@@ -110,7 +110,7 @@ class FactoredSweeps:
         return indices[order], slots[order]
 
     def _at_start(self) -> tuple[Array, Array]:
-        """Return the probability of each slot at the start, and no visits so far."""
+        """Return the start's distribution over slots, and zeros to count visits in."""
         present, visits = aligned_zeros(2 * self._steps.n_slots).reshape(2, -1)
         present[self._steps.start] = 1
         return present, visits

@@ -69,11 +69,14 @@ class Jumps:
         self._kept: list[Array] = []
 
     def skip(self, states: Array) -> None:
-        """Leave out the rows of the `[state]` that this marks. Call it before any other method."""
+        """Leave the states that a mask marks out of all later products. Call this method first."""
         self._needed = self._needed & ~states.reshape(self._shape[1:])
 
     def expect(self, landed: Array) -> Array:
-        """Return the sum of `landed[items, target]` times its probability, by `[action, state]`."""
+        """Return what jumps add to the expected next value of each `[action, state]`.
+
+        `landed[items, target]` is the value of landing on each target.
+        """
         sums = np.zeros(self.clean.legal.shape)
         for items, actions, poses, block in self._blocks():
             product = np.ascontiguousarray(self._product(landed[items], block))
@@ -95,11 +98,14 @@ class Jumps:
         return self._compute(states % self.n_sources, actions, normalised, playing)
 
     def source_rows(self, sources: Array, actions: Array) -> Matrix:
-        """Return `rows` for sources, as they are wherever the episode has not ended."""
+        """Return the jump probabilities `[pair, target]` of some sources and actions.
+
+        They hold in each state of a source in which the episode has not ended.
+        """
         return self._compute(sources, actions)
 
     def mixed_rows(self, states: Array, shares: Array) -> Matrix:
-        """Return the mean of `rows` over actions, weighted by `shares[action, pair]`."""
+        """Return states' jump probabilities, averaged over actions by `shares[action, pair]`."""
         total = None
         for action, share in enumerate(shares):
             part = self.rows(states, np.full_like(states, action)) * self._on_device(share[:, None])
@@ -138,19 +144,24 @@ class Jumps:
     @functools.cached_property
     def _parts(self) -> list[tuple[slice, Array, Array]]:
         """Each block's slice of items, and the action and the pose of each of its columns."""
+        if not self.is_noisy:
+            return []
         n_items, size = self._shape[1], self._rows_per_block
         groups = (
             [slice(i, i + 1) for i in range(n_items)] if self._by_state else [slice(0, n_items)]
         )
         parts = []
-        for items in groups * self.is_noisy:
+        for items in groups:
             actions, poses = np.array(np.nonzero(self._needed[:, items].any(axis=1)))
             for first in range(0, len(poses), size):
                 parts.append((items, actions[first : first + size], poses[first : first + size]))
         return parts
 
     def _blocks(self) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """Yield each of `_parts` with its jump probabilities `[target, column]`."""
+        """Yield the jump probabilities `[target, column]` one block at a time.
+
+        Each block comes with its items, actions and poses. Blocks are kept while memory allows.
+        """
         for number, (items, actions, poses) in enumerate(self._parts):
             check_stop(self._stop)
             if number < len(self._kept):

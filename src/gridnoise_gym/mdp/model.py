@@ -15,10 +15,10 @@ from gridnoise_gym.kernels.devices import resolve_device
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp import export
 from gridnoise_gym.mdp.clean import CleanPart, Enumeration, read_only
+from gridnoise_gym.mdp.compiled import reachable_states
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.evaluating import Evaluation, FactoredEvaluation, PolicyTable, greedy_policy
 from gridnoise_gym.mdp.factored import FactoredSweeps
-from gridnoise_gym.mdp.reach import reachable_states
 from gridnoise_gym.mdp.solving import FactoredSolution, RobustSolution, Solution
 from gridnoise_gym.mdp.tables import check_same_states
 from gridnoise_gym.mdp.unwrap import unwrap
@@ -117,7 +117,10 @@ class MDP:
         return other
 
     def dynamics(self, legal_only: bool = False) -> Dynamics:
-        """Return the factored transitions (internal). To save memory only the last is cached."""
+        """Return the `Dynamics` that applies one noisy step to all states (internal).
+
+        To save memory, only the last one is cached.
+        """
         if self._last is None or self._last.legal_only != legal_only:
             self._last = self._new_dynamics(legal_only, self._budget)
         return self._last
@@ -161,11 +164,11 @@ class MDP:
         return np.asarray((clean.possible & clean.playing & (clean.legal | (not masked))).T)
 
     def row(self, state: int, action: int) -> Array:
-        """Return the probability of each next state."""
+        """Return the probability of each next state after taking an action in a state."""
         return np.asarray(self.dynamics().rows(*self._pair(state, action)).toarray()[0])
 
     def clean_row(self, state: int, action: int) -> Array:
-        """Return the probability of each next state without noise."""
+        """Return the probability of each next state after an action in a state, without noise."""
         return self.with_context(mean=0, std=0, slip=0).row(state, action)
 
     def target_probabilities(self, state: int, action: int) -> Array:
@@ -174,19 +177,25 @@ class MDP:
         return np.asarray(dynamics.dense.on_host(dynamics.jump_rows(*self._pair(state, action)))[0])
 
     def jump_rows(self, states: Any, actions: Any) -> DeviceArray:
-        """Return `target_probabilities` by `[pair, target]`, in an array on `device`."""
+        """Return the probability of a jump to each target, for some pairs of states and actions.
+
+        The result is by `[pair, target]`, in an array on `device`.
+        """
         return self.dynamics().jump_rows(*self._pairs(states, actions))
 
     def weight_rows(self, states: Any, actions: Any) -> DeviceArray:
-        """Return the weights `w_j`, shaped like `jump_rows`. Both are 0 in terminal states."""
+        """Return the noise's weight `w_j` of each target, for some pairs of states and actions.
+
+        The result has the shape of `jump_rows`. Both are 0 in terminal states.
+        """
         return self.dynamics().dense.rows(*self._pairs(states, actions), normalised=False)
 
     def to_sparse(self) -> sparse.csr_array:
-        """Return all rows as a SciPy matrix `[state * n_actions + action, next state]`."""
+        """Return all transitions as a SciPy matrix `[state * n_actions + action, next state]`."""
         return export.to_sparse(self.dynamics(), self._budget)
 
     def to_dense(self) -> Array:
-        """Return all rows as `[state, action, next state]`, whatever memory that takes."""
+        """Return all transitions as `[state, action, next state]`, whatever memory that takes."""
         return export.to_dense(self.dynamics())
 
     def to_toy_text(self) -> export.ToyText:

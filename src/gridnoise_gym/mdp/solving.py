@@ -27,7 +27,7 @@ class Solution:
     """
 
     def __init__(self, worlds: Sequence[Dynamics], horizon: int | None, discount: float) -> None:
-        """Solve. With several `worlds`, each Q-value is the lowest that any of them gives."""
+        """Solve an MDP. With several `worlds`, each Q-value is the lowest that any gives."""
         self._worlds, self.horizon, self.discount = worlds, horizon, discount
         compiled = self._compiled(worlds[0].clean.start > 0)
         values = compiled[1] if compiled else self.values
@@ -54,7 +54,10 @@ class Solution:
         return last[0].T
 
     def _compiled(self, sources: Array) -> tuple[Array, Array] | None:
-        """Return `Reachable.best_values` from these states, if compiled sweeps can find them."""
+        """Solve with compiled sweeps from the states `sources`, or return None if they do not suit.
+
+        The result is the values before the last sweep, and after it.
+        """
         world, *others = self._worlds
         if others or not (self.horizon and suits(world, self.horizon)):
             return None

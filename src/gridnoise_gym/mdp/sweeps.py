@@ -48,7 +48,9 @@ def sweeps_count_as(
 
 
 def _counting(horizon: int | None, stride: int) -> Iterator[tuple[int, int]]:
-    """Yield the sweeps of each stride and the total after it, and show the progress if it is slow.
+    """Split the sweeps of a solve into strides, and show their progress if they are slow.
+
+    Yield the length of each stride, and the count of sweeps that are done after it.
 
     Outside `sweeps_count_as`, only the main thread shows a bar.
     """
@@ -71,7 +73,7 @@ def settle(
     advice: str = ADVICE,
     stride: int = 1,
 ) -> Array:
-    """Return `values` after `horizon` sweeps, or earlier once they have converged.
+    """Apply `sweep` to `values` `horizon` times, or until they converge, and return the result.
 
     No sweep changes the values by more than the one before. So the last change bounds what the
     remaining sweeps could do, and once that is within `TOLERANCE` they are left out. That is

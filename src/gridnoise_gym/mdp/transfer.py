@@ -76,7 +76,9 @@ class Transfer(Standing):
         solved, played = source.dynamics(masked), target.dynamics(masked)
 
         def sweep(values: Array) -> Array:
-            """Back up the source's optimum and its return in the target, so no policy is stored."""
+            """Apply one sweep to the source's optimal values and to that policy's values in the
+            target.
+            """
             q = solved.best_backup(values[0], discount)
             returns = played.expect(discount * values[1]) + played.rewards
             return np.stack([q.max(axis=0), np.einsum("as,as->s", best_actions(q), returns)])

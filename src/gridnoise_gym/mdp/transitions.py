@@ -25,7 +25,7 @@ class Transitions(NamedTuple):
     terminated: Array
 
     def name(self, row: int) -> str:
-        """Return the words for a row in an error message."""
+        """Return the state and the action of a row in words, for an error message."""
         return "state {}, action {}".format(*divmod(row, self.n_actions))
 
     def check(self) -> None:

@@ -86,7 +86,7 @@ def peel_vector(envs: Any, user: str, keep_observations: bool = False) -> Any:
 def unwrap_vector(
     envs: Any, user: str, keep_observations: bool = False
 ) -> tuple[Task, Noise, int | None]:
-    """Return what `unwrap` does, for a vector env whose envs share one context."""
+    """Return the task, the context and the time limit of a vector env with one context."""
     envs = peel_vector(envs, user, keep_observations)
     if (context := envs.shared_context) is None:
         raise checks.GridnoiseError(

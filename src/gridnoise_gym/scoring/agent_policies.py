@@ -36,7 +36,7 @@ class AskedPolicy(Policy):
 
     @abc.abstractmethod
     def answers(self, turn: Turn, rows: Array) -> Array:
-        """Ask about some rows of a turn, in one batch and without a memory.
+        """Ask the agent what it does in some envs of a turn, in one batch and without a memory.
 
         Return actions `[row]` or probabilities `[row, action]`, or raise `NoTableError`.
         """
@@ -120,7 +120,10 @@ class PredictedPolicy(AskedPolicy):
         return actions
 
     def _ask(self, turn: Turn, rows: Array, memory: Memory) -> tuple[Array, Memory]:
-        """Ask about some rows of a turn. `predict` gets copies, which it may overwrite."""
+        """Call the agent's `predict` for some envs of a turn, and return its actions and memory.
+
+        `predict` gets copies of the observations, which it may overwrite.
+        """
         masks = {} if turn.masks is None else {"action_masks": turn.masks[rows]}
         actions, memory = self.asker(
             rows_of(turn.obs, rows), memory, turn.starts[rows], deterministic=True, **masks
@@ -168,7 +171,7 @@ class DrawnPolicy(AskedPolicy):
         return self._ask(rows_of(turn.obs, rows), np.asarray(turn.masks)[rows])
 
     def _ask(self, obs: Observations, masks: Array) -> Array:
-        """Return the checked probabilities `[row, action]`."""
+        """Call the agent's `action_probabilities`, and return its checked `[row, action]`."""
         found = self._probabilities(self._prepare(obs), masks)
         if isinstance(found, tuple) and np.ndim(found[0]) == 2:
             raise checks.GridnoiseError(
@@ -179,7 +182,7 @@ class DrawnPolicy(AskedPolicy):
 
 
 def checked_probabilities(name: str, found: Array, shape: tuple[int, ...]) -> Array:
-    """Return the `[row, action]` that the function `name` gave, or raise if they are not valid."""
+    """Check and normalise the probabilities `[row, action]` that the function `name` gave."""
     if found.shape != shape or not np.can_cast(found.dtype, float):
         raise checks.GridnoiseError(
             f"{name} must return numbers of shape {shape}, "

@@ -83,7 +83,7 @@ class Asker:
     def __call__(
         self, obs: Observations, memory: Memory, starts: Array, **optional: Any
     ) -> tuple[Array, Memory]:
-        """Return the actions, and the memory to pass at the next step, or None if there is none.
+        """Call `predict` on a batch, and return its actions and its next memory, which may be None.
 
         `starts[batch]` marks the episodes that have just begun.
         """
@@ -126,7 +126,7 @@ class Asker:
         return self._predict(obs, **given)
 
     def _memory_in(self, answer: tuple[Any, ...]) -> Memory:
-        """Return the second part of an answer if it is a memory, and otherwise None."""
+        """Return the agent's memory from the tuple that `predict` gave, or None if it has none."""
         second = answer[1] if len(answer) > 1 else None
         if second is None or "state" in self.names:
             return second

@@ -44,7 +44,7 @@ def seed_of_test(seed: int, round_: int) -> int:
 
 
 class BatchStep(NamedTuple):
-    """One step of the episodes that `playing` numbers."""
+    """The actions, rewards and wins of one step, in the envs whose numbers are in `playing`."""
 
     playing: Array
     actions: Array
@@ -97,7 +97,7 @@ class Evaluator:
         stop: Array | None = None,
         options: dict[str, Any] | None = None,
     ) -> Iterator[BatchStep]:
-        """Play each episode to its end.
+        """Play one episode in each env to its end, and yield the result of every step.
 
         Episode `i` starts from `seed + i`. With several agents there is a `seed` for each. With
         None, the envs go on with their random streams. `options` are those of the reset.
@@ -124,7 +124,10 @@ class Evaluator:
     def play(
         self, actor: Actor, seed: int | Sequence[int] | None, stop: Array | None = None
     ) -> Array:
-        """Return the returns by `[context, episode]`; with several agents, one after another."""
+        """Play all episodes, and return their returns by `[context, episode]`.
+
+        With several agents, the rows of each follow those of the one before.
+        """
         returns, self.n_steps = np.zeros(self.envs.num_envs), 0
         for step in self.steps(actor, seed, stop):
             returns[step.playing] += step.rewards

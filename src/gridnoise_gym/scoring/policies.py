@@ -66,7 +66,10 @@ class Policy(abc.ABC):
 
     @abc.abstractmethod
     def actor(self, seed: int) -> Actor:
-        """Return an actor for one batch of episodes. `seed` seeds the chance that we add."""
+        """Return a function that chooses the actions for one batch of episodes.
+
+        `seed` seeds any random draws that are made for the policy.
+        """
 
     @abc.abstractmethod
     def table(self, states: States) -> Array:

@@ -129,7 +129,8 @@ def score(
 
     def solve(answer: _Answer) -> None:
         place, problem, found, has_blocked = answer
-        with sweeps_count_as(advance, place not in had_blocked, n_solves=3 + with_wins):
+        progress = 0 if place in had_blocked else 1  # A problem that is solved again counts once.
+        with sweeps_count_as(advance, progress, n_solves=3 + with_wins):
             find_bounds(place, problem, has_blocked)
             if isinstance(found, PolicyRows):
                 found = _exact_outcome(found, problem, discount, with_wins)
@@ -144,7 +145,7 @@ def score(
             for _ in ended:
                 pass
 
-    asker = _Asker(policy, problems, observe, flag, has_tables=exact)
+    asker = _Survey(policy, problems, observe, flag, has_tables=exact)
     solve_all(asker.tables())
     if not asker.has_tables:
         solve_all(asker.samples(episodes, seed, discount))
@@ -159,7 +160,7 @@ def score(
 
 
 @dataclass
-class _Asker:
+class _Survey:
     """Asks a policy about each problem in turn. `has_tables` turns false if a table fails."""
 
     policy: Policy
@@ -210,7 +211,7 @@ class _Asker:
 def _exact_outcome(
     table: PolicyRows, problem: Problem, discount: float, with_wins: bool
 ) -> _Outcome:
-    """Solve for the figures of a policy's table in a problem."""
+    """Compute the exact return of a policy's table and, if asked, its probability of a win."""
     if table.is_random and not with_wins:  # A tabular agent plays so on a board that it never saw.
         return _Outcome(problem.random_return(True, discount), 0.0)
     found = problem.mdp().evaluate_reachable(table.rows, table.keeps_legal, discount=discount)

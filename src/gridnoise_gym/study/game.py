@@ -18,7 +18,7 @@ class PlayedStep(NamedTuple):
     details: Json
 
 
-class Choice(NamedTuple):
+class ChosenAction(NamedTuple):
     """An action that the player chose, with the game and its score before it."""
 
     action: float
@@ -48,7 +48,7 @@ class Game:
         self.now = Moment(seed, 0, self._live_state.copy(), observation)
         self.score = self.reward = 0.0
         self.outcome: str | None = None
-        self.last_choice: Choice | None = None  # None after a missed step too
+        self.last_choice: ChosenAction | None = None  # None after a missed step too
 
     def legal_actions(self) -> list[bool] | None:
         """Tell for each action whether it is legal now, or return None if the env has no mask."""
@@ -61,7 +61,7 @@ class Game:
         A `missed` step stands in for a choice that was not made in time, and earns nothing.
         """
         before, mask = self.now, self._info.get("action_mask")
-        self.last_choice = None if missed else Choice(action, before, self.score)
+        self.last_choice = None if missed else ChosenAction(action, before, self.score)
         observation, reward, terminated, truncated, self._info = self._env.step(action)
         self.now = Moment(before.seed, before.steps + 1, self._live_state.copy(), observation)
         self.reward = 0.0 if missed else float(reward)

@@ -19,7 +19,7 @@ from gridnoise_gym.kernels.cache import is_built_in
 from gridnoise_gym.kernels.dispatch import implementations
 from gridnoise_gym.kernels.guards import Guard, explaining
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.kernels.sampler import Choices
+from gridnoise_gym.kernels.sampler import ActionRange
 from gridnoise_gym.kernels.task_guard import guarded
 from gridnoise_gym.noise import FIELDS, SUPPORTS, Noise
 from gridnoise_gym.registry import TASKS
@@ -61,10 +61,10 @@ class Task(abc.ABC):
     max_states: int = MAX_STATES
     board_shape: tuple[int, int] | None = None
     browser_screen: str | type | None = None
-    layout_names: tuple[str, ...] = ()  # those that are no files
+    layout_names: tuple[str, ...] = ()  # the names of layouts that are not read from files
     mark_cells: Any = None  # a kernel `(rules, states, codes)`: see `tasks.tiles`
     centred_highs: tuple[int, ...] = ()  # the largest value in each plane of `observe_centred`
-    index_decides_observations = False  # also where an episode has ended
+    index_decides_observations = False  # whether that holds in terminal states too
     _kernel_rules: tuple[Any, Any] | None = None  # `rules`, and the same as kernels take them
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -76,22 +76,22 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def make_space(self, obs_type: str) -> spaces.Space[Any]:
-        """The space of one of `obs_types`."""
+        """Return the Gymnasium space of the observations of one of the task's `obs_types`."""
 
     @abc.abstractmethod
     def text(self, state: Array) -> str:
-        """The state as text, for `render_mode="ansi"`."""
+        """Return a state as text, for `render_mode="ansi"`."""
 
     @abc.abstractmethod
     def picture(self, state: Array) -> Array:
-        """The state as `(H, W, 3)` pixels, for people."""
+        """Draw a state for people to look at, and return its `(H, W, 3)` pixels."""
 
     def pixels(self, state: Array) -> Array:
-        """The `"rgb"` observation."""
+        """Return the `"rgb"` observation of a state. By default it is the picture for people."""
         return self.picture(state)
 
     def frames(self, states: Array, out: Array) -> None:
-        """Fill `out` with the `pixels` of each of `states`."""
+        """Write the `"rgb"` observation of each of `states` into `out`."""
         if self.mark_cells is None or not is_built_in(type(self)):
             for frame, state in zip(out, states, strict=True):
                 frame[...] = self.pixels(state)
@@ -101,7 +101,7 @@ class Task(abc.ABC):
         self._tiles.compose(codes, out, lambda frame: self.pixels(states[frame]))
 
     def background(self) -> Array:
-        """The `"rgb"` observation where `mark_cells` marks none."""
+        """Return the `"rgb"` observation of an empty board, where `mark_cells` marks no cell."""
         raise NotImplementedError
 
     @functools.cached_property
@@ -109,11 +109,11 @@ class Task(abc.ABC):
         return Tiles(self.background())
 
     def player_cell(self, state: Array) -> tuple[int, int] | None:
-        """The player's row and column in `board_shape`. Without it there are no heatmaps."""
+        """Return the player's row and column in a state. None means there are no heatmaps."""
         return None
 
     def infos(self, states: Array) -> dict[str, Array]:
-        """The task's own part of `info`, for each of `states`."""
+        """Return the keys that the task adds to `info`, each with a value for each of `states`."""
         return {
             key: states[:, field].astype(kind) for key, (field, kind) in self.info_fields.items()
         }
@@ -132,7 +132,10 @@ class Task(abc.ABC):
         return False
 
     def factored_steps(self, noise: Noise, masked: bool) -> FactoredSteps:
-        """Return steps that the solver can sweep with. `masked` allows only legal actions."""
+        """Return the task's steps under a noise, in a form that needs no list of transitions.
+
+        With `masked`, only legal actions are allowed.
+        """
         raise NotImplementedError
 
     @property
@@ -155,7 +158,7 @@ class Task(abc.ABC):
         return isinstance(self.kernel_rules, Guard)
 
     def run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a kernel whose first argument is the rules."""
+        """Call a kernel with this task's rules as its first argument, and return its result."""
         return explaining(kernel, self.kernel_rules)(self.kernel_rules, *arguments)
 
     @functools.cached_property
@@ -177,7 +180,7 @@ class Task(abc.ABC):
         return int(self.action_space.n) if isinstance(self.action_space, spaces.Discrete) else 0
 
     @property
-    def choices(self) -> Choices:
+    def choices(self) -> ActionRange:
         """What a slip draws from: the number of actions, or the bounds of a continuous one."""
         box: Any = self.action_space
         return self.n_actions or (max(box.low.item(), -1.0) + 0.0, min(box.high.item(), 1.0) + 0.0)
@@ -188,7 +191,10 @@ class Task(abc.ABC):
         return self.n_items is not None and self.n_items * self.n_poses <= self.max_states
 
     def count_states(self, purpose: str) -> int:
-        """The number of states, or an error that says that `purpose` needs fewer."""
+        """Return the number of states, or raise an error if they cannot be enumerated.
+
+        The error names `purpose` as the thing that needs the enumeration.
+        """
         if self.n_items is None or not self.n_actions:
             problem = "this task's states cannot be enumerated"
         elif self.is_enumerable:
@@ -212,7 +218,7 @@ class Task(abc.ABC):
         )
 
     def observation_space(self, obs_type: str, view_radius: int = VIEW_RADIUS) -> spaces.Space[Any]:
-        """The space of one kind of observation."""
+        """Check that the task offers a kind of observation, and return its space."""
         offered = [*self.obs_types, *(["index"] if self.n_items else [])]
         if checks.choice("obs_type", obs_type, offered) not in self.obs_types:
             return spaces.Discrete(self.count_states("obs_type='index'"))
@@ -229,7 +235,7 @@ class Task(abc.ABC):
         return space
 
     def as_arguments(self) -> dict[str, Any]:
-        """The arguments of an env that builds this task again, among them `task`."""
+        """Return the env arguments, `task` among them, that would build this task again."""
         given, named = self._arguments
         arguments = inspect.signature(type(self).__init__).bind(self, *given, **named).arguments
         arguments = dict(list(arguments.items())[1:])
@@ -241,7 +247,7 @@ class Task(abc.ABC):
         return arguments | {"task": type(self)}
 
     def blank_state(self) -> Array:
-        """Room for one state."""
+        """Return an array of zeros that is large enough to hold one state."""
         return np.zeros(self.state_size, np.int64)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

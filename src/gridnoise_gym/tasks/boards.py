@@ -28,7 +28,7 @@ class Choice(NamedTuple):
 
     @property
     def boards(self) -> Boards:
-        """Their numbers."""
+        """The numbers of the boards to draw from."""
         listed = self.listed
         return listed if isinstance(listed, range) else np.frombuffer(listed, np.int64).copy()
 
@@ -56,7 +56,7 @@ class BoardTask(Task):
 
     @abc.abstractmethod
     def game_on(self, board: int) -> str:
-        """Return a text that is equal wherever `fixed` gives the same game, in any such task."""
+        """Return a text that identifies the game on a board, as a key for its solution."""
 
     @abc.abstractmethod
     def start_on(self, board: int) -> Array:
@@ -64,11 +64,11 @@ class BoardTask(Task):
 
     @abc.abstractmethod
     def states_on(self, board: int, fixed_states: Array) -> Array:
-        """Return some states of `fixed(board)` as this task holds them."""
+        """Convert states of the one-board game `fixed(board)` into states of this task."""
 
     @abc.abstractmethod
     def rules_for(self, choice: Choice | None) -> Any:
-        """Return the rules that draw from a choice; with None, from `own_boards`."""
+        """Return rules whose resets draw from the chosen boards, or with None from `own_boards`."""
 
     @property
     def boards(self) -> Boards:
@@ -76,17 +76,20 @@ class BoardTask(Task):
         return self.choice.boards if self.choice else self.own_boards
 
     def choosing(self, choice: Choice | None) -> Self:
-        """Return this task with another choice. It is a copy, since envs may share a task."""
+        """Return a copy of this task whose resets draw from another choice of boards.
+
+        The task itself is left unchanged, because envs may share it.
+        """
         other = copy.copy(self)
         other.rules, other.choice = self.rules_for(choice), choice
         return other
 
-    def checked_board(self, board: Any, name: str = "board") -> int:
-        """Return the number of a board that exists."""
+    def checked_board(self, board: object, name: str = "board") -> int:
+        """Return a board's number as an integer, or raise if there is no such board."""
         return checks.integer(name, board, 0, self.n_boards - 1)
 
     def checked_boards(self, boards: Any) -> Boards:
-        """Return a range or an array of at least one board, all of which exist."""
+        """Check that `boards` names one or more existing boards, and return their numbers."""
         is_list = isinstance(boards, range | Sequence) or getattr(boards, "ndim", 0) == 1
         if not is_list or isinstance(boards, str) or not len(boards[:1]):
             raise checks.GridnoiseError(
@@ -99,7 +102,10 @@ class BoardTask(Task):
         return boards
 
     def checked_choice(self, boards: Any, weights: Any = None) -> Choice:
-        """Return the choice of `set_boards`. It leaves out the boards whose weight is 0."""
+        """Check the boards and weights given to `set_boards`, and return them as a `Choice`.
+
+        Boards whose weight is 0 are left out.
+        """
         numbers = self.checked_boards(boards)
         if weights is None:
             return Choice(numbers if isinstance(numbers, range) else numbers.tobytes())
@@ -117,7 +123,9 @@ def _checked_weights(weights: Any, count: int) -> Array:
         raise checks.GridnoiseError(
             f"weights must be {count:,} numbers, one for each board, not {checks.shown(weights)}."
         )
-    for bad in np.flatnonzero(~(np.isfinite(array) & (array >= 0)))[:1]:
+    is_valid = np.isfinite(array) & (array >= 0)
+    if not is_valid.all():
+        bad = is_valid.argmin()
         raise checks.GridnoiseError(
             f"weights[{bad}] must be a finite number of at least 0, not {array[bad]}."
         )
@@ -127,7 +135,7 @@ def _checked_weights(weights: Any, count: int) -> Array:
 
 
 def with_boards(task: Task, user: str) -> BoardTask:
-    """Return a task that has boards to choose from, or raise an error that names `user`."""
+    """Return `task` if it has numbered boards, or else raise an error that names `user`."""
     if not isinstance(task, BoardTask):
         reason = "has a single board" if task.n_items else "does not number its boards"
         raise checks.GridnoiseError(

@@ -31,15 +31,17 @@ class FactoredSteps(abc.ABC):
 
     @abc.abstractmethod
     def sweeper(self, player: Player, goal: Goal, discount: float) -> Callable[[Array, int], None]:
-        """Return `sweep(values, steps)`, which gives the episodes some more steps to go, in place.
+        """Return a function `sweep(values, steps)` that applies steps of value iteration in place.
 
-        The values begin as zeros, and hold each state's expected sum times `discount`, which is
-        above 0.
+        The values must begin as zeros. Afterwards each holds `discount` times the expected sum from
+        its state. The discount must be above 0.
         """
 
     @abc.abstractmethod
     def advance(self, present: Array, visits: Array, steps: int, player: Player) -> None:
-        """Move the probabilities `present` on by some steps, and add those of each to `visits`.
+        """Move the distribution over states `present` forward by some steps, in place.
+
+        The distribution before each step is added to `visits`.
 
         Episodes that end drop out. The player cannot be `"best"`.
         """

@@ -22,11 +22,12 @@ STATUS = 0
 FACING = 1  # Pacman's last action. Only pictures for people show it.
 FOOD_LEFT = 2
 SCARED = 3  # bit `g` is set while ghost `g`, from 0, is scared
-TIMER = 4  # the steps for which they will still be; 0 if none is
+TIMER = 4  # the steps for which ghosts stay scared; 0 if none is scared
 CELL = 5  # Pacman's cell; mover `m` is at `CELL + m`, so the ghosts follow
 # After the movers come the items' bits: the food, then the capsules.
 
-# Targets come in blocks. In each, every mover takes one of a list of cells.
+# The targets of jumps come in three blocks. In them, each mover stands on a cell of the chessboard
+# colour on which it started, of the other colour, or of any colour.
 START_COLOUR, OTHER_COLOUR, ANY_COLOUR = 0, 1, 2
 
 NO_ITEM = -1
@@ -61,7 +62,10 @@ class Board(NamedTuple):
 
 
 def build_board(layout: Layout, ghost_bias: float) -> Board:
-    """Check a layout and lay it out. A `ghost_bias` of 0 makes random ghosts."""
+    """Check a Pacman layout, and build the arrays that the rules read.
+
+    A `ghost_bias` of 0 makes the ghosts move at random.
+    """
     movers = find_movers(layout)
     food = layout.find(FOOD)
     if not food:
@@ -98,12 +102,12 @@ def build_board(layout: Layout, ghost_bias: float) -> Board:
 
 
 def count_state_fields(board: Board) -> int:
-    """The length of a state."""
+    """Return the number of integers in a state of Pacman on this board."""
     return CELL + len(board.homes) + bits.count_words(len(board.item_cells))
 
 
 def count_item_values(board: Board) -> int:
-    """How many values the items can take in the state index."""
+    """Count the combinations of items and scared ghosts that the state index tells apart."""
     n_ghosts = len(board.homes) - 1
     has_capsules = len(board.item_cells) > board.n_food
     # Nobody scared; a timer and a set of scared ghosts; Pacman caught.
@@ -146,7 +150,11 @@ def _lay_out_cells(walls: Array, width: int, regions: list[list[int]], item_cell
 def _target_blocks(
     cells: Array, movers: list[int], regions: list[list[int]]
 ) -> tuple[Array, Array, Array]:
-    """Each step moves every mover to the other chessboard colour, unless it is walled in."""
+    """List the cells on which a jump can put each mover, by their chessboard colour.
+
+    A legal step takes every mover to the other colour, unless it is walled in. The results are the
+    `block_cells`, `block_choices` and `block_sizes` of a `Board`.
+    """
     colours = (cells["x"] + cells["y"]) % 2
     block_cells = np.zeros((3, len(movers), max(map(len, regions))), np.int32)
     choices = np.zeros((3, len(movers)), np.int64)

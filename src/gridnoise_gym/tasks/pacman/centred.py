@@ -11,14 +11,16 @@ from gridnoise_gym.tasks.pacman import numbering, places
 from gridnoise_gym.tasks.pacman.board import CELL, SCARED_STEPS, Board
 from gridnoise_gym.tasks.pacman.observations import steps_scared
 
-# Only boards with capsules have the last three.
+# Only boards with capsules have the last three of these planes.
 WALLS, FOOD, GHOSTS, CAPSULES, SCARED_GHOSTS, SCARED_TIME = range(6)
 
 
 def plane_highs(board: Any) -> tuple[int, ...]:
-    """Return the largest value of each plane, for a `Board` or a `Maze`."""
+    """Return the largest value in each plane of the centred view, for a `Board` or a `Maze`."""
     ghosts = max(numbering.count_ghosts(board), 1)
-    return (1, 1, ghosts, 1, ghosts, SCARED_STEPS)[: 6 if numbering.has_capsules(board) else 3]
+    if numbering.has_capsules(board):
+        return 1, 1, ghosts, 1, ghosts, SCARED_STEPS
+    return 1, 1, ghosts
 
 
 @implements(task.observe_centred, Board)
@@ -42,7 +44,7 @@ def corner_of_view(board: Any, state: Array, side: int) -> tuple[int, int]:
 
 @inline
 def write_things(board: Any, state: Array, out: Array) -> None:
-    """Fill in all planes but that of the walls."""
+    """Write the food, the capsules and the ghosts into their planes of the centred view."""
     side, flat = out.shape[1], out.flat
     for i in range(np.uint64(side * side), np.uint64(out.size)):
         flat[i] = 0

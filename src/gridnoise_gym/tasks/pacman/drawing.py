@@ -27,7 +27,7 @@ _GHOST_COLOURS: tuple[Colour, ...] = (
 
 
 def _items_left(board: Board, state: Array) -> tuple[Array, Array]:
-    """The cells of the food, and of the capsules, that are still there."""
+    """Return the cells that still hold food, and those that still hold a capsule."""
     items = bits.items_left(state, first_item_word(board))
     cells, is_food = board.item_cells[items], items < board.n_food
     return cells[is_food], cells[~is_food]
@@ -38,7 +38,10 @@ def _ghost_cells(board: Board, state: Array) -> list[int]:
 
 
 def write_symbols(board: Board, state: Array, symbols: Array) -> None:
-    """The layout's symbols, with `S` for a scared ghost and `X` for Pacman on a ghost's cell."""
+    """Write the text symbols of Pacman, the ghosts and the remaining items into `symbols`.
+
+    They are the layout's symbols, with `S` for a scared ghost and `X` for Pacman on a ghost's cell.
+    """
     food, capsules = _items_left(board, state)
     symbols[food], symbols[capsules] = FOOD, CAPSULE
     ghosts = _ghost_cells(board, state)
@@ -48,7 +51,7 @@ def write_symbols(board: Board, state: Array, symbols: Array) -> None:
 
 
 def draw_pixels(board: Board, state: Array, canvas: Canvas, facing: int) -> None:
-    """Draw the state. No sprite hides another, so the picture shows all of it."""
+    """Draw Pacman, the ghosts and the items on a canvas, so that none hides another."""
     food, capsules = _items_left(board, state)
     canvas.stamp(food, drawing.paint_dot, 0.09, drawing.CREAM)
     canvas.stamp(capsules, drawing.paint_dot, 0.22, drawing.CREAM)
@@ -68,7 +71,11 @@ def draw_pixels(board: Board, state: Array, canvas: Canvas, facing: int) -> None
 
 @kernel
 def mark_cells(board: Any, states: Array, codes: Array) -> None:
-    """Bits for food, a capsule and Pacman; two for each ghost; and above those the timer."""
+    """Give each cell of each state a code for what is on it, so that its tile can be reused.
+
+    A code has one bit each for food, a capsule and Pacman, then two bits for each ghost, and above
+    those the timer of scared ghosts.
+    """
     for i in range(len(states)):
         state, out = states[i], codes[i]
         for item in range(len(board.item_cells)):
@@ -81,7 +88,7 @@ def mark_cells(board: Any, states: Array, codes: Array) -> None:
 
 
 def _paint_clash(pen: Pen) -> None:
-    """Sparks around a cell that Pacman shares with a ghost."""
+    """Paint sparks in the corners of a cell that Pacman shares with a ghost."""
     for x, y in ((0, 0), (0, 1), (1, 0), (1, 1)):
         dx, dy = 0.5 - x, 0.5 - y
         points = [(x, y), (x + 0.44 * dx, y + 0.2 * dy), (x + 0.2 * dx, y + 0.44 * dy)]
@@ -89,7 +96,7 @@ def _paint_clash(pen: Pen) -> None:
 
 
 def _paint_ghosts(pen: Pen, looks: tuple[tuple[Colour, int], ...]) -> None:
-    """One body, with an upright stripe for each ghost on the cell."""
+    """Paint the ghosts on one cell as a single body, with an upright stripe for each."""
     left, width = 0.1, 0.8
     for stripe, (colour, steps) in enumerate(looks):
         body = _scared_colour(steps) if steps else colour
@@ -110,6 +117,6 @@ def _paint_ghosts(pen: Pen, looks: tuple[tuple[Colour, int], ...]) -> None:
 
 
 def _scared_colour(steps: int) -> Colour:
-    """Blue that pales as the time runs out, so the timer can be read from it."""
+    """Return the colour of a scared ghost: a blue that pales as its time runs out."""
     gone = SCARED_STEPS - steps
     return 40 + 3 * gone, 70 + 3 * gone, 255

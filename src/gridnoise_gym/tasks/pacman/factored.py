@@ -23,7 +23,7 @@ from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks.factored import FactoredSteps, Goal, Player
 from gridnoise_gym.tasks.pacman import numbering, rules, sweeps
 from gridnoise_gym.tasks.pacman.board import ANY_COLOUR, NO_ITEM, OTHER_COLOUR, START_COLOUR, Board
-from gridnoise_gym.tasks.pacman.sweeps import NOWHERE, Choices, Pay, Room, SweepPlan
+from gridnoise_gym.tasks.pacman.sweeps import NOWHERE, MoveShares, Pay, Room, SweepPlan
 
 _PAY = {
     "return": Pay(rules.STEP_REWARD, rules.FOOD_REWARD, rules.WIN_REWARD, rules.DEATH_REWARD),
@@ -35,7 +35,7 @@ _ALL_WAYS = 0b1111  # a bit for each direction
 
 
 def count_slots(board: Board, noise: Noise, masked: bool) -> int | None:
-    """Return how many values the sweeps would need, or None if they cannot serve this game."""
+    """Return how many values factored sweeps need for a game, or None if they cannot solve it."""
     is_even = noise.distribution == "gaussian" and not noise.std and noise.density == 1
     lands_evenly = is_even and not noise.branching and noise.support != "states"
     if numbering.has_capsules(board) or (_jump_probability(noise) and not lands_evenly):
@@ -45,13 +45,16 @@ def count_slots(board: Board, noise: Noise, masked: bool) -> int | None:
 
 
 def _jump_probability(noise: Noise) -> float:
-    """Return the chance of a jump under even weights. Under others it is only above 0 or not."""
+    """Return the probability of a jump if all targets have the same weight.
+
+    Under any other noise, the result shows only whether jumps can happen.
+    """
     weight = (noise.mean + noise.std) * noise.density
     return weight / (1 + weight)
 
 
 def _count_sets(board: Board) -> int:
-    """Return the number of sets of food. Too few to fill the lanes are repeated."""
+    """Return how many sets of remaining food the sweeps store: at least one vector's width."""
     return int(max(2**board.n_food, lanes.WIDTH))
 
 
@@ -67,7 +70,7 @@ def _blocks(board: Board, noise: Noise, masked: bool) -> Array:
 
 
 class PacmanSteps(FactoredSteps):
-    """The steps on one board, for which `count_slots` must give a number."""
+    """Pacman's factored steps on one board. `count_slots` must not be None for that game."""
 
     def __init__(self, board: Board, noise: Noise, masked: bool) -> None:
         self._board, self._slip = board, noise.slip
@@ -134,13 +137,13 @@ class PacmanSteps(FactoredSteps):
     def _room(self) -> Room:
         return Room(*map(lanes.aligned_zeros, self._room_sizes))
 
-    def _choices(self, player: Player) -> Choices:
+    def _choices(self, player: Player) -> MoveShares:
         slips, own_share = self._slip * self._slips_to, 1.0 - self._slip
         if isinstance(player, np.ndarray):
-            return Choices(own_share, slips, player.ravel())
+            return MoveShares(own_share, slips, player.ravel())
         if player == "best":
-            return Choices(own_share, slips, _NO_POLICY)
-        return Choices(0.0, slips + own_share * self._random, _NO_POLICY)
+            return MoveShares(own_share, slips, _NO_POLICY)
+        return MoveShares(0.0, slips + own_share * self._random, _NO_POLICY)
 
 
 _entries: dict[object, Callable[..., None]] = {}
@@ -157,7 +160,7 @@ def _entry(compiled: Callable[..., None], *arguments: object) -> Callable[..., N
 
 
 def _landings(board: Board, noise: Noise, blocks: Array, cells: Array) -> Array:
-    """Return `SweepPlan.landings`, given Pacman's `cells[phase, place]`."""
+    """Return the chance that a jump lands on one given pose, by `[phase, Pacman's place]`."""
     if not _jump_probability(noise):
         return np.zeros(cells.shape)
     if noise.support == "all":
@@ -182,7 +185,7 @@ def _fill_plan(
     slips_to: Array,
     random: Array,
 ) -> None:
-    """Fill in the places and the moves of a plan that has its `cells`.
+    """Fill in a `SweepPlan` with where each mover can go from each of its cells.
 
     By `[phase, Pacman's place, move]`, `slips_to` gets the chance that a slip takes a move, and
     `random` the chance that random play chooses it.

@@ -23,7 +23,7 @@ _ALL_OPEN = 0o777
 
 
 class Maze(NamedTuple):
-    """The `rules` of Pacman on generated boards. The first seven are what `Board` has too."""
+    """The `rules` of Pacman on generated boards. `Board` has the first seven fields too."""
 
     cells: Array  # by a set of exits, and then by cell
     item_cells: Array  # only the lengths of these two are read
@@ -49,7 +49,7 @@ class Maze(NamedTuple):
 
 
 def _may_become_wall(pattern: int) -> bool:
-    """For the open cells of a 3 x 3 square, as bits: whether a wall in its centre does no harm.
+    """Return whether the centre of a 3 x 3 square may become a wall, given its open cells.
 
     It must narrow an open 2 x 2 square, and the ways through the centre must go on around it. So
     a board stays connected, and never loses a loop.
@@ -69,7 +69,7 @@ _EXITS = np.array(
 
 @inline
 def count_bits(bits: int) -> int:
-    """The number of ones among 32 bits."""
+    """Count the bits that are set in a 32-bit number."""
     bits -= bits >> 1 & 0x55555555
     bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
     return ((bits + (bits >> 4) & 0x0F0F0F0F) * 0x01010101 & OPEN) >> 24
@@ -77,20 +77,20 @@ def count_bits(bits: int) -> int:
 
 @inline
 def lowest_bit(bits: int) -> int:
-    """The place of the lowest one."""
+    """Return the position of the lowest bit that is set in a number."""
     return count_bits((bits & -bits) - 1)
 
 
 @inline
 def _around(rows: Array, y: Any, x: Any) -> int:
-    """The open cells of the 3 x 3 square around an inner cell, as nine bits in reading order."""
+    """Return the open cells of the 3 x 3 square around a cell, as nine bits in reading order."""
     above, level, below = rows[np.uint32(y - 1)], rows[np.uint32(y)], rows[np.uint32(y + 1)]
     return int(above >> x - 1 & 7 | (level >> x - 1 & 7) << 3 | (below >> x - 1 & 7) << 6)
 
 
 @inline
 def generate(maze: Maze, board: int, state: Array) -> None:
-    """Write a board into a state."""
+    """Generate the walls, the movers and the food of a numbered board, into `state`."""
     rows, order = state[maze.first_row :], on_stack(1024, np.int64)  # of inner cells, as 32 y + x
     key, size = absorb(MAZE_ROOT, board), 0
     rows[0] = rows[maze.height - 1] = order[0] = 0
@@ -121,7 +121,7 @@ def generate(maze: Maze, board: int, state: Array) -> None:
 
 @inline
 def finish_board(maze: Maze, board: int, state: Array) -> None:
-    """Add to a state what follows from the open cells of its rows, and its board's number."""
+    """Complete a state that has its walls: add exits, counts of cells and the board's number."""
     rows = state[maze.first_row :]
     _note_exits(maze, rows, state)
     n_open = n_even = 0

@@ -22,12 +22,15 @@ class Form(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout) -> "Form":
-        """Return that of one layout."""
+        """Return the size of a layout, and its counts of food and ghosts."""
         return cls(layout.shape, len(layout.find(FOOD)), len(layout.find(GHOSTS)))
 
 
 def read_layouts(sources: Sequence[LayoutSource], **stated: Any) -> list[Layout]:
-    """Read and check the layouts of an env. `stated` has any fields of `Form` that it was given."""
+    """Read a user's layouts, and check that all have one size and equal counts of things.
+
+    `stated` holds the env's own `size`, `food` and `ghosts`, each None if it was not given.
+    """
     if not isinstance(sources, list | tuple) or not sources:
         raise checks.LayoutError(
             f"layouts must be a list of at least one text or path, not {checks.shown(sources)}."
@@ -46,10 +49,12 @@ def _check(layout: Layout, first: Form, stated: dict[str, Any]) -> None:
     reached, form = set(layout.region(find_movers(layout)[0])), Form.of(layout)
     if not form.food:
         raise layout.error(f"there is no food. Add at least one {FOOD!r}.")
-    for cell in layout.find(CAPSULE):
-        raise layout.error("a capsule needs a fixed board: use the argument layout.", cell)
-    for cell in sorted({*np.flatnonzero(layout.walls == 0).tolist()} - reached):
-        raise layout.error(f"Pacman cannot reach this cell. Join it, or make it {WALL!r}.", cell)
+    if capsules := layout.find(CAPSULE):
+        raise layout.error("a capsule needs a fixed board: use the argument layout.", capsules[0])
+    if cut_off := set(np.flatnonzero(layout.walls == 0).tolist()) - reached:
+        raise layout.error(
+            f"Pacman cannot reach this cell. Join it, or make it {WALL!r}.", min(cut_off)
+        )
     if max(layout.shape) > MAX_SIDE:
         raise layout.error(f"its size is {layout.shape}, and a side has at most {MAX_SIDE} cells.")
     for name, ours in form._asdict().items():
@@ -60,7 +65,7 @@ def _check(layout: Layout, first: Form, stated: dict[str, Any]) -> None:
 
 
 def first_state(maze: Maze, layout: Layout, number: int, state: Array) -> Array:
-    """Fill in and return the start of an episode on a checked layout."""
+    """Write the start of an episode on a checked layout into `state`, and return it."""
     is_open = (layout.walls == 0).reshape(layout.shape)
     state[maze.first_row :][: maze.height] = is_open @ (1 << np.arange(maze.width))
     state[maze.first_home : maze.first_exits] = find_movers(layout) + layout.find(FOOD)

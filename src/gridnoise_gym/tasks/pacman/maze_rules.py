@@ -49,7 +49,7 @@ def _start(maze: Maze, state: Array, stream: Record) -> None:
 
 @inline
 def _weighted(stream: Record, ends: Array) -> int:
-    """Draw a position by its cumulative probability, through a bisection."""
+    """Draw a random position in a list, given the cumulative probabilities `ends`."""
     draw, low, high = uniform(stream), 0, len(ends) - 1
     while low < high:
         middle = (low + high) // 2
@@ -59,14 +59,14 @@ def _weighted(stream: Record, ends: Array) -> int:
 
 @inline
 def _start_on(maze: Any, board: int, state: Array) -> None:
-    """Set `state` to the start of an episode on this board."""
+    """Generate a numbered board, and set `state` to the start of an episode on it."""
     generate(maze, board, state)
     _begin(maze, state)
 
 
 @short_kernel
 def start_laid_out(maze: Any, board: int, state: Array) -> None:
-    """Do the same for a state that already has its open cells, its movers' homes and its food."""
+    """Start an episode in a state that already holds its walls, start cells and food."""
     finish_board(maze, board, state)
     _begin(maze, state)
 
@@ -132,14 +132,14 @@ def _item_under_pacman(maze: Maze, state: Array) -> int:
 
 @inline
 def _colour(maze: Any, state: Array, block: int, mover: int) -> int:
-    """0 if a mover's cells in this block are the even ones, and 1 if they are the odd ones."""
+    """Return the chessboard colour of a mover's cells in a block of targets: 0 even, 1 odd."""
     home = maze.cells[np.uint64(places.home_of(maze, state, mover))]
     return int(home.x + home.y + block & 1)
 
 
 @inline
 def _count_before(row: int, block: int, colour: int) -> int:
-    """The cells of that block and colour in the rows before this one."""
+    """Count the open cells in the rows above `row` that belong to a block and a colour."""
     every, even = row >> ALL_BEFORE & _COUNT, row >> EVEN_BEFORE
     # No conditional on the colour: it would be a branch that is hard to predict.
     return every if block == ANY_COLOUR else even ^ (even ^ every - even) & -colour
@@ -212,7 +212,7 @@ def _observe_vector(maze: Any, state: Array, out: Array) -> None:
 
 @kernel
 def mark_walls(maze: Maze, states: Array, codes: Array) -> None:
-    """Give each wall a code for `tasks.tiles`: which cells around it are walls too."""
+    """Give each wall cell a code that says which cells around it are walls, to pick its tile."""
     for i in range(len(states)):
         for y in range(maze.height):
             rows = 0, 0, 0

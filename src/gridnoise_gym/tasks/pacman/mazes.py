@@ -25,17 +25,17 @@ from gridnoise_gym.tasks.pacman.maze_layouts import Form, first_state, read_layo
 from gridnoise_gym.tasks.pacman.task import Pacman
 
 N_BOARDS = 2**31
-_FEW_BOARDS = 4096  # so many are generated once, and not at each reset
+_FEW_BOARDS = 4096  # Up to this many boards are generated once, and not at each reset.
 
 
 def maze(board: int, size: Sequence[int] = (7, 7), food: int = 2, ghosts: int = 1) -> str:
-    """The layout of generated board number `board`: connected, with loops, and never changing.
+    """Return the text of a generated Pacman board. It is connected, has loops and never changes.
 
     Args:
         board: From 0 to `2**31 - 1`.
         size: The rows and the columns, with the outer wall. Each is from 5 to 31.
-        food: How many.
-        ghosts: How many, up to 8.
+        food: The number of food items.
+        ghosts: The number of ghosts, up to 8.
     """
     return Mazes(size=size, food=food, ghosts=ghosts).layout(board)
 
@@ -222,7 +222,7 @@ def _fixed(layout: str, max_states: int | None, **ghost: Any) -> Pacman:
 
 
 def _cells(height: int, width: int) -> Array:
-    """A record for each cell with each set of exits."""
+    """Build the `CELL_RECORD` of every cell of a grid, once for each of the 16 sets of exits."""
     cells, number = np.zeros((height * width, 16), CELL_RECORD), np.arange(height * width)[:, None]
     cells["y"], cells["x"] = np.divmod(number, width)
     cells["exits"] = exits = np.arange(16)
@@ -232,8 +232,9 @@ def _cells(height: int, width: int) -> Array:
 
 
 def _drawing_from(boards: Boards) -> dict[str, Any]:
-    """Return the fields of `Maze` that name these boards."""
+    """Return the fields of a `Maze` that make its resets draw from these boards."""
     if not isinstance(boards, range):
         return {"listed": boards, "start": 0, "stride": 0, "count": len(boards)}
-    numbers = {"start": boards[0], "stride": boards.step * (len(boards) > 1), "count": len(boards)}
+    stride = boards.step if len(boards) > 1 else 0
+    numbers = {"start": boards[0], "stride": stride, "count": len(boards)}
     return {"listed": np.empty(0, np.int64)} | numbers

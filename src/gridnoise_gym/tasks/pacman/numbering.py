@@ -29,31 +29,31 @@ _TIMER_VALUES = SCARED_STEPS - 1  # the step that eats the capsule is the first 
 
 @inline
 def count_ghosts(board: Board) -> int:
-    """The number of ghosts."""
+    """Return the number of ghosts on a board."""
     return len(board.homes) - 1
 
 
 @inline
 def has_capsules(board: Board) -> bool:
-    """Whether the layout has any."""
+    """Return whether a board starts with any capsules."""
     return len(board.item_cells) > board.n_food
 
 
 @inline
 def first_item_word(board: Board) -> int:
-    """Where a state's items begin."""
+    """Return the position in a state at which the bits of the food and capsules begin."""
     return CELL + 1 + count_ghosts(board)
 
 
 @inline
 def has_item(board: Board, state: Array, item: int) -> int:
-    """1 if this food or capsule is still there, else 0."""
+    """Return 1 if this food or capsule is still there in a state, and otherwise 0."""
     return bits.has(state, first_item_word(board), item)
 
 
 @inline
 def place_movers(board: Board, state: Array, support: int, target: int) -> None:
-    """Put the movers on a target of the support "legal" or "all"."""
+    """Put Pacman and the ghosts on a jump's numbered target, of the support "legal" or "all"."""
     block = ANY_COLOUR
     if support != ALL:
         other = target >= places.block_size(board, state, START_COLOUR)
@@ -89,7 +89,7 @@ def _pose_number(board: Board, state: Array) -> int:
 
 @inline
 def _caught_value(board: Board) -> int:
-    """The last value of the scare digit, which marks a lost episode.
+    """Return the value of the state index's digit for scared ghosts that marks a lost episode.
 
     Only boards with capsules need it: there Pacman may share a cell with an unscared ghost and
     live, if he has just eaten it on its own start.

@@ -12,25 +12,29 @@ from gridnoise_gym.tasks.grid import start_planes
 from gridnoise_gym.tasks.pacman import numbering, places
 from gridnoise_gym.tasks.pacman.board import CELL, SCARED, SCARED_STEPS, TIMER, Board
 
-# After Pacman's comes each ghost's plane. With capsules, theirs and each ghost's timer follow.
+# Each ghost's plane follows Pacman's. A board with capsules then has a plane for those, and one
+# for each ghost's timer.
 FOOD_PLANE, PACMAN_PLANE = 1, 2
 
 
 @inline
 def steps_scared(state: Array, ghost: int) -> int:
-    """For how many more steps this ghost is scared."""
+    """Return for how many more steps a ghost is scared, or 0 if it is not."""
     return int(state[TIMER] * (state[SCARED] >> ghost & 1))
 
 
 def vector_size(board: Board) -> int:
-    """Each mover's x and y, a flag for each item and, with capsules, each ghost's timer."""
+    """Return the length of Pacman's `"vector"` observation.
+
+    It has each mover's x and y, a flag for each item and, with capsules, each ghost's timer.
+    """
     timers = numbering.count_ghosts(board) if numbering.has_capsules(board) else 0
     return 2 * (1 + numbering.count_ghosts(board)) + len(board.item_cells) + timers
 
 
 @inline
 def write_positions(board: Any, state: Array, out: Array) -> None:
-    """Begin a vector with each mover's x and y, from 0 to 1."""
+    """Write each mover's x and y, scaled from 0 to 1, at the start of a vector observation."""
     corner = board.cells[len(board.cells) - 1]
     for mover in range(len(board.homes)):
         cell = places.cell_of(board, state, mover)
@@ -49,7 +53,10 @@ def _observe_vector(board: Board, state: Array, out: Array) -> None:
 
 
 def plane_highs(board: Any) -> list[int]:
-    """Planes of 0 and 1, except that a ghost's timer plane holds its steps on its cell."""
+    """Return the largest value in each plane of Pacman's `"grid"` observation.
+
+    That is 1, except in the planes that hold how long a ghost stays scared.
+    """
     highs = [1] * (PACMAN_PLANE + 1 + numbering.count_ghosts(board))
     if numbering.has_capsules(board):
         highs += [1] + [SCARED_STEPS] * numbering.count_ghosts(board)
@@ -64,7 +71,7 @@ def _observe_grid(board: Board, state: Array, out: Array) -> None:
 
 @inline
 def write_planes(board: Any, state: Array, area: int, out: Array) -> None:
-    """Fill in all planes but the walls', which hold zeros."""
+    """Write the items and the movers into a `"grid"` observation that so far has only walls."""
     n_ghosts = numbering.count_ghosts(board)
     capsule_plane = PACMAN_PLANE + 1 + n_ghosts
     for item in range(len(board.item_cells)):

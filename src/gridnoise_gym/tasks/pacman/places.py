@@ -16,47 +16,47 @@ def _stub(default: F) -> F:
 
 @_stub
 def cell_of(board: Board, state: Array, mover: int) -> Record:
-    """The cell that a mover is on, for its `next`, `exits`, `x` and `y`."""
+    """Return the record of the cell that a mover is on, with `next`, `exits`, `x` and `y`."""
     return board.cells[np.uint64(state[CELL + mover])]  # unsigned: no test for a negative index
 
 
 @_stub
 def rank_of(board: Board, state: Array, mover: int) -> int:
-    """The number of a mover's cell among those that it can reach."""
+    """Return the number of a mover's cell among all the cells that the mover can reach."""
     return int(cell_of(board, state, mover).rank)
 
 
 @_stub
 def home_of(board: Board, state: Array, mover: int) -> int:
-    """The cell on which a mover starts."""
+    """Return the cell on which a mover starts an episode."""
     return board.homes[mover]
 
 
 @_stub
 def item_under_pacman(board: Board, state: Array) -> int:
-    """The item that his cell starts with, or `NO_ITEM`."""
+    """Return the item that lay on Pacman's current cell at the start, or `NO_ITEM`."""
     return int(cell_of(board, state, 0).item)
 
 
 @_stub
 def item_cell(board: Board, state: Array, item: int) -> int:
-    """Where an item lies."""
+    """Return the cell on which a food or a capsule lies."""
     return int(board.item_cells[item])
 
 
 @_stub
 def block_size(board: Board, state: Array, block: int) -> int:
-    """The number of targets in a block."""
+    """Return the number of jump targets in a block, which is one choice of chessboard colour."""
     return int(board.block_sizes[block])
 
 
 @_stub
 def block_choices(board: Board, state: Array, block: int, mover: int) -> int:
-    """The number of cells that a mover can take in a block."""
+    """Return the number of cells on which the jump targets of a block can put a mover."""
     return int(board.block_choices[block, mover])
 
 
 @_stub
 def block_cell(board: Board, state: Array, block: int, mover: int, choice: int) -> int:
-    """One of those cells, in reading order."""
+    """Return cell number `choice`, in reading order, of a mover's cells in a block of targets."""
     return int(board.block_cells[block, mover, choice])

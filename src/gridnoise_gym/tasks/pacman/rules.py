@@ -83,7 +83,10 @@ def _land(
 
 @inline
 def _arrive(board: Board, state: Array) -> float:
-    """Pacman eats what is on his cell. Unless that wins the episode, he meets the ghosts there."""
+    """Let Pacman eat what is on his cell, and meet the ghosts there unless he has won.
+
+    Return the reward for both.
+    """
     reward = 0.0
     item = places.item_under_pacman(board, state)
     if item != NO_ITEM and numbering.has_item(board, state, item):
@@ -103,7 +106,10 @@ def _arrive(board: Board, state: Array) -> float:
 
 @inline
 def _meet(board: Board, state: Array, ghost: int) -> float:
-    """If the ghost is on Pacman's cell, one of them eats the other. He dies only once."""
+    """Let Pacman or a ghost eat the other if they share a cell, and return the reward.
+
+    Pacman dies only once, however many ghosts are there.
+    """
     field = CELL + 1 + ghost
     if state[field] != state[CELL]:
         return 0.0
@@ -131,7 +137,10 @@ def _move_ghost(board: Board, state: Array, ghost: int, stream: Record) -> None:
 
 @inline
 def preferred_exits(here: Record, pacman: Record, scared: int) -> int:
-    """The exits that end nearest to Pacman or, for a scared ghost, farthest from him."""
+    """Return, as bits, a ghost's exits that lead towards Pacman, or away if it is scared.
+
+    If there are none, return all its exits.
+    """
     # A move changes the Manhattan distance by exactly one, so the exits fall into two groups.
     nearer = 0
     for direction in range(4):
@@ -143,7 +152,7 @@ def preferred_exits(here: Record, pacman: Record, scared: int) -> int:
 
 @inline
 def _count_down(state: Array) -> None:
-    """The end of any step, a jump too."""
+    """Count down the timer of the scared ghosts, at the end of a step or a jump."""
     if state[TIMER] > 1 and state[SCARED] and state[STATUS] != LOST:
         state[TIMER] -= 1
     else:
@@ -152,7 +161,7 @@ def _count_down(state: Array) -> None:
 
 @inline
 def _become(board: Board, state: Array, index: int) -> float:
-    """Jump to a whole state. It pays for food that Pacman's new cell held, and a win or loss."""
+    """Jump to the state with this index, and return the reward for any food, win or loss there."""
     # A board that can be enumerated has all of its items in the state's last word.
     items_before = state[len(state) - 1]
     task.decode(board, index, state)

@@ -54,7 +54,7 @@ class SweepPlan(NamedTuple):
     jump: float
 
 
-class Choices(NamedTuple):
+class MoveShares(NamedTuple):
     """How Pacman's move comes about.
 
     Attributes:
@@ -127,7 +127,7 @@ def _fill(values: Array, first: int, count: int, value: float) -> None:
 def _mark_caught(
     plan: SweepPlan, phase: int, cell: int, values: Array, first: int, value: float
 ) -> None:
-    """Write `value` wherever a block with the ghosts of `phase` has one of them on `cell`."""
+    """Write `value` into each state of a block in which a ghost stands on Pacman's `cell`."""
     inner = len(plan.is_playing)
     for ghost in range(plan.sizes.shape[1] - 1, 0, -1):
         size, place = plan.sizes[phase, ghost], plan.places[phase, ghost, cell]
@@ -201,7 +201,7 @@ def _move_ghosts(
 def _add_landings(
     plan: SweepPlan, phase: int, pacman: int, values: Array, first: int, room: Room, pay: Pay
 ) -> None:
-    """Add to `room.jumped` what the jumps into one block are worth."""
+    """Add to `room.jumped` the expected value of the jumps that put Pacman on one place."""
     n_sets, chance = len(plan.is_playing), plan.landings[phase, pacman]
     _fill(room.sums, 0, n_sets, 0.0)
     for at in range(first, first + plan.blocks[phase], n_sets):
@@ -217,7 +217,7 @@ def _add_landings(
 
 @inline
 def _arrive(plan: SweepPlan, phase: int, values: Array, room: Room, pay: Pay) -> None:
-    """Find what it is worth to have moved Pacman from `phase` onto each place of the next one."""
+    """Compute the value of each state just after Pacman's move, before his meal and the ghosts."""
     after = _next_phase(plan, phase)
     for pacman in range(plan.sizes[after, 0]):
         cell, first = plan.cells[after, 0, pacman], plan.firsts[after] + pacman * plan.blocks[after]
@@ -233,9 +233,12 @@ def _arrive(plan: SweepPlan, phase: int, values: Array, room: Room, pay: Pay) ->
 
 @inline
 def _choose(
-    plan: SweepPlan, phase: int, choices: Choices, values: Array, room: Room, discount: float
+    plan: SweepPlan, phase: int, choices: MoveShares, values: Array, room: Room, discount: float
 ) -> None:
-    """Set the values of one phase from those of Pacman's moves. `room.jumped` has all the rest."""
+    """Compute the values of one phase's states from the values of Pacman's moves out of them.
+
+    `room.jumped` already holds the step's reward and the value of jumps.
+    """
     block, arrived, policy = plan.blocks[phase], room.arrived, choices.policy
     n_slots, sets, stay = len(values), len(plan.is_playing) - 1, discount * (1 - plan.jump)
     own = spread(stay * choices.own_share)
@@ -268,14 +271,14 @@ def _choose(
 @kernel
 def back_up(
     plan: SweepPlan,
-    choices: Choices,
+    choices: MoveShares,
     pay: Pay,
     discount: float,
     room: Room,
     values: Array,
     steps: int,
 ) -> None:
-    """Apply some sweeps to `values`, of which the last is for the phase of the start."""
+    """Apply `steps` sweeps of value iteration to `values`, ending with the phase of the start."""
     for step in range(steps - 1, -1, -1):
         low, high = _phases(plan, step)
         _fill(room.jumped, 0, len(room.jumped), 0.0)
@@ -294,9 +297,12 @@ def _add(values: Array, first: int, lanes: Lanes) -> None:
 
 @inline
 def _leave(
-    plan: SweepPlan, phase: int, choices: Choices, present: Array, visits: Array, room: Room
+    plan: SweepPlan, phase: int, choices: MoveShares, present: Array, visits: Array, room: Room
 ) -> None:
-    """Count the visits of one phase, and move Pacman from there into `room.arrived`."""
+    """Add one phase's probabilities to `visits`, and pass them through Pacman's move.
+
+    The result goes into `room.arrived`, and the share that jumps into `room.jumped`.
+    """
     block, sets, policy = plan.blocks[phase], len(plan.is_playing) - 1, choices.policy
     first, own = plan.arrivals[phase], spread((1 - plan.jump) * choices.own_share)
     _fill(room.arrived, first, plan.sizes[_next_phase(plan, phase), 0] * block, 0.0)
@@ -317,7 +323,10 @@ def _leave(
 
 @inline
 def _pass_meal(plan: SweepPlan, bit: int, chances: Array, first: int, count: int) -> None:
-    """Move probabilities to the sets without the food `bit`. Episodes that are won drop out."""
+    """Let Pacman eat the food `bit`, by moving probability to the sets of food that lack it.
+
+    Episodes that this wins drop out.
+    """
     n_sets = len(plan.is_playing)
     for at in range(first, first + count, n_sets):
         for food in range(n_sets):
@@ -330,7 +339,7 @@ def _pass_meal(plan: SweepPlan, bit: int, chances: Array, first: int, count: int
 def _scatter_ghosts(
     plan: SweepPlan, phase: int, pacman: int, room: Room, first: int, present: Array, last: int
 ) -> None:
-    """Spread a block of `room.arrived` over each ghost's moves, into `present[last:]`."""
+    """Pass a block of probabilities through each ghost's move, into `present[last:]`."""
     after, n_ghosts = _next_phase(plan, phase), plan.sizes.shape[1] - 1
     if n_ghosts == 0:
         for i in range(0, plan.blocks[phase], WIDTH):
@@ -357,7 +366,7 @@ def _scatter_ghosts(
 
 @inline
 def _settle_down(plan: SweepPlan, phase: int, present: Array, room: Room) -> None:
-    """Finish the step from `phase`: the meal, the ghosts and the jumps fill the next phase."""
+    """Pass probabilities through the meal, the ghosts' moves and the jumps, to end a step."""
     after, n_sets = _next_phase(plan, phase), len(plan.is_playing)
     for pacman in range(plan.sizes[after, 0]):
         cell, last = plan.cells[after, 0, pacman], plan.firsts[after] + pacman * plan.blocks[after]
@@ -377,9 +386,12 @@ def _settle_down(plan: SweepPlan, phase: int, present: Array, room: Room) -> Non
 
 @kernel
 def advance(
-    plan: SweepPlan, choices: Choices, present: Array, visits: Array, room: Room, steps: int
+    plan: SweepPlan, choices: MoveShares, present: Array, visits: Array, room: Room, steps: int
 ) -> None:
-    """Move `present` on by some steps, of which the first is from the phase of the start."""
+    """Move the distribution over states `present` forward by some steps, and add up `visits`.
+
+    The first step is from the phase of the start.
+    """
     for step in range(steps):
         low, high = _phases(plan, step)
         _fill(room.jumped, 0, len(room.jumped), 0.0)
