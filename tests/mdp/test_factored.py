@@ -1,5 +1,6 @@
 """Pacman's factored sweeps give what the general solver does, and go beyond its limit."""
 
+import pickle
 import re
 import threading
 import warnings
@@ -152,3 +153,9 @@ def test_the_sweeps_use_vector_instructions_and_no_fastmath():
     again.compile(signature := sweeps.back_up.signatures[0])
     assert " fast " not in again.inspect_llvm(signature)
     assert len(re.findall(r"mulpd|fmul\s+v\d+\.2d|fmul\.2d", again.inspect_asm(signature))) >= 8
+
+
+def test_results_can_go_to_another_process():
+    mdp = gn.MDP.from_env(gym.make(V3, slip=0.1))
+    for found in mdp.solve(), mdp.evaluate(None):
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(found)).values, found.values)

@@ -186,3 +186,58 @@ def test_experiments_know_of_blocked_moves(tmp_path):
     row = run_built_in("indoor-training", tmp_path / "b", **changes)["agents"].iloc[0]
     mdp = gn.MDP.from_env(gym.make("PacmanNoisy-v3", slip=0.2, **board))
     assert row["exact_return"] + row["final_regret"] == pytest.approx(mdp.solve(masked=False).value)
+
+
+def test_a_predict_that_replaces_the_agents_own_is_the_one_that_is_scored():
+    class Both:
+        action_probabilities, predict = staticmethod(by_taste), staticmethod(last_legal)
+
+    class Wrapping:
+        predict = staticmethod(first_legal)
+
+        def __getattr__(self, name):
+            return getattr(Both(), name)
+
+    patched, env = Both(), gym.make(MAZES, slip=0.2, max_episode_steps=40)
+    patched.predict = first_legal
+    for agent in patched, Wrapping():
+        assert gn.score_on_boards(agent, env, [0, 1]).equals(scores(predict=first_legal))
+    assert gn.score_on_boards(Both(), env, [0, 1]).equals(scores(action_probabilities=by_taste))
+
+
+def test_a_function_that_wraps_our_own_predict_is_checked():
+    generator = np.random.default_rng(0)
+
+    @functools.wraps(gn.QLearning(gym.make(MAZES)).predict)
+    def predict(observations, action_masks, **_):
+        return ((1 + generator.random(action_masks.shape)) * action_masks).argmax(axis=1)
+
+    assert not scores(predict=predict)["exact"].any()
+
+
+def test_the_check_has_batches_of_all_sizes_however_many_boards_share_it():
+    sizes = set()
+
+    def predict(observations, action_masks):
+        sizes.add(len(observations))
+        return first_legal(observations, action_masks)
+
+    scores(range(250), predict=predict)
+    assert {1, 2, 3, 5, 8, 13, 21, 34, 55, 89} <= sizes
+
+
+def test_other_seeds_play_other_episodes():
+    env, seeds = gym.make(MAZES, slip=0.2), range(30)
+    rows = [gn.score_on_boards(Northerly(), env, [0], exact=False, seed=k).loc[0] for k in seeds]
+    ratio = np.std([row["return"] for row in rows], ddof=1) / rows[0]["std_error"]
+    assert abs(ratio - 1) < 4 / np.sqrt(2 * len(seeds))
+
+
+def test_a_wrapper_that_changes_only_actions_is_refused():
+    class Mirrored(gym.Wrapper):
+        def step(self, action):
+            return self.env.step(3 - action)
+
+    agent = gn.QLearning(Mirrored(gym.make(MAZES)), seed=0).learn(episodes=1)
+    with pytest.raises(gn.GridnoiseError, match="behind the wrapper Mirrored"):
+        gn.score_on_boards(agent, gym.make(MAZES), [0])

@@ -74,9 +74,9 @@ def test_a_second_value_that_cannot_go_back_is_no_memory():
 
 def test_on_boards_a_memory_is_sampled():
     env = gym.make(MAZES, boards=[3], slip=0.2)
-    row = gn.score_on_boards(Taped(), env, [3], episodes=20, seed=4).loc[3]
+    row = gn.score_on_boards(Taped(), env, [3], episodes=20).loc[3]
     assert not row["exact"]
-    assert row["return"] == pytest.approx(np.mean(one_at_a_time(Taped(), env, range(64, 84))))
+    assert row["return"] == pytest.approx(np.mean(one_at_a_time(Taped(), env, range(60, 80))))
 
 
 def test_in_experiments_a_memory_is_sampled(tmp_path):

@@ -44,7 +44,8 @@ def solve_boards(problems: OnBoards, workers: int) -> Array:
         with sweeps_count_as(advance, 1, n_solves=1):
             return problem.optimal_return()
 
-    solved = as_they_end(solve, waiting.values(), workers, lambda: stop.fill(True))
+    n_threads = problems[0].threads_that_fit(workers)
+    solved = as_they_end(solve, waiting.values(), n_threads, lambda: stop.fill(True))
     with progress_bar("Solving boards", len(waiting)) as advance, contextlib.closing(solved):
         for k, value in solved:
             known[k][_OPTIMAL] = value

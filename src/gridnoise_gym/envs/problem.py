@@ -27,6 +27,7 @@ from gridnoise_gym.tasks.boards import BoardTask, with_boards
 from gridnoise_gym.tasks.outcomes import states_of
 
 KEPT_BOARDS = 2**16  # The returns of this many boards stay in memory, which takes about 30 MB.
+_STATES_AT_ONCE = 2**26  # Threads solve at most this many states side by side, in a few GB.
 MOST_BOARDS = 10**6  # One call solves at most this many boards, which takes hours.
 
 # The optimal and the random return, by name, whether they keep to legal actions, and discount.
@@ -231,6 +232,11 @@ class Problem:
         """Raise if the game is too large for the solver."""
         if not self.game.has_factored_steps(self.noise, masked=True):
             self.game.count_states(self.user)
+
+    def threads_that_fit(self, workers: int) -> int:
+        """Return how many problems of this size to solve at once, so that the memory holds them."""
+        n_states = self.game.n_poses * (self.game.n_items or 1)
+        return min(workers, max(_STATES_AT_ONCE // n_states, 1))
 
     def tables(self) -> TableTask:
         """Return the game as tables, which problems with another noise or view share."""

@@ -99,7 +99,7 @@ def evaluate(
     asked = _FunctionPolicy(policy)
     table = asked.table(states)
     value = mdp.evaluate(table, **options).value
-    asked.check_table(states, table, CHECKS)
+    asked.check_table(states, table, range(CHECKS))
     taken = table > 0 if table.ndim == 2 else table[:, None] == np.arange(mdp.n_actions)
     if masked and (taken & ~np.asarray(env.arrays.legal))[~mdp.terminal].any():
         raise checks.GridnoiseError(

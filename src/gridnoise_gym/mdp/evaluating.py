@@ -199,7 +199,7 @@ class FactoredEvaluation(Evaluation):
         discount: float,
         general: Callable[[], Evaluation],
     ) -> None:
-        self._sweeps, self._rows, self._general = sweeps, rows, functools.cache(general)
+        self._sweeps, self._rows, self._general = sweeps, rows, general
         self._horizon = sweeps.horizon
         self._player: Player = "random" if rows is None else sweeps.player_of(rows)
         self.value = sweeps.expected_sum(self._player, "return", discount)

@@ -2,7 +2,6 @@
 
 import abc
 import inspect
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +14,7 @@ from gridnoise_gym.envs.actions import checked_actions
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.evaluating import are_probabilities, greedy_policy
-from gridnoise_gym.scoring.asking import Asker, Memory, Observations, rows_of
+from gridnoise_gym.scoring.asking import Asker, Memory, Observations, is_greedy, rows_of
 from gridnoise_gym.scoring.episodes import Actor, Turn
 from gridnoise_gym.scoring.learned_on import preparation
 from gridnoise_gym.scoring.policies import NoTableError, Policy, States, draw_actions
@@ -45,12 +44,12 @@ class AskedPolicy(Policy):
         turns = (_turn_in(states, indices, True) for indices in _batches(states.indices))
         return np.concatenate([self.answers(turn, turn.playing) for turn in turns])
 
-    def check_table(self, states: States, table: Array, n_batches: int) -> None:
+    def check_table(self, states: States, table: Array, numbers: range) -> None:
         generator = np.random.default_rng(len(states.indices))
-        sizes = list(itertools.islice(itertools.cycle(_CHECK_SIZES), n_batches))
+        sizes = [_CHECK_SIZES[number % len(_CHECK_SIZES)] for number in numbers]
         shuffled = np.resize(generator.permutation(len(table)), sum(sizes))
         batches = np.split(shuffled, np.cumsum(sizes)[:-1])
-        for first in range(0, n_batches, _CHECKS_PER_VIEW):
+        for first in range(0, len(numbers), _CHECKS_PER_VIEW):
             some = batches[first : first + _CHECKS_PER_VIEW]
             rows = np.concatenate(some)
             turn = _turn_in(states, states.indices[rows], False)
@@ -72,7 +71,7 @@ class PredictedPolicy(AskedPolicy):
         self, agent: Any, space: spaces.Space[Any] | None = None, normalise: bool = False
     ) -> None:
         self._agent, self.asker = agent, Asker(agent, space, normalise)
-        self._is_greedy = hasattr(agent.predict, "is_greedy")
+        self._is_greedy = is_greedy(agent.predict)
 
     def has_memory(self, turn: Turn) -> bool:
         """Return whether `predict` returns a memory at this turn."""
@@ -109,9 +108,9 @@ class PredictedPolicy(AskedPolicy):
             return greedy_policy(np.concatenate([*parts]))  # The table shares out its ties.
         return super().table(states)
 
-    def check_table(self, states: States, table: Array, n_batches: int) -> None:
+    def check_table(self, states: States, table: Array, numbers: range) -> None:
         if not self._is_greedy:
-            super().check_table(states, table, n_batches)
+            super().check_table(states, table, numbers)
 
     def answers(self, turn: Turn, rows: Array) -> Array:
         actions, memory = self._ask(turn, rows, None)
@@ -202,13 +201,23 @@ def agent_policy(agent: Any, space: spaces.Space[Any] | None = None) -> AskedPol
 
     `space` is that of the observations which it will be shown.
     """
-    if not callable(getattr(agent, "action_probabilities", None)):
-        return PredictedPolicy(agent, space)
-    # A subclass that replaces only `predict` means to act otherwise than its base.
-    base = next((cls for cls in type(agent).__mro__ if "action_probabilities" in vars(cls)), None)
-    if base and hasattr(base, "predict") and base.predict != type(agent).predict:
-        return PredictedPolicy(agent, space)
-    return DrawnPolicy(agent, space)
+    if callable(getattr(agent, "action_probabilities", None)) and not _replaces_predict(agent):
+        return DrawnPolicy(agent, space)
+    return PredictedPolicy(agent, space)
+
+
+def _replaces_predict(agent: object) -> bool:
+    """Return whether an agent's own `predict` replaces the one that goes with its probabilities.
+
+    It then means to act otherwise. That is so for a subclass or an instance that sets only
+    `predict`, and for a wrapper that gets the probabilities from the agent inside it.
+    """
+    namespaces = [getattr(agent, "__dict__", {}), *map(vars, type(agent).__mro__)]
+    predicts = [place for place, names in enumerate(namespaces) if "predict" in names]
+    own = [place for place, names in enumerate(namespaces) if "action_probabilities" in names]
+    if not own:
+        return bool(predicts)
+    return bool(predicts) and predicts[0] < own[0] <= predicts[-1]
 
 
 def _with_masks(
@@ -245,7 +254,7 @@ def policy_of(agent: Any, env: gym.Env[Any, Any]) -> Array:
     problem, policy = Problem.of(env, "policy_of"), agent_policy(agent, env.observation_space)
     states = States(problem, np.arange(problem.task.count_states(problem.user)))
     table = policy.table(states)
-    policy.check_table(states, table, CHECKS)
+    policy.check_table(states, table, range(CHECKS))
     return table
 
 

@@ -11,11 +11,12 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.scoring.learned_on import Observations, preparation
 
-__all__ = ["Asker", "Memory", "Observations", "greedy", "rows_of"]
+__all__ = ["Asker", "Memory", "Observations", "greedy", "is_greedy", "rows_of"]
 
 Memory: TypeAlias = Any  # the state that `predict` returned, which only the agent can read
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+_greedy_functions: list[Callable[..., Any]] = []
 _FILLED = {"deterministic", "action_masks", "state", "episode_start"}
 
 
@@ -32,8 +33,13 @@ def greedy(predict: Method) -> Method:
     A check could mistake it for one that acts by chance, where rounding decides a close tie. If
     it does break ties by chance, its class gives `legal_values(observations, masks)`.
     """
-    predict.is_greedy = True  # type: ignore[attr-defined]
+    _greedy_functions.append(predict)
     return predict
+
+
+def is_greedy(predict: Callable[..., Any]) -> bool:
+    """Return whether a method is one that `greedy` has marked, and not just a wrapper of one."""
+    return getattr(predict, "__func__", None) in _greedy_functions
 
 
 class Asker:

@@ -17,6 +17,9 @@ from gridnoise_gym.scoring.scores import score
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+# Episode `i` starts from the first seed plus `i`, so neighbouring seeds must begin far apart.
+_SEED_STRIDE = 0x9E3779B97F4A7C15
+
 
 def score_on_boards(
     agent: Any,
@@ -64,7 +67,7 @@ def score_on_boards(
         "discount": checks.number("discount", discount, 0, 1),
         "exact": checks.flag("exact", exact),
         "episodes": checks.integer("episodes", episodes, 1, 10**7),
-        "seed": checks.integer("seed", seed, 0),
+        "seed": checks.integer("seed", seed, 0) * _SEED_STRIDE % 2**62,
         "workers": count_workers(workers),
     }
     with progress_bar("Scoring boards", len(problems)) as advance:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import VectorActionWrapper, VectorWrapper
+from gymnasium.vector import VectorWrapper
 
 from gridnoise_gym.core import checks
 
@@ -22,6 +22,7 @@ _HARMLESS = {
     *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
     *("NormalizeReward", "TransformReward", "ClipReward", "Autoreset", "Monitor", "ActionMasker"),
     *("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage", "VecNormalize"),
+    *("RewardWrapper", "VectorRewardWrapper", "VecEnv"),
     *("SelectContext", "VectorSelectContext", "BoardReplay", "CollectFrames"),
 }
 _OWN_PREDICT = "give an agent whose own predict prepares the observations and then asks the model"
@@ -30,17 +31,19 @@ _OWN_PREDICT = "give an agent whose own predict prepares the observations and th
 def changing_wrapper(env: Any) -> str | None:
     """Return the name of a wrapper that may change observations or actions, if the env has one.
 
-    The env may be Gymnasium's, single or vector, or a `VecEnv` of Stable-Baselines3. A wrapper that
-    changes observations must change those of `reset` too, so any other `reset` is suspect.
+    The env may be Gymnasium's, single or vector, or a `VecEnv` of Stable-Baselines3. Any wrapper
+    with a `reset` or a `step` that we do not know is suspect.
     """
     for layer in _layers(env):
         if isinstance(layer, str):
             if layer not in _HARMLESS:
                 return layer
         elif not _own(layer, "keeps_observations"):
-            owner = next(cls for cls in type(layer).__mro__ if "reset" in vars(cls))
-            changes_actions = isinstance(layer, gym.ActionWrapper | VectorActionWrapper)
-            if changes_actions or owner.__name__ not in _HARMLESS:
+            classes = type(layer).__mro__
+            owners = (
+                next(cls for cls in classes if name in vars(cls)) for name in ("reset", "step")
+            )
+            if any(owner.__name__ not in _HARMLESS for owner in owners):
                 return type(layer).__name__
     return None
 

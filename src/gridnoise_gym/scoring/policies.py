@@ -78,9 +78,10 @@ class Policy(abc.ABC):
         That is actions `[row]` or `[step, row]`, or probabilities `[row, action]`.
         """
 
-    def check_table(self, states: States, table: Array, n_batches: int) -> None:  # noqa: B027
+    def check_table(self, states: States, table: Array, numbers: range) -> None:  # noqa: B027
         """Ask again about some states, and raise `NoTableError` if any answer differs from `table`.
 
+        `numbers` are those of this check's batches, among all that one scoring asks.
         Our own policies need no such check.
         """
 
@@ -155,7 +156,7 @@ class PolicyRows(NamedTuple):
 
 
 def ask_policy(
-    policy: Policy, problem: Problem, observe: Sequence[str], n_checks: int
+    policy: Policy, problem: Problem, observe: Sequence[str], checks: range
 ) -> PolicyRows:
     """Ask a policy once about each state that it can reach, and then check its answers.
 
@@ -180,7 +181,7 @@ def ask_policy(
         table[~is_new] = known
         if is_new.any():
             table[is_new] = policy.table(states._replace(indices=states.indices[is_new]))
-    policy.check_table(states, table, n_checks)
+    policy.check_table(states, table, checks)
     return PolicyRows(as_probabilities(table), not blocked, bool(blocked > _NEVER), is_random)
 
 

@@ -14,7 +14,7 @@ from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import as_they_end, check_stop
 from gridnoise_gym.mdp.sweeps import sweeps_count_as
-from gridnoise_gym.mdp.transfer import lead_over_random, regret_of
+from gridnoise_gym.mdp.transfer import lead_over_random
 from gridnoise_gym.scoring.agent_policies import CHECKS
 from gridnoise_gym.scoring.episodes import Actor, Evaluator, Turn
 from gridnoise_gym.scoring.policies import NoTableError, Policy, PolicyRows, ask_policy
@@ -47,7 +47,9 @@ class Scores(NamedTuple):
     @property
     def regrets(self) -> Array:
         """What the policy loses against the optimum."""
-        return np.array([*map(regret_of, self.optimal, self.returns)])
+        regrets = np.asarray(self.optimal - self.returns)
+        can_beat_optimum = not self.is_exact or (self.masked and self.takes_blocked_moves)
+        return regrets if can_beat_optimum else regrets.clip(min=0)  # The rest is rounding.
 
     @property
     def scores(self) -> Array:
@@ -117,6 +119,8 @@ def score(
     outcomes, bounds = np.empty((len(problems), 3)), np.empty((len(problems), 2))
     had_blocked: dict[int, bool] = {}  # for each place that is done, as in `_Answer`
 
+    n_threads = problems[0].threads_that_fit(workers)
+
     def is_masked(has_blocked: bool) -> bool:
         return not has_blocked if masked is None else masked
 
@@ -141,7 +145,7 @@ def score(
             flag.fill(True)
 
     def solve_all(answers: Iterator[_Answer]) -> None:
-        with contextlib.closing(as_they_end(solve, answers, workers, cancel)) as ended:
+        with contextlib.closing(as_they_end(solve, answers, n_threads, cancel)) as ended:
             for _ in ended:
                 pass
 
@@ -176,7 +180,8 @@ class _Survey:
             check_stop(self.stop)
             problem.mdp().stop = self.stop
             try:
-                rows = ask_policy(self.policy, problem, self.observe, n_checks)
+                checks = range(place * n_checks, (place + 1) * n_checks)
+                rows = ask_policy(self.policy, problem, self.observe, checks)
             except NoTableError:
                 self.has_tables = False
                 return
