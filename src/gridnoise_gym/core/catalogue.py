@@ -33,15 +33,15 @@ KINDS = {kind: name for name, kinds in SUITES.items() for kind in kinds}
 
 
 def experiment_class(kind: str) -> Any:
-    """Import and return the class that runs this kind of experiment."""
+    """Import and return the class that runs experiments of the named `kind`."""
     class_path, _ = SUITES[KINDS[kind]][kind]
     return _import_from_suite(kind, class_path)
 
 
 def report_writer(kind: str) -> Any:
-    """Import and return the function that fills the report of this kind of experiment.
+    """Import and return the function that fills the report of experiments of the named `kind`.
 
-    It is called as `write(page, experiment, tables)`.
+    That function is called as `write(page, experiment, tables)`.
     """
     _, writer_path = SUITES[KINDS[kind]][kind]
     return _import_from_suite(kind, writer_path)

@@ -19,10 +19,10 @@ def require(extra: str, purpose: str, *modules: str) -> None:
 
 
 def require_torch() -> None:
-    """Raise unless the extra `deep` is installed."""
+    """Raise an error with the install command unless the optional extra `deep` is installed."""
     require("deep", "batched_dqn", "torch", "psutil")
 
 
 def require_deep_learning() -> None:
-    """Raise unless the extra `sb3` is installed."""
+    """Raise an error with the install command unless the optional extra `sb3` is installed."""
     require("sb3", "Deep learning", "torch", "stable_baselines3", "sb3_contrib")

@@ -55,9 +55,11 @@ class Binding:
 
     @functools.cached_property
     def packed_steps(self) -> list[Call]:
-        """For each thread, a faster `step(view, results)` for contexts that suit `kernels.packed`.
+        """For each thread, a faster function `step(view, results)` that steps that thread's envs.
 
-        It uses a packed table if the rules fit one, and otherwise only skips the check for slips.
+        It is only for envs that share one support, and whose noise sets nothing else but `mean`,
+        `std` and `noise_seed`. It uses a table of fixed-size records if the rules fit one, and
+        otherwise only skips the check for slips.
         """
         by_index = isinstance(self._task, TableTask) and self._examples[0].obs.dtype == np.int64
         if by_index and len(rows := packed.pack_rows(self.rules)):

@@ -192,7 +192,7 @@ class EnvCore:
         self.task = task.choosing(choice)
 
     def check_free(self, user: str) -> None:
-        """Raise if `user` is not allowed to change this env's context or to train outside it.
+        """Raise if the caller named `user` may not change this env's noise or train outside it.
 
         This is an internal hook that allows everything. The benchmark's envs override it.
         """

@@ -33,7 +33,10 @@ def optimal_returns(
 
 
 def solve_boards(problems: OnBoards, workers: int) -> Array:
-    """Return each board's optimal return. Threads solve the boards that are not known yet."""
+    """Return the optimal return of each of `problems`, which are one game on different boards.
+
+    Up to `workers` threads solve the boards whose result is not cached yet.
+    """
     known, stop = [problem.known_bounds for problem in problems], np.zeros(1, bool)
     # Equal boards share their dict of bounds, so each of them is solved only once.
     waiting = {id(each): k for k, each in enumerate(known) if _OPTIMAL not in each}

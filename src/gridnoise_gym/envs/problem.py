@@ -90,21 +90,28 @@ class Problem:
 
     @classmethod
     def of_any(cls, env: AnyEnv, user: str) -> Self:
-        """Return the problem of a single or a vector env, unless a wrapper may change it."""
+        """Read a single or a vector env's task, noise, time limit and observations as a `Problem`.
+
+        Raise if a wrapper may change any of them. Errors name `user` as the caller.
+        """
         if isinstance(env, VectorEnv):
             return cls._inside(env, *unwrap_vector(env, user, keep_observations=True), user)
         return cls.of(env, user)
 
     @classmethod
     def of(cls, env: gym.Env[Any, Any], user: str) -> Self:
-        """Return the problem of a single env, unless a wrapper may change the game or its view."""
+        """Read the task, noise, time limit and observations of a single env as a `Problem`.
+
+        Raise if a wrapper may change any of them. Errors name `user` as the caller.
+        """
         return cls._inside(env, *unwrap(env, user), user)
 
     @classmethod
     def ignoring_view(cls, env: AnyEnv, user: str) -> Self:
-        """Return the problem of a single or a vector env, and allow observation wrappers.
+        """Read the task, noise and time limit of a single or a vector env as a `Problem`.
 
-        This is for the solver, which needs no observations.
+        Wrappers that change only observations are allowed. This is for the solver, which needs no
+        observations.
         """
         if isinstance(env, VectorEnv):
             return cls._inside(env, *unwrap_vector(env, user), user)
@@ -112,7 +119,10 @@ class Problem:
 
     @classmethod
     def named(cls, env_id: str, arguments: Mapping[str, Any], user: str) -> Self:
-        """Return the problem of the env that `gym.make` builds from an id and arguments."""
+        """Make an env from a Gymnasium id and arguments, and return its settings as a `Problem`.
+
+        Those are its task, noise, time limit and observations.
+        """
         with registry.plain_errors():
             return cls.of(gym.make(registry.checked_id(env_id), **arguments), user)
 
@@ -126,11 +136,17 @@ class Problem:
 
     @property
     def is_enumerable(self) -> bool:
-        """Whether populations and exact answers can use it, which also needs a time limit."""
+        """Whether the game's states can be enumerated and its episodes have a time limit.
+
+        Exact answers and populations of tabular agents need both.
+        """
         return self.game.is_enumerable and self.time_limit is not None
 
     def replace(self, **changes: Any) -> Self:
-        """Return this problem with other values for some of its attributes."""
+        """Return a copy of this problem with `changes` to attributes such as its task or noise.
+
+        The copy drops the cached tables and solutions that the changes outdate.
+        """
         if changes.keys() & {"task", "board"}:
             changes["_enumerations"] = []
         if changes.keys() & {"task", "board", "noise", "time_limit"}:
@@ -142,11 +158,18 @@ class Problem:
         return self.replace(noise=self.noise.replace(**(as_changes(context) | changes)))
 
     def of_agent(self, seed: int) -> Self:
-        """Return the problem that one agent meets. With `own_noise`, its seed draws the noise."""
+        """Return a copy of this problem with the noise that the agent with this `seed` meets.
+
+        If `own_noise` is set, `seed` is XORed into the `noise_seed`. Otherwise the noise stays the
+        same.
+        """
         return self.with_noise(noise_seed=self.noise.noise_seed ^ (seed if self.own_noise else 0))
 
     def seen_as(self, obs_type: str | None) -> Self:
-        """Return this problem with another kind of observation, if the task offers that."""
+        """Return this problem with observations of the kind `obs_type`, if the task offers them.
+
+        Otherwise return the problem unchanged.
+        """
         is_offered = obs_type in self.task.obs_types or (
             obs_type == "index" and self.task.is_enumerable
         )
@@ -156,9 +179,11 @@ class Problem:
         return self.replace(obs_type=obs_type, view_radius=VIEW_RADIUS if is_centred else None)
 
     def check_transfer_to(self, other: "Problem", by_state: bool = False) -> None:
-        """Raise unless what an agent learns here can be tested in another problem.
+        """Raise unless an agent trained on this problem can be tested on the problem `other`.
 
-        With `by_state`, the agent knows states by their index, whatever the observations are.
+        Both need the same actions and shape of observation. If the agent knows states by their
+        index, they need the same states too. `by_state` says that it does, whatever the
+        observations are.
         """
         if other.task is not self.task and (by_state or self.obs_type == "index"):
             check_same_states(self.tables(), other.tables())
@@ -172,11 +197,15 @@ class Problem:
             )
 
     def on_board(self, board: int) -> Self:
-        """Return this problem with every episode on one board."""
+        """Return a copy of this problem that plays every episode on board number `board`."""
         return self.replace(board=with_boards(self.task, self.user).checked_board(board))
 
     def on_boards(self, boards: Sequence[int] | Array) -> "OnBoards":
-        """Return this problem on each of some boards, for exact answers."""
+        """Return a sequence of copies of this problem, one for each board number in `boards`.
+
+        They are meant to be solved exactly, so raise if there is no time limit or there are too
+        many boards.
+        """
         numbers = with_boards(self.task, self.user).checked_boards(boards)
         if self.time_limit is None:
             raise checks.GridnoiseError(f"{self.user} needs an env with a time limit.")
@@ -188,12 +217,15 @@ class Problem:
         return OnBoards(self, np.asarray(numbers, np.int64))
 
     def env(self) -> gym.Env[Any, Any]:
-        """Make a single env that plays this problem, as `gym.make` would."""
+        """Make a single env with this problem's task, noise, time limit and observations."""
         fields = registry.spec_fields(self.time_limit, self.arguments)
         return gym.make(EnvSpec(self.env_id, **fields))
 
     def table_env(self) -> gym.Env[Any, Any]:
-        """Make an env that runs on this problem's tables, so that its user need not enumerate."""
+        """Make a single env that plays this problem from enumerated tables, and observes indices.
+
+        Code that is given the env then need not enumerate the task again.
+        """
         return self.replace(task=self.tables(), obs_type="index", view_radius=None).env()
 
     def vector(
@@ -203,7 +235,10 @@ class Problem:
         render_mode: str | None = None,
         kind: type[NoisyVectorEnv] = NoisyVectorEnv,
     ) -> NoisyVectorEnv:
-        """Make a vector env that plays this problem. It steps on the calling thread alone."""
+        """Make a vector env with this problem's task, noise, time limit and observations.
+
+        It steps on the calling thread alone.
+        """
         return kind(
             size,
             max_episode_steps=self.time_limit,
@@ -215,7 +250,10 @@ class Problem:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The arguments of `NoisyEnv` that give this problem, but for its time limit."""
+        """The keyword arguments that give an env this problem's task, observations and noise.
+
+        The time limit is not among them.
+        """
         task = self.task
         if self.board is not None and isinstance(task, BoardTask):
             task = task.choosing(task.checked_choice([self.board]))
@@ -223,7 +261,7 @@ class Problem:
 
     @functools.cached_property
     def game(self) -> Task:
-        """The task whose states the solver numbers: with a `board`, the game on that board."""
+        """The task to enumerate and solve: this problem's own, or the game on its one `board`."""
         if self.board is None or not isinstance(self.task, BoardTask):
             return self.task
         return self.task.fixed(self.board)
@@ -239,13 +277,17 @@ class Problem:
         return min(workers, max(_STATES_AT_ONCE // n_states, 1))
 
     def tables(self) -> TableTask:
-        """Return the game as tables, which problems with another noise or view share."""
+        """Return the game with its states and noise-free outcomes enumerated in tables.
+
+        Copies of this problem with another noise or kind of observation share those tables.
+        """
         return self._enumerated().tables
 
     def mdp(self) -> MDP:
-        """Return the explicit MDP, which this problem then keeps. Only one thread may use it.
+        """Return the explicit MDP of this problem's task, noise and time limit, and cache it.
 
-        On a `board`, only its figures from the start are right.
+        Only one thread may use it. If the problem is fixed to one `board`, only the MDP's results
+        from the start of an episode are right.
         """
         if self._solved.mdp is None:
             self._solved.mdp = MDP(
@@ -277,7 +319,11 @@ class Problem:
 
     @functools.cached_property
     def known_bounds(self) -> Bounds:
-        """The optimal and random returns that have been found. A process solves a board once."""
+        """The cache of the optimal and random returns that have been computed for this problem.
+
+        Problems on the same numbered board, noise and time limit share it, so that a process solves
+        each only once.
+        """
         if self.board is None or not isinstance(self.task, BoardTask):
             return self._solved.bounds
         # Without jumps, only `slip` has an effect, so other noise seeds share the answers.
@@ -296,7 +342,7 @@ class Problem:
 
     @property
     def _viewer(self) -> NoisyVectorEnv:
-        """An env that shows states as this problem does. All boards of a task share it."""
+        """A helper env that turns states into observations. All boards of a task share it."""
         if (key := (self.task, self.obs_type, self.view_radius)) not in self._viewers:
             self._viewers[key] = _Viewer(1, self.task, **self._view_arguments)
         return self._viewers[key]

@@ -79,7 +79,7 @@ class BoardReplay(AnyVectorWrapper):
 
     @property
     def priorities(self) -> Array:
-        """The priority of each of `boards`. Infinite, before a board's second episode."""
+        """The replay priority of each board in the pool; infinite before its second episode."""
         records = self._records
         if self.priority == "regret":
             self._solve()
@@ -88,13 +88,13 @@ class BoardReplay(AnyVectorWrapper):
 
     @property
     def weights(self) -> Array:
-        """The probability that a reset draws each of `boards`."""
+        """The probability that a reset draws each board in the replay pool."""
         return self._weights.copy()
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Start episodes on boards from the pool."""
+        """Reset the envs, and start their episodes on boards drawn from the replay pool."""
         native = self._native
         which = native.marked_by(options)
         seeds = native.seeds_by_env(seed, which)
@@ -140,7 +140,10 @@ class BoardReplay(AnyVectorWrapper):
             self._set_weights()
 
     def _solve(self) -> None:
-        """Find the optimum of each board that has enough episodes for a priority."""
+        """Compute and store the optimal return of each board whose replay priority needs it.
+
+        Those are the boards that have had enough episodes, and have not been solved yet.
+        """
         records = self._records
         due = (records["episodes"] >= _FIRST_EPISODES) & np.isnan(records["optimal"])
         if due.any():
@@ -149,7 +152,10 @@ class BoardReplay(AnyVectorWrapper):
             records["optimal"][due] = solve_boards(boards, self._native.workers)
 
     def _ranking(self) -> Array:
-        """Return the places in the pool, from the highest priority down. Chance breaks ties."""
+        """Return the positions of the replay pool's boards, from the highest priority down.
+
+        Ties are broken at random.
+        """
         return np.lexsort((self._generator.random(len(self._records)), -self.priorities))
 
     def _renew(self) -> None:

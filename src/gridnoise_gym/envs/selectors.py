@@ -71,7 +71,7 @@ class Selector:
 
     @property
     def extremes(self) -> list[dict[str, Any]]:
-        """The changes to a context that bound everything that this selector can choose."""
+        """The changes to the noise settings that bound everything that this selector can choose."""
         highest = [changes | self._highs for changes in self.contexts] if self._highs else []
         return [*self.contexts, *highest]
 

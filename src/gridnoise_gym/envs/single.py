@@ -191,9 +191,10 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         self._observe_episode(None, self._pinned.address)
 
     def _specialised(self, kernel: Callable[..., Any], *examples: object) -> Callable[..., Any]:
-        """Compile a kernel for this env's pinned arguments, and return a direct call to it.
+        """Compile a kernel for this env's stored arguments, and return a direct call to it.
 
-        The compiled kernel no longer reads its `kind` argument, so callers pass None for it.
+        `examples` show the types of any further arguments. The compiled kernel no longer reads its
+        `kind` argument, so callers pass None for it.
         """
         compiled = specialise(kernel, self._pinned.kind, self._pinned.address, *examples)
         return explaining(compiled, self._pinned.values[0])
@@ -211,7 +212,7 @@ class NoisyEnv(EnvCore, gym.Env[Any, Any]):
         return frame
 
     def _bind(self) -> None:
-        """Pin the env's arrays, and cache the compiled calls that `reset` and `step` use.
+        """Store the env's arrays for its kernels, and cache the compiled reset and step calls.
 
         `__getstate__` leaves all of this out of a pickle.
         """

@@ -67,7 +67,10 @@ class Chooser:
         self.choose(which)
 
     def choose(self, starting: Array) -> None:
-        """Set the contexts of the envs that are `starting`, and of those due to switch."""
+        """Choose new noise settings for the envs that `starting` marks as beginning an episode.
+
+        Envs whose schedule switches at this step get new ones too.
+        """
         contexts = self._live.context_records
         selection.select_contexts(self._selection, self._bases, self.clocks, starting, contexts)
 
@@ -216,7 +219,10 @@ class VectorSelectContext(AnyVectorWrapper):
         return self._shown(obs), rewards, terminated, truncated, info
 
     def mask_noise_seeds(self, masks: Array) -> None:
-        """XOR each env's mask into the `noise_seed` of every context from now on."""
+        """Give each env noise of its own, by XORing its number in `masks` into the `noise_seed`.
+
+        This applies to every context that is chosen from now on.
+        """
         self._chooser.clocks["seed_mask"] = masks
 
     def _with_ids(self, info: dict[str, Any], which: Array) -> dict[str, Any]:

@@ -54,10 +54,11 @@ def enumerate_outcomes(
     successors: Array,
     rewards: Array,
 ) -> int:
-    """List the clean outcomes of pairs of an index and an action, for as long as they fit.
+    """List the noise-free outcomes of each pair of a state index and an action, while they fit.
 
-    `counts` gets each pair's number of outcomes. The last three arrays get the outcomes, pair
-    after pair, with `ends` as `look_up` takes them. Returns the number of pairs that are complete.
+    `counts` gets each pair's number of outcomes. `ends`, `successors` and `rewards` get the
+    outcomes, pair after pair. An outcome's end is the upper bound of the random numbers that lead
+    to it. Return the number of pairs that are complete.
     """
     filled = 0
     for pair in range(len(indices)):

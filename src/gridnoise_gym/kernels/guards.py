@@ -36,14 +36,18 @@ class Guard(tuple[Any, int]):
 
     @classmethod
     def is_current(cls) -> bool:
-        """Return whether the user's code is unchanged since this guard class was made."""
+        """Return whether a user's code is unchanged since the class that wraps it was made.
+
+        That class is a guard, which stands for one version of the user's rules or learner.
+        """
         return cls.version == snapshot(cls.classes)
 
     @classmethod
     def before_compiling(cls) -> None:
-        """Raise if the user's code has been edited since this guard class was made.
+        """Raise if a user's code has been edited since the class that wraps it was made.
 
-        Kernels compile one by one, and all those of one guard class must see the same code.
+        That class is a guard, which stands for one version of the user's rules or learner. Kernels
+        compile one by one, and all those of one guard class must see the same code.
         """
         if not cls.is_current():
             raise GridnoiseError(cls.if_stale)
@@ -53,9 +57,10 @@ class Guard(tuple[Any, int]):
 
     @classmethod
     def around(cls, inner: Any, n_states: int = 0) -> Any:
-        """Wrap a user's rules or learner in the guard class for the present version of its code.
+        """Wrap a user's rules or learner in a guard, through which kernels check its answers.
 
-        Built-in ones are returned as they are.
+        Each version of the user's code gets a guard class of its own. Built-in rules and learners
+        are returned as they are.
         """
         if is_built_in(type(inner)):
             return inner
@@ -69,7 +74,8 @@ class Guard(tuple[Any, int]):
 def explaining(kernel: F, guarded: Any) -> F:
     """Wrap a kernel so that an IndexError in a user's code becomes an error that explains it.
 
-    If `guarded` is built in, the kernel is returned as it is.
+    `guarded` is the rules or the learner that the kernel runs. If that is built in, the kernel is
+    returned as it is.
     """
 
     @functools.wraps(kernel)

@@ -90,7 +90,10 @@ def aligned_zeros(count: int) -> Array:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    """Let compiled code apply one of Python's operators to two `Lanes`."""
+    """Let compiled code apply the Python operator `symbol` to two SIMD vectors of floats.
+
+    `instruction` names the LLVM instruction that does the work.
+    """
     type_callable(symbol)(lambda typing: lambda a, b: _LANES if a == b == _LANES else None)
     lower_builtin(symbol, _LanesType, _LanesType)(
         lambda context, builder, signature, arguments: getattr(builder, instruction)(*arguments)

@@ -81,9 +81,9 @@ def greedy(learner: Tuning, values: Array, stream: Record) -> int:
 
 @inline
 def set_gaps(learner: Tuning, values: Array, out: Array, at: Any) -> None:
-    """Write how far each action's value lies below the best into `out`, from position `at` on.
+    """Write how far each of one state's action `values` lies below the best into `out[at:]`.
 
-    These gaps are in units of the temperature.
+    The gaps are divided by the learner's temperature, ready for Boltzmann exploration.
     """
     best, coldness = best_value(learner, values), 1.0 / learner.temperature
     for action in range(len(learner.actions)):

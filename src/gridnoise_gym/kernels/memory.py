@@ -94,9 +94,10 @@ def row_of_each(typing_context: Any, arrays: Any, row: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def unpin(typing_context: Any, kind: Any, address: Any) -> Any:
-    """Load the tuple that a `Pinned` holds, given its `kind` and its `address`.
+    """Load a tuple of kernel arguments that was stored in memory ahead of the call.
 
-    Only compiled code can call this.
+    `kind` gives the tuple's type, and `address` says where it lies. Only compiled code can call
+    this.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -44,9 +44,10 @@ class Packed(NamedTuple):
 
 
 def pack_rows(table: Table) -> Array:
-    """Pack a table into one `ROW` record for each state and action, for the fastest step.
+    """Pack a task's table of outcomes into one fixed-size record for each state and action.
 
-    Return no rows if the table does not fit that format, or is too large for the processor's cache.
+    The fastest step reads these `ROW` records. Return no records if the table does not fit that
+    format, or is too large for the processor's cache.
     """
     counts, n_actions = np.diff(table.firsts), table.masks.shape[1]
     starts = table.successors[table.firsts[-2] :]
@@ -69,9 +70,10 @@ def pack_rows(table: Table) -> Array:
 
 
 def suits(contexts: Array) -> bool:
-    """Return whether the packed step can play these `CONTEXT` records.
+    """Return whether envs with these noise settings can use the fast step for packed tables.
 
-    They must share one support, and set nothing else but `mean`, `std` and `noise_seed`.
+    The `CONTEXT` records must share one support, which is the set of places where jumps land. They
+    may set nothing else but `mean`, `std` and `noise_seed`.
     """
     defaults = {name: as_number(name, FIELDS[name].default) for name in FIELDS.keys() - _READ}
     shared = defaults | {"support": contexts["support"][0]}
@@ -85,9 +87,10 @@ def _outcome(row: Any, roll: Any) -> Any:
 
 @inline
 def _round(counter: Any, w_max: float) -> tuple[float, Any]:
-    """Draw one round of rejection sampling from a stream's counter.
+    """Draw the two random numbers of one round of rejection sampling from a stream's counter.
 
-    Return the round's height, and the roll that the clean step uses if the round ends in it.
+    The first is a height from -1 to `w_max`, where a negative one means that no jump happens. The
+    second decides the chance events of the noise-free step in that case.
     """
     height = to_unit(mix(counter + GAMMA)) * (1.0 + w_max) - 1.0
     return height, np.int64(mix(counter + GAMMA + GAMMA) >> u64(11))
@@ -113,10 +116,11 @@ def step_block(
     first: Any,
     size: Any,
 ) -> None:
-    """Step up to `BLOCK` envs on a packed table, and restart those that have `ended`.
+    """Step `size` envs, from number `first` on, using a table of fixed-size outcome records.
 
-    The results go into `outcomes`: the next states, the rewards, and the flags of jumps, which the
-    caller must clear. `envs.states` stays as it is.
+    `size` is at most `BLOCK`. Envs that have `ended` restart instead. The results go into
+    `outcomes`: the next states, the rewards, and the flags of jumps, which the caller must clear.
+    `envs.states` stays as it is.
     """
     table, rows, context, states = packed.table, packed.rows, envs.contexts[0], envs.states
     (following, rewards, jumped), by_state = outcomes, context.support == STATES
@@ -206,10 +210,10 @@ def step_block(
 
 @kernel
 def step_packed(kind: Any, address: int, view: Observations, results: StepResults) -> None:
-    """Step a thread's share of a vector env on a packed table, and restart the envs that ended.
+    """Step one thread's slice of a vector env, using a table of fixed-size outcome records.
 
-    `kind` and `address` locate the pinned arguments of `stepping.step_episodes`, with a `Packed`
-    table as the rules.
+    Envs that ended in the last step restart instead. `kind` and `address` locate a stored tuple of
+    the `Packed` table, the envs, their actions, the action range, their progress and the slice.
     """
     packed, envs, actions, _, progress, share = unpin(kind, address)
     table, states, n_actions = packed.table, envs.states, len(view.actions)

@@ -19,9 +19,10 @@ from gridnoise_gym.kernels.weights import (
 
 @inline
 def _fill_weights(context: Record, key: Any, out: Array) -> float:
-    """Fill `out` with the weights of one row, and return their sum.
+    """Fill `out` with the noise's weight of each jump target, and return the sum of the weights.
 
-    The sum has a fixed order, with four running sums that need not wait for each other.
+    `key` is the hash of the pose or state and the action that the jumps start from. The sum has a
+    fixed order, with four running sums that need not wait for each other.
     """
     mean, std, a, b, c, d = context.mean, context.std, 0.0, 0.0, 0.0, 0.0
     fours = 0 if context.distribution == POISSON else len(out) // 4
@@ -43,9 +44,10 @@ def _fill_weights(context: Record, key: Any, out: Array) -> float:
 
 @inline
 def _fill_row(context: Record, key: Any, out: Array) -> float:
-    """Set `out[target]` to the total weight of the row's branches that lead to that target.
+    """Set `out[target]` to the noise's total weight of jumping to that target, and return the sum.
 
-    Return the sum over all targets.
+    `key` is the hash of the pose or state and the action that the jumps start from. With
+    `branching`, several of the possible jumps may lead to one target, and their weights add up.
     """
     if can_jump(context, key) and not context.branching:
         return _fill_weights(context, key, out)
@@ -60,7 +62,10 @@ def _fill_row(context: Record, key: Any, out: Array) -> float:
 
 @kernel
 def weight_rows(contexts: Array, sources: Array, actions: Array, out: Array) -> None:
-    """Set `out[i, j]` to the weight of target `j` from `sources[i]` and `actions[i]`."""
+    """Set `out[i, j]` to the noise's weight of a jump to target `j` by `actions[i]`.
+
+    The jump starts from `sources[i]`, which is the number of a pose or a state.
+    """
     for i in range(len(sources)):
         _fill_row(contexts[0], row_key(contexts[0], sources[i], actions[i]), out[i])
 
@@ -69,7 +74,8 @@ def weight_rows(contexts: Array, sources: Array, actions: Array, out: Array) -> 
 def jump_rows(contexts: Array, sources: Array, actions: Array, out: Array, jump: Array) -> None:
     """Set `out[i, j]` to the probability of a jump to target `j` from `sources[i]` by `actions[i]`.
 
-    `jump[i]` is the probability of any jump. The rest of the row goes to the clean step.
+    A source is the number of a pose or a state. `jump[i]` gets the probability of any jump. The
+    remaining probability goes to the noise-free step.
     """
     for i in range(len(sources)):
         row = out[i]
@@ -98,7 +104,7 @@ def branch_rows(
 
 @kernel
 def mark_noisy(contexts: Array, out: Array) -> None:
-    """Set `out[action, source]` to whether that row can jump."""
+    """Set `out[action, source]` to whether the noise lets an action jump from a pose or state."""
     for action in range(len(out)):
         for source in range(out.shape[1]):
             out[action, source] = can_jump(contexts[0], row_key(contexts[0], source, action))

@@ -167,11 +167,11 @@ def noisy_steps(
     outcomes: tuple[Array, Array, Array],
     may_slip: bool,
 ) -> None:
-    """Take a noisy step in each of the first `n_waiting` envs of `queues.waiting`. Each env takes
-    the same random draws as in `noisy_step`.
+    """Take a noisy step in each of the first `n_waiting` envs of `queues.waiting`.
 
-    Whether an env jumps is a branch that no processor can predict. So each stage sorts the envs
-    into queues without branching: an env is written to both, and only one queue grows.
+    Each env takes the same random draws as it would if it were stepped alone. Whether an env jumps
+    is a branch that no processor can predict. So each stage sorts the envs into queues without
+    branching: an env is written to both, and only one queue grows.
 
     `outcomes` are the rewards, and the flags of jumps and of slips. A flag is only ever set. An
     action that slips is overwritten.

@@ -46,9 +46,11 @@ def _draw_levels(selection: Selection, key: Any, context: Record) -> None:
 def select(
     selection: Selection, base: Record, first_counter: int, episode: int, step: int, context: Record
 ) -> int:
-    """Fill `context` with the selection's choice for this episode and step.
+    """Choose an env's noise settings for one episode and step, and write them into `context`.
 
-    Return the number of the chosen option. `first_counter` stands for the env's seed.
+    `selection` lists the options and the rule that picks one. Fields that the option does not set
+    come from `base`. Return the number of the chosen option. `first_counter` stands for the env's
+    seed.
     """
     key, count = absorb(absorb(first_counter, SELECTION_ROOT), episode), len(selection.options)
     chosen = 0

@@ -30,7 +30,11 @@ _implementers: defaultdict[str, set[str]] = defaultdict(set)
 
 
 def note_implementation(cls: type, function: object) -> None:
-    """Record that kernels which reach `cls` depend on `function`, and on the code that chose it."""
+    """Record that kernels which use the class `cls` depend on the module of `function`.
+
+    They also depend on the modules of the calling code, which registered that function. An edit to
+    any of these then invalidates the kernels' cached machine code.
+    """
     modules, frame = _implementers[cls.__module__], inspect.currentframe()
     modules.add(function.__module__)
     while frame := frame and frame.f_back:
@@ -68,7 +72,7 @@ def _overloaders() -> list[str]:
 
 
 def reachable_from(modules: Iterable[str]) -> set[str]:
-    """Return all the modules whose code or constants a kernel can reach from these."""
+    """Return the names of all modules whose code or constants a kernel in `modules` can reach."""
     found, waiting = set(), {*modules, *_overloaders()}
     while waiting:
         found.add(module := waiting.pop())
@@ -78,7 +82,7 @@ def reachable_from(modules: Iterable[str]) -> set[str]:
 
 
 def hash_of_sources(modules: Iterable[str]) -> str | None:
-    """Return a hash of all the source that is reachable from these modules.
+    """Return a hash of the source of `modules` and of all modules that their kernels can reach.
 
     It is None if some of that is a user's, or has been edited while this process ran: nobody can
     then tell which version was imported.

@@ -126,7 +126,8 @@ def reset_episodes(rules: Any, envs: Envs, view: Observations, which: Array) -> 
 def reset_episode(kind: Any, address: int) -> None:
     """Restart a single env, and write its observation and action mask.
 
-    `kind` and `address` locate its pinned rules, `Envs`, `Observations` and `ActionRange`.
+    `kind` and `address` locate a stored tuple of its rules, `Envs`, `Observations` and
+    `ActionRange`.
     """
     rules, envs, view, _ = unpin(kind, address)
     sampler.start_episode(rules, envs.states[0], envs.streams[0])
@@ -137,7 +138,8 @@ def reset_episode(kind: Any, address: int) -> None:
 def observe_episode(kind: Any, address: int) -> None:
     """Write the observation and action mask of a single env's present state.
 
-    `kind` and `address` locate the same pinned arguments as in `reset_episode`.
+    `kind` and `address` locate a stored tuple of its rules, `Envs`, `Observations` and
+    `ActionRange`.
     """
     rules, envs, view, _ = unpin(kind, address)
     _look(rules, envs.states[0], view, 0)
@@ -147,8 +149,8 @@ def observe_episode(kind: Any, address: int) -> None:
 def step_episode(kind: Any, address: int, action: Any) -> tuple[float, bool, bool, bool, bool]:
     """Take one noisy step in a single env, and write its observation and action mask.
 
-    Return the reward, and whether it has ended, jumped, slipped and won. `kind` and `address`
-    locate the same pinned arguments as in `reset_episode`.
+    Return the reward, and whether the env has ended, jumped, slipped and won. `kind` and `address`
+    locate a stored tuple of its rules, `Envs`, `Observations` and `ActionRange`.
     """
     rules, envs, view, choices = unpin(kind, address)
     state, context, stream = envs.states[0], envs.contexts[0], envs.streams[0]
@@ -172,9 +174,10 @@ def copy_actions(given: Array, ready: Array, n_actions: int) -> bool:
 
 @kernel
 def step_episodes(kind: Any, address: int, view: Observations, results: StepResults) -> None:
-    """Step a thread's share of a vector env, and restart the envs that ended in the last step.
+    """Step one thread's slice of a vector env, and restart the envs that ended in the last step.
 
-    `kind` and `address` locate the pinned rules, envs, actions, choices, progress and share.
+    `kind` and `address` locate a stored tuple of the rules, the envs, their actions, the action
+    range, their progress and the slice.
     """
     rules, envs, actions, choices, progress, share = unpin(kind, address)
     for block in range(share.begin, share.end, BLOCK):

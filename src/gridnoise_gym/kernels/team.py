@@ -149,7 +149,7 @@ def _next_stage(plan: TrainingPlan, team: Team, i: Any) -> None:
 
 @inline
 def _next_episode(tables: Tables, plan: TrainingPlan, team: Team, i: Any, stop: Array) -> None:
-    """Begin the next training or test episode of agent `i`, unless it has finished its plan."""
+    """Begin the next training or test episode of agent `i`, unless it has played all of them."""
     place, state = team.places[i], team.envs.states[i]
     while place.stage != DONE and not stop[0]:
         if place.episodes_done == (
@@ -173,8 +173,8 @@ def begin_turn(kind: Any, address: int) -> tuple[Any, Any, Any]:
     """Begin a new episode for each agent whose last one is over, and sort the agents into lists.
 
     Return how many agents are learning, are in a test, and need a first action for training. `kind`
-    and `address` locate the pinned `Tables`, `TrainingPlan`, `Team`, unrolled actions and `stop`
-    flag.
+    and `address` locate a stored tuple of the `Tables`, `TrainingPlan`, `Team`, unrolled actions
+    and `stop` flag.
     """
     tables, plan, team, _, stop = unpin(kind, address)
     n_learning = n_tested = n_choosing = np.uint64(0)
@@ -211,7 +211,7 @@ def _step(tables: Tables, team: Team, n_actions: int, n_learning: Any, n_tested:
 
 @inline
 def _step_packed(packed: Packed, team: Team, n_actions: Any) -> None:
-    """Step the envs of all agents of a team at once, on a packed table.
+    """Step the envs of all agents that train together, using a table of fixed-size outcome records.
 
     The env of an agent that has finished restarts, and nothing reads the result.
     """

@@ -74,7 +74,7 @@ def _learn(
 ) -> None:
     """Update each learning agent from the step that it has just taken, and choose its next action.
 
-    This does for a team what `acting.learn_and_choose` does for one agent.
+    An on-policy learner chooses that action before the update, and any other learner after it.
     """
     agents, taken, n_going = team.lists[LEARNING], team.lists[SPARE], np.uint64(0)
     on_policy = agent.tuning.on_policy
@@ -109,10 +109,11 @@ def _learn(
 
 @kernel
 def train_team(kind: Any, address: int, given: Compiled, stacked: Any, turns: int) -> int:
-    """Train and test a team of agents by its plan, for at most `turns` steps of each agent.
+    """Train and test a group of tabular agents side by side, for at most `turns` steps of each.
 
     Return the total number of steps. A later call goes on where this one ended. `kind` and
-    `address` locate the pinned arguments of `begin_turn`.
+    `address` locate a stored tuple of the `Tables`, `TrainingPlan`, `Team`, unrolled actions and
+    `stop` flag.
     """
     tables, plan, team, actions, stop = unpin(kind, address)
     steps = 0

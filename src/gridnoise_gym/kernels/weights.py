@@ -103,21 +103,29 @@ def row_key(context: Record, source: int, action: int) -> Any:
 
 @inline
 def can_jump(context: Record, key: Any) -> bool:
-    """Return whether the row with this key can jump. Only the share `density` of rows can."""
+    """Return whether the noise allows jumps from the pose or state and action hashed into `key`.
+
+    Only the share `context.density` of all such pairs can jump.
+    """
     return bool(context.density == 1.0 or to_unit(absorb(key ^ DENSITY_ROOT, 0)) < context.density)
 
 
 @inline
 def count_branches(context: Record, n_targets: int) -> int:
-    """Return how many weights a row has: `branching` if it is set, or else one for each target."""
+    """Return how many possible jumps the noise gives a state and an action.
+
+    That is `context.branching` if it is set, or else one for each of the `n_targets` places where a
+    jump can land.
+    """
     return int(context.branching) if context.branching else n_targets
 
 
 @inline
 def target_of(context: Record, key: Any, branch: int, n_targets: int) -> int:
-    """Return the target to which one branch of a row leads.
+    """Return the number of the target on which possible jump number `branch` lands.
 
-    Without `branching`, it is the branch's own number.
+    `key` is the hash of the pose or state and the action that the jump starts from. Without
+    `context.branching`, the target is `branch` itself.
     """
     if not context.branching:
         return branch
@@ -154,7 +162,10 @@ def poisson_weight(context: Record, bits: Any) -> float:
 
 @inline
 def weight(context: Record, key: Any, branch: int) -> float:
-    """Return the frozen weight of one branch of the row with this key."""
+    """Return the weight that the noise gives possible jump number `branch`. It never changes.
+
+    `key` is the hash of the pose or state and the action that the jump starts from.
+    """
     if context.distribution == POISSON:
         return poisson_weight(context, absorb(key, branch))
     return gaussian_weight(context.mean, context.std, absorb(key, branch >> 2), branch & 3)

@@ -20,7 +20,11 @@ from gridnoise_gym.tasks.drawing import Canvas, Colour
 
 
 def _interval_ends(probabilities: Array, firsts: Array) -> Array:
-    """Return each row's cumulative probabilities, scaled to integers that end at `ROLLS`."""
+    """Turn the probabilities of each state-action pair's outcomes into cumulative integers.
+
+    `firsts` says where each pair's outcomes begin. Each pair's integers end at `ROLLS`, the number
+    of values that a step's random number can take.
+    """
     ends = np.empty(len(probabilities), np.int64)
     counts = np.diff(firsts)
     for count in np.unique(counts):

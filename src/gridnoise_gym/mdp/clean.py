@@ -50,11 +50,15 @@ class CleanPart:
 
     @functools.cached_property
     def possible(self) -> Array:
-        """Whether any actions and jumps, under any context, can reach each `[state]`."""
+        """Whether some sequence of actions and jumps, under any noise, can reach each `[state]`."""
         return self.within_reach("all", legal_only=False)
 
     def within_reach(self, support: str, legal_only: bool) -> Array:
-        """Return whether steps, and jumps to any target of a support, can reach each `[state]`."""
+        """Return by `[state]` whether an episode can get there by noise-free steps and jumps.
+
+        `support` names the set of targets on which jumps can land. With `legal_only`, steps take
+        only legal actions.
+        """
         landings, _ = self.task.landings(support)
         allowed = self.legal | (not legal_only)
         seen = np.zeros(self.n_states, bool)
@@ -86,7 +90,7 @@ class Enumeration:
 
     @property
     def tables(self) -> TableTask:
-        """The task as tables."""
+        """The task with its states and outcomes enumerated in tables, built on first use."""
         if self._tables is None:
             tables = enumerated(self.task, self._purpose)
             self._tables = self._tables or tables  # Another thread may have been quicker.

@@ -105,9 +105,10 @@ def _sweep(
 
 
 def reachable_nodes(dynamics: Dynamics, taken: Array, sources: Array) -> Array:
-    """Return the playing states and the pools that some `sources[state]` lead to, in order.
+    """Return the sorted nodes of an MDP's graph that the states marked in `sources` lead to.
 
-    Only the actions `taken[action, state]` are followed.
+    A node is a state whose episode has not ended, or a pool, which stands for a jump that lands
+    evenly on all targets. Only the actions `taken[action, state]` are followed.
     """
     clean, (step, pools) = dynamics.clean, dynamics.sparse_step
     is_seen, queue = np.zeros(step.shape[1], bool), np.empty(step.shape[1], np.int64)
@@ -131,7 +132,10 @@ def reachable_states(dynamics: Dynamics) -> Array:
 
 
 def closure(states: Array, neighbours: Callable[[Array], Array]) -> Array:
-    """Grow the mask `states` until `neighbours` of it is positive at no further state."""
+    """Grow the boolean mask `states` by its neighbours until no state is added, and return it.
+
+    `neighbours` maps a mask, as floats, to an array that is positive at the neighbouring states.
+    """
     while (added := (neighbours(states.astype(float)) > 0) & ~states).any():
         states = states | added
     return states
@@ -151,7 +155,10 @@ class Reachable:
         self._pools = pools[nodes[len(self._states) :] - clean.n_states][:, nodes]
 
     def best_values(self, horizon: int, discount: float) -> tuple[Array, Array]:
-        """Return the optimal values by `[state]` before the last sweep, and after it."""
+        """Run value iteration over the reachable states, for `horizon` steps with `discount`.
+
+        Return the optimal values by `[state]` before the last sweep, and after it.
+        """
         dynamics, states, taken = self._dynamics, self._states, self._taken
         rows = np.zeros(taken.shape, np.int64)
         rows[taken] = np.arange(len(self._places))

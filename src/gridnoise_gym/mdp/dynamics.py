@@ -60,10 +60,11 @@ class Dynamics:
 
     @functools.cached_property
     def sparse_step(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """The chances by `[executed action * n_states + state, node]`, and by `[pool, node]`.
+        """One noisy step's transition probabilities, as two sparse matrices.
 
-        The nodes are the states, and then the *pools*. Where all jumps are equally likely, a jump
-        goes to the pool of its items, which passes it on to every landing in the same step.
+        They are by `[executed action * n_states + state, node]`, and by `[pool, node]`. The nodes
+        are the states, and then the *pools*. Where all jumps are equally likely, a jump goes to the
+        pool of its items, which passes it on to every landing in the same step.
         """
         clean, n_states = self.clean, self.clean.n_states
         no_pools = sparse.csr_array((0, n_states))
@@ -134,7 +135,10 @@ class Dynamics:
         return self._with_slips(result)
 
     def best_backup(self, values: Array, discount: float) -> Array:
-        """Return Q-values `[action, state]` for these next values; -inf for a masked action."""
+        """Return Q-values `[action, state]`, given the `values` of next states and a `discount`.
+
+        An action that is masked out gets minus infinity.
+        """
         q = self.expect(discount * values)
         q += self._rewards_if_allowed
         return q
@@ -166,7 +170,11 @@ class Dynamics:
         return result
 
     def jump_rows(self, states: Array, actions: Array) -> Matrix:
-        """Return the jump probabilities by `[pair, target]`, slips included, on the device."""
+        """Return the probability of a jump to each target, for each pair of `states` and `actions`.
+
+        Slips are included. The result is by `[pair, target]`, on the CPU or GPU that holds the
+        jumps.
+        """
         if self.slip:
             return self.dense.mixed_rows(states, self.shares(states, actions))
         return self.dense.rows(states, actions)

@@ -29,7 +29,10 @@ class Endings:
         self._indices: list[int] = []
 
     def table(self) -> Table:
-        """Return the task's current table, with a number for each distinct terminal state."""
+        """Return the task's table of outcomes, with a number for each distinct terminal state.
+
+        Terminal states that their index cannot restore get extra numbers, after the indices.
+        """
         table = self._enumerated.rules
         if isinstance(self._source, TableTask):  # its index is its whole state, so nothing is lost
             return table
@@ -43,7 +46,11 @@ class Endings:
         )
 
     def states(self, numbers: Array) -> Array:
-        """Return the full states `[i, slot]` that these indices or extra numbers stand for."""
+        """Return the full state that each of `numbers` stands for, with one state in each row.
+
+        A number is a state index, or an extra number for a terminal state that its index cannot
+        restore.
+        """
         is_ending = numbers >= self._n_indices
         states = states_of(self._source, np.where(is_ending, 0, numbers))
         if is_ending.any():
@@ -76,7 +83,11 @@ class Endings:
         return successors
 
     def _numbered(self, states: Array, indices: Array) -> Array:
-        """Return each state's index, or an extra number if that index decodes to another state."""
+        """Return a number for each of `states`, from which that state can be restored exactly.
+
+        That is its index in `indices` or, if the index decodes to another state, an extra number
+        beyond all indices.
+        """
         numbers = indices.astype(np.int64)
         for i in np.flatnonzero((states != self.states(numbers)).any(axis=1)).tolist():
             key = states[i].tobytes()

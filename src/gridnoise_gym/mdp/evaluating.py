@@ -116,7 +116,7 @@ class Evaluation:
 
     @functools.cached_property
     def win_probability(self) -> float:
-        """The probability of winning within the horizon."""
+        """The probability that the evaluated policy wins an episode within the horizon."""
         clean = self._dynamics.clean
         wins_now = self._dynamics.expect(clean.won.astype(float)) * clean.playing
         return float(clean.start @ self._expected_sum(wins_now, 1.0, clean.start > 0, NO_DISCOUNT))

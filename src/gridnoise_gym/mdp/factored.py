@@ -33,7 +33,10 @@ class FactoredSweeps:
         self._stride = min(max(_VALUES_PER_CALL // steps.n_slots, 1), _PAIRS_PER_CALL)
 
     def expected_sum(self, player: Player, goal: Goal = "return", discount: float = 1.0) -> float:
-        """Return a player's expected return from the start, or its chance to win or to finish."""
+        """Return the expected return of the policy `player` from the start of an episode.
+
+        With another `goal`, return instead its chance to win or to finish.
+        """
         steps, horizon = self._steps, self.horizon
         if discount < _LEAST_DISCOUNT:
             horizon, discount = 1, 1.0
@@ -62,11 +65,14 @@ class FactoredSweeps:
 
     @property
     def legal(self) -> Array:
-        """Whether each `[reachable state, action]` is legal."""
+        """Whether each action is legal in each reachable state, by `[state, action]`."""
         return self._steps.legal_in(self._reached[1])
 
     def player_of(self, rows: Array) -> Array:
-        """Turn probabilities `[reachable state, action]` into a policy that the sweeps take."""
+        """Convert a policy from probabilities `[reachable state, action]` to the solver's layout.
+
+        That layout is `[action, slot]`, where a slot is a state's position in the array of values.
+        """
         policy = aligned_zeros(rows.shape[1] * self._steps.n_slots).reshape(rows.shape[1], -1)
         policy[:, self._reached[1]] = rows.T
         return policy
@@ -77,7 +83,10 @@ class FactoredSweeps:
         return np.asarray(allowed / allowed.sum(axis=1, keepdims=True))
 
     def visits(self, player: Player) -> Array:
-        """Return how often an episode is in each `reachable` state, on average."""
+        """Return how many steps an episode of the policy `player` spends in each state, on average.
+
+        Only the reachable states are listed, in the order of their indices.
+        """
         horizon, (present, visits) = self.horizon, self._at_start()
 
         def sweep(total: Array, pairs: int = 1) -> Array:
@@ -93,7 +102,10 @@ class FactoredSweeps:
 
     @functools.cached_property
     def _reached(self) -> tuple[Array, Array]:
-        """The indices of the reachable states, and their slots. Random play finds them all."""
+        """The sorted indices of the reachable states, and their positions in the array of values.
+
+        Following the distribution of random play finds them all.
+        """
         present, visits = self._at_start()
         left, n_found = self.horizon or np.inf, 0
         while left > 0:
@@ -110,7 +122,11 @@ class FactoredSweeps:
         return indices[order], slots[order]
 
     def _at_start(self) -> tuple[Array, Array]:
-        """Return the start's distribution over slots, and zeros to count visits in."""
+        """Return the distribution over states at an episode's start, and as many zeros.
+
+        The zeros are for summing the time spent in each state. Both arrays are in the solver's
+        order of states.
+        """
         present, visits = aligned_zeros(2 * self._steps.n_slots).reshape(2, -1)
         present[self._steps.start] = 1
         return present, visits

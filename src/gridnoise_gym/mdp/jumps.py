@@ -33,7 +33,11 @@ def _scatter(
     playing: Array,
     out: Array,
 ) -> None:
-    """Copy `product[items, column]` into `out[action, state]`, with 0 for terminal states."""
+    """Copy expected values of jumps from `product[items, column]` into `out[action, state]`.
+
+    Each column belongs to one of `actions` and one of `poses`, and the states begin at index
+    `first`. Terminal states get 0.
+    """
     for items in range(len(product)):
         for column in range(len(poses)):
             state = np.uint64(first + items * n_poses + poses[column])
@@ -69,7 +73,10 @@ class Jumps:
         self._kept: list[Array] = []
 
     def skip(self, states: Array) -> None:
-        """Leave the states that a mask marks out of all later products. Call this method first."""
+        """Leave the jumps from the states that `states` marks out of all later computations.
+
+        Call this method before any other.
+        """
         self._needed = self._needed & ~states.reshape(self._shape[1:])
 
     def expect(self, landed: Array) -> Array:
@@ -85,7 +92,11 @@ class Jumps:
         return sums
 
     def advance(self, flow: Array) -> Array:
-        """Return the probability of landing by `[items, target]`, given `flow[action, state]`."""
+        """Return the probability of jumping to each target, by `[set of remaining items, target]`.
+
+        `flow[action, state]` is the probability of being in each state and executing each action
+        there.
+        """
         leaving = (flow * self.clean.playing).reshape(self._shape)
         arriving = np.zeros((self._shape[1], self.n_targets))
         for items, actions, poses, block in self._blocks():
@@ -93,19 +104,27 @@ class Jumps:
         return arriving
 
     def rows(self, states: Array, actions: Array, normalised: bool = True) -> Matrix:
-        """Return the jump probabilities, or raw weights, by `[pair, target]`, on the device."""
+        """Return the probability of a jump to each target, for each pair of `states` and `actions`.
+
+        Without `normalised`, return the noise's raw weights instead. The result is by `[pair,
+        target]`, on the CPU or GPU that holds the jumps.
+        """
         playing = self.clean.playing[states]
         return self._compute(states % self.n_sources, actions, normalised, playing)
 
     def source_rows(self, sources: Array, actions: Array) -> Matrix:
-        """Return the jump probabilities `[pair, target]` of some sources and actions.
+        """Return the probability of a jump to each target, for pairs of `sources` and `actions`.
 
-        They hold in each state of a source in which the episode has not ended.
+        A source is the number of the pose or the state that the noise depends on. The result is by
+        `[pair, target]`, and holds in each state of a source in which the episode has not ended.
         """
         return self._compute(sources, actions)
 
     def mixed_rows(self, states: Array, shares: Array) -> Matrix:
-        """Return states' jump probabilities, averaged over actions by `shares[action, pair]`."""
+        """Return the chance of a jump from each of `states` to each target, averaged over actions.
+
+        `shares[action, i]` is the probability that an action is executed in `states[i]`.
+        """
         total = None
         for action, share in enumerate(shares):
             part = self.rows(states, np.full_like(states, action)) * self._on_device(share[:, None])
@@ -135,7 +154,10 @@ class Jumps:
         return out
 
     def _product(self, left: Matrix, right: Matrix) -> Array:
-        """Multiply a block and a NumPy array, in either order."""
+        """Return the matrix product `left @ right` as a NumPy array.
+
+        One factor is a block of jump probabilities, and the other is a NumPy array.
+        """
         return np.asarray(left @ right)
 
     def _for_keeping(self, block: Matrix) -> Matrix:
@@ -143,7 +165,11 @@ class Jumps:
 
     @functools.cached_property
     def _parts(self) -> list[tuple[slice, Array, Array]]:
-        """Each block's slice of items, and the action and the pose of each of its columns."""
+        """The division of the matrix of jump probabilities into blocks, to compute one by one.
+
+        Each block has a slice of the sets of remaining items, and an action and a pose for each of
+        its columns.
+        """
         if not self.is_noisy:
             return []
         n_items, size = self._shape[1], self._rows_per_block
@@ -225,7 +251,7 @@ class EqualJumps(Jumps):
 
 
 def cheapest_form(context: Noise, n_targets: int) -> type[Jumps]:
-    """Return the class that holds the jumps of this context in the fewest numbers."""
+    """Return the class that stores the jump probabilities of the noise `context` most compactly."""
     if context.branching:
         return SparseJumps if 4 * context.branching <= n_targets else Jumps
     return EqualJumps if context.distribution == "gaussian" and not context.std else Jumps

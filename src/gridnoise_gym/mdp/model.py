@@ -67,7 +67,7 @@ class MDP:
 
     @functools.cached_property
     def clean(self) -> CleanPart:
-        """The enumerated clean outcomes, ready for this context (internal)."""
+        """The task's noise-free outcomes as matrices, prepared for this MDP's jumps (internal)."""
         clean = self._enumeration.clean
         clean.task.prepare_contexts(weights.pack([self.context]))
         return clean
@@ -131,7 +131,11 @@ class MDP:
         )
 
     def beside(self, other: "Variant | None") -> "MDP":
-        """Return the MDP for another context, or of an env with the same states (internal)."""
+        """Return a second MDP on the same states as this one, for comparing the two (internal).
+
+        `other` is a `Noise` or changes to this MDP's noise, or else an env or an MDP. Raise if its
+        states differ.
+        """
         if other is None or isinstance(other, Noise | Mapping):
             return self.with_context(other)
         mdp = as_mdp(other)
@@ -140,7 +144,7 @@ class MDP:
 
     @property
     def n_targets(self) -> int:
-        """`N`, the number of targets."""
+        """`N`, the number of targets where a jump can land."""
         return int(self.clean.task.landings(self.context.support)[0].shape[1])
 
     @property
@@ -155,7 +159,10 @@ class MDP:
 
     @property
     def mean_jump_probability(self) -> float:
-        """The mean of `jump_probabilities` over `live_rows()`."""
+        """The mean probability of a jump, over the pairs of a state and an action that can occur.
+
+        A pair counts if an episode can take it under at least one setting of the noise.
+        """
         return float(self.jump_probabilities[self.live_rows()].mean())
 
     def live_rows(self, masked: bool = True) -> Array:
@@ -172,7 +179,10 @@ class MDP:
         return self.with_context(mean=0, std=0, slip=0).row(state, action)
 
     def target_probabilities(self, state: int, action: int) -> Array:
-        """Return the probability of a jump to each target: `w_j / (N + sum(w))` without slips."""
+        """Return the probability of a jump to each target when `action` is chosen in `state`.
+
+        Without slips that is `w_j / (N + sum(w))`, for the noise's weights `w` of the `N` targets.
+        """
         dynamics = self.dynamics()
         return np.asarray(dynamics.dense.on_host(dynamics.jump_rows(*self._pair(state, action)))[0])
 
@@ -184,9 +194,9 @@ class MDP:
         return self.dynamics().jump_rows(*self._pairs(states, actions))
 
     def weight_rows(self, states: Any, actions: Any) -> DeviceArray:
-        """Return the noise's weight `w_j` of each target, for some pairs of states and actions.
+        """Return the noise's weight `w_j` of each jump target, for pairs of states and actions.
 
-        The result has the shape of `jump_rows`. Both are 0 in terminal states.
+        The result is by `[pair, target]`, in an array on `device`. It is 0 in terminal states.
         """
         return self.dynamics().dense.rows(*self._pairs(states, actions), normalised=False)
 
@@ -273,15 +283,20 @@ class MDP:
         return self._reachable[masked]
 
     def reachable_legal(self) -> Array:
-        """Return the legal actions in the states `reachable(masked=True)` (internal)."""
+        """Return the action mask `[state, action]` of the states that legal play reaches.
+
+        The states are those in which an episode can act, in rising order. This method is internal.
+        """
         if sweeps := self._factored(True, self.horizon):
             return sweeps.legal
         return np.asarray(self.clean.legal.T[self.reachable(masked=True)])
 
     def evaluate_reachable(self, rows: Array, masked: bool, discount: float = 1.0) -> Evaluation:
-        """Evaluate a policy that is known only in the states `reachable(masked)` (internal).
+        """Evaluate a policy that is given only for the states where an episode can act.
 
-        `rows` are checked probabilities `[state, action]`, or actions `[step, state]`.
+        `rows` are checked probabilities `[state, action]`, or actions `[step, state]`, for those
+        states in rising order. With `masked`, they are the states that legal actions reach. This
+        method is internal.
         """
 
         def general() -> Evaluation:
@@ -302,13 +317,17 @@ class MDP:
     def _evaluate_table(
         self, policy: PolicyTable | Array | None, horizon: int | None, discount: float, masked: bool
     ) -> Evaluation:
-        """Evaluate a policy with the general solver."""
+        """Evaluate a policy exactly, from the MDP's enumerated tables of transitions."""
         if not isinstance(policy, PolicyTable):
             policy = PolicyTable(policy, self.clean, horizon, masked)
         return Evaluation(self.dynamics(policy.keeps_legal), policy, horizon, discount)
 
     def _factored(self, masked: bool, horizon: int | None) -> FactoredSweeps | None:
-        """Return the task's factored sweeps, if it offers them under this context."""
+        """Return a solver for this MDP that needs no list of transitions, or None if there is none.
+
+        Only some tasks offer one, and only under some noise. It is cached for each `horizon` and
+        for each value of `masked`, which says whether only legal actions are allowed.
+        """
         if (masked, horizon) not in self._sweeps:
             if not self._task.has_factored_steps(self.context, masked):
                 return None
@@ -320,7 +339,10 @@ class MDP:
     def checked(
         self, horizon: Horizon, discount: float, masked: bool
     ) -> tuple[int | None, float, bool]:
-        """Validate the options of `solve`, and resolve the horizon `"env"` (internal)."""
+        """Check a solver's `horizon`, `discount` and `masked`, and return the three (internal).
+
+        The horizon `"env"` becomes the env's time limit.
+        """
         steps = self.horizon if isinstance(horizon, str) and horizon == "env" else horizon
         return (
             None if steps is None else checks.integer("horizon", steps, 1),

@@ -27,7 +27,10 @@ class Solution:
     """
 
     def __init__(self, worlds: Sequence[Dynamics], horizon: int | None, discount: float) -> None:
-        """Solve an MDP. With several `worlds`, each Q-value is the lowest that any gives."""
+        """Solve an MDP by value iteration, given `worlds`: its transitions under each noise.
+
+        With several, each Q-value is the lowest that any of them gives.
+        """
         self._worlds, self.horizon, self.discount = worlds, horizon, discount
         compiled = self._compiled(worlds[0].clean.start > 0)
         values = compiled[1] if compiled else self.values
@@ -54,9 +57,10 @@ class Solution:
         return last[0].T
 
     def _compiled(self, sources: Array) -> tuple[Array, Array] | None:
-        """Solve with compiled sweeps from the states `sources`, or return None if they do not suit.
+        """Run compiled value iteration over the states that those marked in `sources` lead to.
 
-        The result is the values before the last sweep, and after it.
+        Return the optimal values before the last sweep, and after it. Return None if the compiled
+        method does not apply to this MDP, or would be slower.
         """
         world, *others = self._worlds
         if others or not (self.horizon and suits(world, self.horizon)):
@@ -149,7 +153,7 @@ class RobustSolution(Solution):
 
     @functools.cached_property
     def returns(self) -> Array:
-        """The exact return of `policy` in each of the contexts."""
+        """The robust policy's exact return under each noise setting that it was solved for."""
         policy = PolicyTable(self.policy, self._worlds[0].clean, self.horizon, True)
         evaluations = (
             Evaluation(each, policy, self.horizon, self.discount) for each in self._worlds

@@ -28,9 +28,10 @@ _board_progress: ContextVar[tuple[Callable[[float], object], float] | None] = Co
 def sweeps_count_as(
     advance: Callable[[float], object], amount: float, n_solves: int
 ) -> Iterator[None]:
-    """Report this thread's sweeps to `advance`, so that a bar moves during one slow board.
+    """Report the calling thread's solver sweeps to the progress callback `advance`, inside `with`.
 
-    They add up to `amount` at the end. `n_solves` is about how often `settle` will be called.
+    A progress bar then moves even while one slow board is solved. The reports add up to `amount` at
+    the end. `n_solves` is about how many runs of value iteration there will be.
     """
     left = amount
 

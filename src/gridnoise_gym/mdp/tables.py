@@ -31,7 +31,10 @@ class TableTask(Task):
     state_size = 1
 
     def landings(self, support: str) -> tuple[Array, Array]:
-        """Return the next state and the reward of a jump, both by `[items, target]`."""
+        """Return the next state and the reward of each jump, by `[set of remaining items, target]`.
+
+        `support` names the set of targets on which jumps can land.
+        """
         self.prepare(support)
         table, number = self.rules, SUPPORTS.index(support)
         first = table.first_targets[number]

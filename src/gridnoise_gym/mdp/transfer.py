@@ -39,17 +39,17 @@ class Standing:
 
     @functools.cached_property
     def optimal(self) -> float:
-        """The target's optimal return."""
+        """The best expected return of any policy in the MDP where the scored policy plays."""
         return self._target.solve(**self._options).value
 
     @functools.cached_property
     def random(self) -> float:
-        """The return of the uniform random policy in the target."""
+        """The expected return of uniform random play in the MDP where the scored policy plays."""
         return self._target.evaluate(None, **self._options).value
 
     @property
     def regret(self) -> float:
-        """The return that the policy loses in the target: `optimal - value`."""
+        """The optimal return minus the scored policy's return, in the MDP where it plays."""
         return regret_of(self.optimal, self.value)
 
     @property
@@ -76,8 +76,10 @@ class Transfer(Standing):
         solved, played = source.dynamics(masked), target.dynamics(masked)
 
         def sweep(values: Array) -> Array:
-            """Apply one sweep to the source's optimal values and to that policy's values in the
-            target.
+            """Apply one sweep of value iteration in one MDP, and evaluate its policy in another.
+
+            `values[0]` holds the optimal values of the MDP that the policy is made for. `values[1]`
+            holds that policy's values in the MDP where it plays. Return both for one more step.
             """
             q = solved.best_backup(values[0], discount)
             returns = played.expect(discount * values[1]) + played.rewards

@@ -35,9 +35,10 @@ class AskedPolicy(Policy):
 
     @abc.abstractmethod
     def answers(self, turn: Turn, rows: Array) -> Array:
-        """Ask the agent what it does in some envs of a turn, in one batch and without a memory.
+        """Ask the agent what it does in the envs numbered `rows`, in one batch and with no memory.
 
-        Return actions `[row]` or probabilities `[row, action]`, or raise `NoTableError`.
+        `turn` holds all envs' observations and action masks at one step. Return actions `[row]` or
+        probabilities `[row, action]`, or raise `NoTableError`.
         """
 
     def table(self, states: States) -> Array:
@@ -74,7 +75,10 @@ class PredictedPolicy(AskedPolicy):
         self._is_greedy = is_greedy(agent.predict)
 
     def has_memory(self, turn: Turn) -> bool:
-        """Return whether `predict` returns a memory at this turn."""
+        """Return whether the agent's `predict` returns a recurrent state along with its action.
+
+        It is tried on one of the observations in `turn`, if it may have such a state.
+        """
         return self.asker.may_remember and self._ask(turn, turn.playing[:1], None)[1] is not None
 
     def actor(self, seed: int) -> Actor:
@@ -119,9 +123,10 @@ class PredictedPolicy(AskedPolicy):
         return actions
 
     def _ask(self, turn: Turn, rows: Array, memory: Memory) -> tuple[Array, Memory]:
-        """Call the agent's `predict` for some envs of a turn, and return its actions and memory.
+        """Call the agent's `predict` for the envs in `rows`, and return its actions and memory.
 
-        `predict` gets copies of the observations, which it may overwrite.
+        `turn` holds all envs' observations and action masks at one step. `predict` gets copies of
+        the observations, which it may overwrite.
         """
         masks = {} if turn.masks is None else {"action_masks": turn.masks[rows]}
         actions, memory = self.asker(
@@ -259,7 +264,11 @@ def policy_of(agent: Any, env: gym.Env[Any, Any]) -> Array:
 
 
 def _turn_in(states: States, indices: Array, at_start: bool) -> Turn:
-    """Return a turn in which one episode stands in each of some states."""
+    """Build a policy's input for a batch of episodes, with one in each of the states `indices`.
+
+    It holds their observations and action masks. `at_start` says whether the episodes count as
+    having just begun.
+    """
     rows = np.arange(len(indices))
     return Turn(states.task, *states.view(indices), rows, np.full(len(rows), at_start))
 

@@ -38,7 +38,10 @@ def greedy(predict: Method) -> Method:
 
 
 def is_greedy(predict: Callable[..., Any]) -> bool:
-    """Return whether a method is one that `greedy` has marked, and not just a wrapper of one."""
+    """Return whether `predict` is one of this package's own methods that are marked as greedy.
+
+    A wrapper around such a method does not count.
+    """
     return getattr(predict, "__func__", None) in _greedy_functions
 
 
@@ -121,7 +124,11 @@ class Asker:
         return act
 
     def _answer(self, obs: Observations, given: dict[str, Any], optional: dict[str, Any]) -> Any:
-        """Call `predict`. Its `**kwargs` get the masks too, unless it turns them down."""
+        """Return the result of the agent's `predict` for `obs` and the keyword arguments `given`.
+
+        If it takes `**kwargs`, it also gets the action masks in `optional`, unless it rejects them
+        with a TypeError.
+        """
         if self._forwards_masks and "action_masks" in optional:
             try:
                 return self._predict(obs, **given | {"action_masks": optional["action_masks"]})

@@ -124,7 +124,7 @@ class Evaluator:
     def play(
         self, actor: Actor, seed: int | Sequence[int] | None, stop: Array | None = None
     ) -> Array:
-        """Play all episodes, and return their returns by `[context, episode]`.
+        """Let the policy `actor` play all episodes, and return the returns `[context, episode]`.
 
         With several agents, the rows of each follow those of the one before.
         """

@@ -42,11 +42,11 @@ class States(NamedTuple):
 
     @property
     def task(self) -> Task:
-        """The task whose states these are."""
+        """The task that is enumerated to number the states about which a policy is asked."""
         return self.problem.game
 
     def view(self, indices: Array) -> tuple[Observations, Array]:
-        """Return the observations and the action masks of some of the states."""
+        """Return the observations and action masks that a policy sees in the states `indices`."""
         obs, masks = self.problem.view(indices)
         if not self.observe:
             return obs, masks

@@ -46,7 +46,7 @@ class Scores(NamedTuple):
 
     @property
     def regrets(self) -> Array:
-        """What the policy loses against the optimum."""
+        """The optimal return minus the policy's return, in each of the scored problems."""
         regrets = np.asarray(self.optimal - self.returns)
         can_beat_optimum = not self.is_exact or (self.masked and self.takes_blocked_moves)
         return regrets if can_beat_optimum else regrets.clip(min=0)  # The rest is rounding.
@@ -174,7 +174,10 @@ class _Survey:
     has_tables: bool
 
     def tables(self) -> Iterator[_Answer]:
-        """Yield the policy's checked table for each problem, up to the first that has none."""
+        """Ask the policy what it does in each problem's reachable states, and yield its answers.
+
+        Stop at the first problem where no table can describe the policy, as when it has a memory.
+        """
         has_blocked, n_checks = False, math.ceil(CHECKS / len(self.problems))
         for place, problem in enumerate(self.problems if self.has_tables else ()):
             check_stop(self.stop)
@@ -189,7 +192,7 @@ class _Survey:
             yield _Answer(place, problem, rows, has_blocked)
 
     def samples(self, episodes: int, seed: int, discount: float) -> Iterator[_Answer]:
-        """Yield the outcome of some episodes in each problem."""
+        """Let the policy play `episodes` episodes in each problem, and yield its results."""
         has_blocked = False
 
         def watched(actor: Actor, turn: Turn) -> Array:

@@ -36,7 +36,11 @@ def board_split(env: AnyEnv, training: int, test: int) -> BoardSplit:
 
 
 def unseen_boards(task: BoardTask, training: range, count: int) -> list[int]:
-    """Return the first boards after `training` with new walls, in any rotation or reflection."""
+    """Return the numbers of the first `count` boards after the range `training` with new walls.
+
+    Walls are new if no rotation or reflection makes them those of a training board, or of a board
+    that was already chosen. Raise if too few are found.
+    """
     known, found = {_walls(task, board) for board in training}, list[int]()
     for board in range(training.stop, min(training.stop + _SEARCHED * count, task.n_boards)):
         if (walls := _walls(task, board)) not in known:

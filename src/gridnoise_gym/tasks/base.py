@@ -119,28 +119,38 @@ class Task(abc.ABC):
         }
 
     def prepare(self, support: str) -> None:
-        """Make `rules` ready for jumps with this support. The type of `rules` stays."""
+        """Make the task's `rules` ready for jumps that land in the named set of targets, `support`.
+
+        Raise if the task does not offer that set. The type of `rules` stays the same.
+        """
         checks.choice("support", support, self.supports)
 
     def prepare_contexts(self, contexts: Array) -> None:
-        """Make `rules` ready for some `CONTEXT` records, or raise if the task cannot take one."""
+        """Make the task's `rules` ready for some noise settings, given as `CONTEXT` records.
+
+        Raise if the task cannot be played with one of them.
+        """
         for support in set(contexts["support"].tolist()):
             self.prepare(SUPPORTS[support])
 
     def has_factored_steps(self, noise: Noise, masked: bool) -> bool:
-        """Return whether the task offers `factored_steps` under a noise, and has room for them."""
+        """Return whether the task can be solved under `noise` without listing its transitions.
+
+        It must have a step of its own over whole arrays of state values, and those arrays must not
+        be too large. With `masked`, only legal actions are allowed.
+        """
         return False
 
     def factored_steps(self, noise: Noise, masked: bool) -> FactoredSteps:
-        """Return the task's steps under a noise, in a form that needs no list of transitions.
+        """Return an object that applies the task's steps under `noise` to whole arrays of states.
 
-        With `masked`, only legal actions are allowed.
+        The solver then needs no list of transitions. With `masked`, only legal actions are allowed.
         """
         raise NotImplementedError
 
     @property
     def given_max_states(self) -> int | None:
-        """The `max_states` that the user gave, if any."""
+        """The user's own limit on the number of states to enumerate, or None if none was given."""
         return vars(self).get("max_states")
 
     @property
@@ -154,7 +164,7 @@ class Task(abc.ABC):
 
     @property
     def is_users(self) -> bool:
-        """Whether its rules were written outside this package."""
+        """Whether the task's rules were written outside this package."""
         return isinstance(self.kernel_rules, Guard)
 
     def run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
@@ -163,7 +173,10 @@ class Task(abc.ABC):
 
     @functools.cached_property
     def identity(self) -> bytes:
-        """A hash of the rules before any `prepare`. Tasks that share it can share their states."""
+        """A hash of the task's rules, taken before they are prepared for any jumps.
+
+        Tasks with the same hash can share their states.
+        """
         digest = hashlib.sha256(f"{type(self.rules).__name__} {self.state_size}".encode())
         parts = [self.rules]
         for part in parts:
@@ -304,7 +317,10 @@ def make_task(
 
 
 def _check_attributes(task: Task) -> None:
-    """Refuse a description of a task that kernels would misread."""
+    """Raise if a task's attributes, such as its rules, state size or action space, are invalid.
+
+    Compiled kernels would misread such a task.
+    """
     name, rules = type(task).__name__, getattr(task, "rules", None)
     if type(rules) not in implementations[interface.start]:
         raise checks.GridnoiseError(

@@ -28,7 +28,7 @@ class Choice(NamedTuple):
 
     @property
     def boards(self) -> Boards:
-        """The numbers of the boards to draw from."""
+        """The numbers of the boards from which a reset draws one for the new episode."""
         listed = self.listed
         return listed if isinstance(listed, range) else np.frombuffer(listed, np.int64).copy()
 
@@ -48,27 +48,36 @@ class BoardTask(Task):
 
     @abc.abstractmethod
     def layout(self, board: int) -> str:
-        """Return the text of one board."""
+        """Return the layout of board number `board`, as text with a symbol for each cell."""
 
     @abc.abstractmethod
     def fixed(self, board: int) -> Task:
-        """Return the same game on one board, which can be enumerated."""
+        """Return a task that always plays board number `board`, and so can be enumerated."""
 
     @abc.abstractmethod
     def game_on(self, board: int) -> str:
-        """Return a text that identifies the game on a board, as a key for its solution."""
+        """Return a text that identifies the game played on the board with the number `board`.
+
+        The text serves as a key under which that game's solution is cached.
+        """
 
     @abc.abstractmethod
     def start_on(self, board: int) -> Array:
-        """Return the first state of an episode on one board."""
+        """Return the first state of an episode on the board with the number `board`."""
 
     @abc.abstractmethod
     def states_on(self, board: int, fixed_states: Array) -> Array:
-        """Convert states of the one-board game `fixed(board)` into states of this task."""
+        """Convert states of the game that plays only board number `board` to this task's own form.
+
+        This task has many boards, so its states also hold the board's number.
+        """
 
     @abc.abstractmethod
     def rules_for(self, choice: Choice | None) -> Any:
-        """Return rules whose resets draw from the chosen boards, or with None from `own_boards`."""
+        """Return the task's rules, changed so that resets draw from the boards in `choice`.
+
+        With None, resets draw from the boards that the task was made with.
+        """
 
     @property
     def boards(self) -> Boards:

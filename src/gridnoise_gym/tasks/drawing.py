@@ -97,9 +97,10 @@ Painter = Callable[..., None]
 
 @functools.lru_cache(maxsize=4096)
 def _sprite(tile: int, painter: Painter, arguments: tuple[Hashable, ...]) -> tuple[Array, Array]:
-    """Render a painter's tile once, and return it as the arrays `paint` and `keep`.
+    """Render what `painter(pen, *arguments)` draws as a square image, `tile` pixels wide.
 
-    Stamping the tile turns a pixel into `(pixel * keep + paint) / 255`.
+    Return it as the arrays `paint` and `keep`. Stamping the image on a picture turns a pixel into
+    `(pixel * keep + paint) / 255`.
     """
     pen = Pen(tile * _OVERSAMPLING)
     painter(pen, *arguments)

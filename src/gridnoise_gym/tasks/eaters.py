@@ -116,9 +116,9 @@ def _draw_walls(world: Arena, board: Array, stream: Record) -> None:
 
 @inline
 def _survey(world: Arena, state: Array) -> None:
-    """Count the food on the board, and list the cells that the eater can reach in reading order.
+    """Count the food on an Eaters board, and list the cells that the eater can reach.
 
-    Both results are stored in the state.
+    The cells are in reading order. Both results are stored in `state`.
     """
     board, region = state[BOARD:].view(np.uint8), state[BOARD + world.board_words :].view(np.uint32)
     # Drawn walls are straight and touch no others, so they leave all open cells connected.

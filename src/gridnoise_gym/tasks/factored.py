@@ -39,17 +39,20 @@ class FactoredSteps(abc.ABC):
 
     @abc.abstractmethod
     def advance(self, present: Array, visits: Array, steps: int, player: Player) -> None:
-        """Move the distribution over states `present` forward by some steps, in place.
+        """Move the distribution over states `present` forward by `steps` steps, in place.
 
-        The distribution before each step is added to `visits`.
-
-        Episodes that end drop out. The player cannot be `"best"`.
+        The distribution before each step is added to `visits`, which so sums the expected time
+        spent in each state. Episodes that end drop out. `player` is the policy that acts, and
+        cannot be `"best"`.
         """
 
     @abc.abstractmethod
     def indices_of(self, slots: Array) -> Array:
-        """Return the index of the state in each of these slots."""
+        """Return the index of the state at each of the positions `slots` in the value array."""
 
     @abc.abstractmethod
     def legal_in(self, slots: Array) -> Array:
-        """Return by `[slot, action]` whether an agent that obeys the mask may take an action."""
+        """Return by `[slot, action]` whether an agent that obeys action masks may take an action.
+
+        `slots` are positions in the array of values, each of which stands for a state.
+        """

@@ -51,9 +51,10 @@ def _start(rules: Trials, state: Array, stream: Record) -> None:
 
 @inline
 def _begin_trial(rules: Trials, state: Array) -> None:
-    """Set the phase, the stage and the mean rewards for the coming trial.
+    """Set up `state` for the next trial of the two-stage decision task.
 
-    Phase 2 skips the first stage, and always starts in second stage A.
+    This sets the experiment's phase (1 to 3), the stage in which the trial begins, and the mean
+    rewards. Phase 2 skips the first stage, and always starts in second stage A.
     """
     trial, state[STAGE] = state[TRIAL], FIRST_STAGE
     if trial < rules.phase_ends[2]:

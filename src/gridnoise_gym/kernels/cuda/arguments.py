@@ -33,9 +33,9 @@ class Struct:
         self.dtype = np.dtype([(key, dtype_of(kind)) for key, kind in fields.items()], align=True)
 
     def declaration(self) -> str:
-        """Write the struct's declaration in C++.
+        """Return the C++ declaration of this struct, which a CUDA kernel takes as an argument.
 
-        The text fails to compile if the struct's size there differs from its size in NumPy.
+        The text fails to compile if the struct's size in C++ differs from its size in NumPy.
         """
         members = "".join(f"  {c_name(kind)} {key};\n" for key, kind in self.fields.items())
         return (
@@ -63,14 +63,14 @@ class Struct:
 
 
 def dtype_of(kind: Any) -> np.dtype[Any]:
-    """Return the NumPy dtype that stores a struct's field of this kind."""
+    """Return the NumPy dtype that stores a C struct's field: a number, a pointer or a struct."""
     if isinstance(kind, Struct):
         return kind.dtype
     return np.dtype(np.uint64 if isinstance(kind, Pointer) else kind)
 
 
 def c_name(kind: Any) -> str:
-    """Return the C++ type name for a struct's field of this kind."""
+    """Return the C++ type name of a C struct's field: a number, a pointer or a struct."""
     if isinstance(kind, Pointer):
         return f"{'' if kind.writable else 'const '}{c_name(kind.element)}*"
     return kind.name if isinstance(kind, Struct) else _C_NAMES[np.dtype(kind)]

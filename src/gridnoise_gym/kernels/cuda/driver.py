@@ -63,10 +63,10 @@ class Gpu:
 
     @contextlib.contextmanager
     def use(self, own_stream: bool = False) -> Iterator[None]:
-        """Make this the current GPU inside a `with` block.
+        """Make this handle's GPU the current one inside a `with` block.
 
-        With `own_stream`, work goes to this thread's own CUDA stream, so that it can overlap the
-        work of other threads.
+        With `own_stream`, work goes to the calling thread's own CUDA stream, so that it can overlap
+        the work of other threads.
         """
         cuda = self._cupy.cuda
         stream = cuda.Stream.ptds if own_stream else contextlib.nullcontext()

@@ -52,10 +52,10 @@ def train_agents(
     outputs: Outputs,
     stop: Array,
 ) -> int:
-    """Train and test `agents` on the GPU, fill in `outputs`, and return the total number of steps.
+    """Train and test tabular `agents` on the GPU, and return the total number of steps.
 
-    Each agent has a GPU thread, and learns as it would in `kernels.training.train_team`. Calls from
-    several host threads run on the GPU side by side.
+    Their action values and test returns go into `outputs`. Each agent has a GPU thread, and learns
+    as it would on the CPU. Calls from several host threads run on the GPU side by side.
     """
     with gpu.use(own_stream=True):
         table = upload_table(gpu, tables[0])
@@ -122,7 +122,10 @@ def _train_batch(gpu: Gpu, job: dict[str, Any], n_actions: int, stop: Array) -> 
 
 
 def _collect(gpu: Gpu, batch: dict[str, Any], outputs: Outputs) -> int:
-    """Download a trained batch into the first rows of `outputs`, and return its number of steps."""
+    """Copy the results of a batch of trained agents from the GPU into the first rows of `outputs`.
+
+    Return the total number of steps that those agents took.
+    """
     size = batch["n_agents"]
     for name, array in outputs._asdict().items():
         if array.size:

@@ -29,7 +29,10 @@ class DeviceView(NamedTuple):
     reported: DeviceArray
 
     def fields(self) -> dict[str, Any]:
-        """Return this view as the fields of the `VIEW` struct that the CUDA kernels take."""
+        """Return a batch's GPU arrays of observations and infos as the fields of a `VIEW` struct.
+
+        The CUDA kernels take the arrays in that form.
+        """
         return self._asdict() | {"size": len(self.indices), "n_keys": len(self.reported)}
 
 
@@ -75,7 +78,10 @@ class Batch:
         self._table, self._observations = uploaded, observations
 
     def set_contexts(self, contexts: Array) -> None:
-        """Upload a `CONTEXT` record for each env. The table must be prepared for their supports."""
+        """Upload each env's noise settings to the GPU, given as one `CONTEXT` record for each env.
+
+        The task's uploaded table must already hold the jump targets that these settings need.
+        """
         self._gpu.upload(contexts, self._live["contexts"])
 
     def set_time_limit(self, steps: int) -> None:
@@ -91,7 +97,7 @@ class Batch:
         return {name: self.read(name) for name in PROGRESS}
 
     def restore(self, saved: dict[str, Array]) -> None:
-        """Upload arrays that `save` returned, so that the envs go on from that point."""
+        """Upload a saved snapshot of the envs' arrays to the GPU, so that they go on from it."""
         for name, array in saved.items():
             self._gpu.upload(array, self._live[name])
 
@@ -114,13 +120,17 @@ class Batch:
         return DeviceView(obs, indices, masks, jumped, slipped, won, empty((n_keys, size), bool))
 
     def reset(self, view: DeviceView, which: DeviceArray) -> None:
-        """Restart the envs that `which` marks, and fill in `view`. The others' infos are zeros."""
+        """Restart the envs on the GPU that `which` marks, and fill in the output arrays of `view`.
+
+        The infos of the other envs are zeros.
+        """
         self._launch("reset_episodes", view, which=which)
 
     def step(self, view: DeviceView, actions: DeviceArray, autoreset: bool) -> DeviceStep:
-        """Step every env on the GPU, fill in `view`, and return the rewards and flags.
+        """Step every env on the GPU, fill in the arrays of `view`, and return rewards and flags.
 
-        `actions` are int64. If one is out of range, the verdict says so and no env is stepped.
+        `actions` are int64. If one is out of range, the result's `verdict` says so and no env is
+        stepped.
         """
         gpu, shape = self._gpu, (self._size,)
         results = {
@@ -136,11 +146,15 @@ class Batch:
         return DeviceStep(gpu.download(verdict, np.empty(1, VERDICT.dtype))[0], **results)
 
     def finish(self, view: DeviceView, last: DeviceView) -> None:
-        """Restart the envs whose episode has ended, and move their final view to `last`."""
+        """Restart the envs on the GPU whose episode has ended, keeping their final outputs.
+
+        Their final state indices, action masks and flags move from the arrays of `view` to those of
+        `last`.
+        """
         self._launch("finish_episodes", view, last=last.fields())
 
     def observe(self, view: DeviceView, which: DeviceArray) -> DeviceArray:
-        """Look up and return the observation of each state in a view.
+        """Look up on the GPU, and return, the observation of each state index in `view.indices`.
 
         Envs that `which` does not mark get zeros, unless the observation is the index itself.
         """

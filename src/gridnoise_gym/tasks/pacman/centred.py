@@ -37,7 +37,10 @@ def _observe_centred(board: Board, state: Array, out: Array) -> None:
 
 @inline
 def corner_of_view(board: Any, state: Array, side: int) -> tuple[int, int]:
-    """Return the row and the column of the board at which the view begins. Both can be negative."""
+    """Return the board's row and column of the top left cell of a view that is centred on Pacman.
+
+    The view is `side` cells wide. Both numbers can be negative.
+    """
     centre = board.cells[np.uint64(state[CELL])]
     return centre.y - side // 2, centre.x - side // 2
 
@@ -63,9 +66,10 @@ def write_things(board: Any, state: Array, out: Array) -> None:
 
 @inline
 def _place(board: Any, cell: int, top: int, left: int, side: int) -> tuple[Any, Any, int]:
-    """Return a cell's row and column in the view, and 1; or three zeros if it lies outside.
+    """Return a board cell's row and column in Pacman's centred view, and 1 to say that it is seen.
 
-    Callers write in either case, since a branch here would be hard to predict.
+    Return three zeros if the cell lies outside the view. Callers write in either case, since a
+    branch here would be hard to predict.
     """
     record = board.cells[np.uint64(cell)]
     y, x = record.y - top, record.x - left

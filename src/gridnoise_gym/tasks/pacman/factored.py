@@ -35,7 +35,11 @@ _ALL_WAYS = 0b1111  # a bit for each direction
 
 
 def count_slots(board: Board, noise: Noise, masked: bool) -> int | None:
-    """Return how many values factored sweeps need for a game, or None if they cannot solve it."""
+    """Return how many state values it takes to solve a Pacman board without listing transitions.
+
+    Return None if that method does not apply: the board has capsules, or the jumps of `noise` do
+    not land evenly on the positions of Pacman and the ghosts.
+    """
     is_even = noise.distribution == "gaussian" and not noise.std and noise.density == 1
     lands_evenly = is_even and not noise.branching and noise.support != "states"
     if numbering.has_capsules(board) or (_jump_probability(noise) and not lands_evenly):
@@ -54,12 +58,20 @@ def _jump_probability(noise: Noise) -> float:
 
 
 def _count_sets(board: Board) -> int:
-    """Return how many sets of remaining food the sweeps store: at least one vector's width."""
+    """Return how many subsets of a board's food the solver stores values for.
+
+    That is all subsets, padded to at least the width of one SIMD vector.
+    """
     return int(max(2**board.n_food, lanes.WIDTH))
 
 
 def _blocks(board: Board, noise: Noise, masked: bool) -> Array:
-    """Return by `[phase, mover]` which of the board's lists of cells a mover has in each phase."""
+    """Return by `[phase, mover]` on which colour of cell Pacman and each ghost can stand.
+
+    Cells are coloured like a chessboard, and a mover may have its start's colour, the other one, or
+    any. The two phases are the even and the odd steps. There is only one phase if every mover can
+    stand on any colour.
+    """
     blocks = np.array([[START_COLOUR], [OTHER_COLOUR]]).repeat(len(board.homes), axis=1)
     if not masked:
         blocks[:, 0] = ANY_COLOUR
@@ -150,9 +162,10 @@ _entries: dict[object, Callable[..., None]] = {}
 
 
 def _entry(compiled: Callable[..., None], *arguments: object) -> Callable[..., None]:
-    """Return a kernel's machine code, which is the same for all boards.
+    """Return a direct call to a kernel's machine code, compiled once for the types of `arguments`.
 
-    Looking it up by the types of its many arguments takes as long as a hundred small sweeps.
+    The code is the same for all boards. Looking it up by the types of its many arguments takes as
+    long as a hundred small sweeps of value iteration.
     """
     if compiled not in _entries:
         _entries[compiled] = specialise(compiled, *arguments)
@@ -160,7 +173,11 @@ def _entry(compiled: Callable[..., None], *arguments: object) -> Callable[..., N
 
 
 def _landings(board: Board, noise: Noise, blocks: Array, cells: Array) -> Array:
-    """Return the chance that a jump lands on one given pose, by `[phase, Pacman's place]`."""
+    """Return the chance that a jump lands on one given arrangement of Pacman and the ghosts.
+
+    The result is by `[phase, place]`, like `cells`, which lists Pacman's cells. A phase is the even
+    or the odd steps, or all steps if they need not be told apart.
+    """
     if not _jump_probability(noise):
         return np.zeros(cells.shape)
     if noise.support == "all":
@@ -185,10 +202,11 @@ def _fill_plan(
     slips_to: Array,
     random: Array,
 ) -> None:
-    """Fill in a `SweepPlan` with where each mover can go from each of its cells.
+    """Fill in the solver's `plan` with where Pacman and each ghost can move from each cell.
 
-    By `[phase, Pacman's place, move]`, `slips_to` gets the chance that a slip takes a move, and
-    `random` the chance that random play chooses it.
+    `slips_to` gets the chance that a slip takes a move, and `random` the chance that random play
+    chooses it. Both are by `[phase, Pacman's place, move]`. A phase is the even or the odd steps,
+    and a place is a position in the list of Pacman's cells in that phase.
     """
     for phase, mover in np.ndindex(plan.sizes.shape):
         for place in range(plan.sizes[phase, mover]):

@@ -121,7 +121,12 @@ def generate(maze: Maze, board: int, state: Array) -> None:
 
 @inline
 def finish_board(maze: Maze, board: int, state: Array) -> None:
-    """Complete a state that has its walls: add exits, counts of cells and the board's number."""
+    """Complete a Pacman `state` that holds a board's walls with the data that is derived from them.
+
+    Store the directions in which one can leave each cell, and for each row the number of open cells
+    above it, in all and of one chessboard colour. Store the board's number, `board`, in the last
+    field.
+    """
     rows = state[maze.first_row :]
     _note_exits(maze, rows, state)
     n_open = n_even = 0

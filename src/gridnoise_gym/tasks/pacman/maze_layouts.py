@@ -22,7 +22,7 @@ class Form(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout) -> "Form":
-        """Return the size of a layout, and its counts of food and ghosts."""
+        """Return the size of a Pacman layout, and its numbers of food items and ghosts."""
         return cls(layout.shape, len(layout.find(FOOD)), len(layout.find(GHOSTS)))
 
 

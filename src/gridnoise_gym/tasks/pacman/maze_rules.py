@@ -132,14 +132,20 @@ def _item_under_pacman(maze: Maze, state: Array) -> int:
 
 @inline
 def _colour(maze: Any, state: Array, block: int, mover: int) -> int:
-    """Return the chessboard colour of a mover's cells in a block of targets: 0 even, 1 odd."""
+    """Return the chessboard colour, 0 or 1, of the cells on which some jumps put Pacman or a ghost.
+
+    With `block` 0 that is the colour of the cell where `mover` starts, and with 1 the other colour.
+    """
     home = maze.cells[np.uint64(places.home_of(maze, state, mover))]
     return int(home.x + home.y + block & 1)
 
 
 @inline
 def _count_before(row: int, block: int, colour: int) -> int:
-    """Count the open cells in the rows above `row` that belong to a block and a colour."""
+    """Return how many open cells lie above a row of the board, from counts packed into `row`.
+
+    Only cells of the chessboard colour `colour` count, unless `block` is `ANY_COLOUR`.
+    """
     every, even = row >> ALL_BEFORE & _COUNT, row >> EVEN_BEFORE
     # No conditional on the colour: it would be a branch that is hard to predict.
     return every if block == ANY_COLOUR else even ^ (even ^ every - even) & -colour

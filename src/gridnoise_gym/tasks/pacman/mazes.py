@@ -199,7 +199,10 @@ class Mazes(BoardTask):
 
 
 def _generated_form(size: Any, food: Any, ghosts: Any) -> Form:
-    """Check the arguments of generated boards. None stands for the default of `maze`."""
+    """Check and return the size and the numbers of food items and ghosts for generated boards.
+
+    None stands for the default: 7 by 7 cells, two food items and one ghost.
+    """
     size = (7, 7) if size is None else size
     checks.numbers_within("size", size, MIN_SIDE, MAX_SIDE, 2)
     height, width = (checks.integer(f"size[{k}]", size[k], 1) for k in range(2))
@@ -232,7 +235,7 @@ def _cells(height: int, width: int) -> Array:
 
 
 def _drawing_from(boards: Boards) -> dict[str, Any]:
-    """Return the fields of a `Maze` that make its resets draw from these boards."""
+    """Return the fields of Pacman's `Maze` rules that make resets draw from `boards`."""
     if not isinstance(boards, range):
         return {"listed": boards, "start": 0, "stride": 0, "count": len(boards)}
     stride = boards.step if len(boards) > 1 else 0

@@ -16,7 +16,10 @@ def _stub(default: F) -> F:
 
 @_stub
 def cell_of(board: Board, state: Array, mover: int) -> Record:
-    """Return the record of the cell that a mover is on, with `next`, `exits`, `x` and `y`."""
+    """Return the record of the cell on which Pacman (`mover` 0) or a ghost stands in `state`.
+
+    It holds the cells that moves lead to, `next`; the open directions, `exits`; and `x` and `y`.
+    """
     return board.cells[np.uint64(state[CELL + mover])]  # unsigned: no test for a negative index
 
 
@@ -46,17 +49,27 @@ def item_cell(board: Board, state: Array, item: int) -> int:
 
 @_stub
 def block_size(board: Board, state: Array, block: int) -> int:
-    """Return the number of jump targets in a block, which is one choice of chessboard colour."""
+    """Return how many arrangements of Pacman and the ghosts a jump can land on within one `block`.
+
+    A block puts each of them on the chessboard colour of its start, on the other colour, or on any.
+    """
     return int(board.block_sizes[block])
 
 
 @_stub
 def block_choices(board: Board, state: Array, block: int, mover: int) -> int:
-    """Return the number of cells on which the jump targets of a block can put a mover."""
+    """Return on how many cells the jumps of one `block` can put Pacman (`mover` 0) or a ghost.
+
+    A block puts each of them on the chessboard colour of its start, on the other colour, or on any.
+    """
     return int(board.block_choices[block, mover])
 
 
 @_stub
 def block_cell(board: Board, state: Array, block: int, mover: int, choice: int) -> int:
-    """Return cell number `choice`, in reading order, of a mover's cells in a block of targets."""
+    """Return cell number `choice`, in reading order, of those where a jump can put `mover`.
+
+    Mover 0 is Pacman, and the others are ghosts. `block` says which cells count: those of the
+    chessboard colour of the mover's start, those of the other colour, or all.
+    """
     return int(board.block_cells[block, mover, choice])

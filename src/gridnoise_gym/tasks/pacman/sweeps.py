@@ -111,7 +111,11 @@ def _next_phase(plan: SweepPlan, phase: int) -> int:
 
 @inline
 def _phases(plan: SweepPlan, step: int) -> tuple[int, int]:
-    """Return the range of the phases that an episode can be in at an even or an odd `step`."""
+    """Return the range of phases whose states an episode can be in at step number `step`.
+
+    The solver may keep the states of even and of odd steps apart, as phases 0 and 1. Where jumps
+    can happen, every phase is possible at every step.
+    """
     if plan.jump > 0 or len(plan.blocks) == 1:
         return 0, len(plan.blocks)
     return step & 1, (step & 1) + 1
@@ -127,7 +131,10 @@ def _fill(values: Array, first: int, count: int, value: float) -> None:
 def _mark_caught(
     plan: SweepPlan, phase: int, cell: int, values: Array, first: int, value: float
 ) -> None:
-    """Write `value` into each state of a block in which a ghost stands on Pacman's `cell`."""
+    """Write `value` into `values` for each state in which a ghost stands on Pacman's `cell`.
+
+    The states with Pacman on that cell begin at `values[first]`.
+    """
     inner = len(plan.is_playing)
     for ghost in range(plan.sizes.shape[1] - 1, 0, -1):
         size, place = plan.sizes[phase, ghost], plan.places[phase, ghost, cell]
@@ -141,7 +148,12 @@ def _mark_caught(
 
 @inline
 def _eat(plan: SweepPlan, bit: int, values: Array, first: int, count: int, pay: Pay) -> None:
-    """Turn the values after Pacman's meal into those before it, on a cell with the food `bit`."""
+    """Turn state values from after Pacman eats a food item into those from before, in place.
+
+    `bit` is that item's bit in a set of food. Among the `count` values from `values[first]` on,
+    each state that has the item gets the reward for it, plus the value of the state without it or
+    the reward for a win.
+    """
     n_sets = len(plan.is_playing)
     for food in range(n_sets):
         if food & bit:
@@ -153,7 +165,11 @@ def _eat(plan: SweepPlan, bit: int, values: Array, first: int, count: int, pay: 
 
 @inline
 def _average(ghost: _Ghost, source: Array, first: int, target: Array, to: int, inner: int) -> None:
-    """For each place of one ghost, average a run of `inner` values over its moves."""
+    """Average state values over one ghost's random move, for each cell that it can stand on.
+
+    The values are read from `source[first:]`, with `inner` in a row for each cell. The averages are
+    written to `target[to:]`.
+    """
     near, chances = ghost.near, ghost.chances
     for k in range(np.uint64(ghost.size)):
         a, b = first + near[k, 0] * inner, first + near[k, 1] * inner
@@ -174,7 +190,10 @@ def _average(ghost: _Ghost, source: Array, first: int, target: Array, to: int, i
 def _move_ghosts(
     plan: SweepPlan, phase: int, pacman: int, values: Array, first: int, room: Room, last: int
 ) -> None:
-    """Average a block of the next phase over each ghost's move, into `room.arrived[last:]`."""
+    """Average the next step's state values over all ghosts' moves, for one position of Pacman.
+
+    The values begin at `values[first]`, and the averages go into `room.arrived[last:]`.
+    """
     after, n_ghosts = _next_phase(plan, phase), plan.sizes.shape[1] - 1
     if n_ghosts == 0:
         for i in range(0, plan.blocks[phase], WIDTH):
@@ -201,7 +220,11 @@ def _move_ghosts(
 def _add_landings(
     plan: SweepPlan, phase: int, pacman: int, values: Array, first: int, room: Room, pay: Pay
 ) -> None:
-    """Add to `room.jumped` the expected value of the jumps that put Pacman on one place."""
+    """Add to `room.jumped` the expected value of the jumps that put Pacman on one given cell.
+
+    There is a sum for each set of remaining food. The values of the states with Pacman on that cell
+    begin at `values[first]`.
+    """
     n_sets, chance = len(plan.is_playing), plan.landings[phase, pacman]
     _fill(room.sums, 0, n_sets, 0.0)
     for at in range(first, first + plan.blocks[phase], n_sets):
@@ -217,7 +240,11 @@ def _add_landings(
 
 @inline
 def _arrive(plan: SweepPlan, phase: int, values: Array, room: Room, pay: Pay) -> None:
-    """Compute the value of each state just after Pacman's move, before his meal and the ghosts."""
+    """Compute the value of each state just after Pacman's move, before he eats and the ghosts move.
+
+    `values` holds the next step's state values, and the result goes into `room.arrived`. `phase`
+    says whether the move is made at an even or an odd step, if the solver keeps those apart.
+    """
     after = _next_phase(plan, phase)
     for pacman in range(plan.sizes[after, 0]):
         cell, first = plan.cells[after, 0, pacman], plan.firsts[after] + pacman * plan.blocks[after]
@@ -235,9 +262,10 @@ def _arrive(plan: SweepPlan, phase: int, values: Array, room: Room, pay: Pay) ->
 def _choose(
     plan: SweepPlan, phase: int, choices: MoveShares, values: Array, room: Room, discount: float
 ) -> None:
-    """Compute the values of one phase's states from the values of Pacman's moves out of them.
+    """Compute the `values` of Pacman's states from the values of his moves out of them.
 
-    `room.jumped` already holds the step's reward and the value of jumps.
+    `choices` says how he picks a move. `phase` selects the states of even or of odd steps, if the
+    solver keeps those apart. `room.jumped` already holds the step's reward and the value of jumps.
     """
     block, arrived, policy = plan.blocks[phase], room.arrived, choices.policy
     n_slots, sets, stay = len(values), len(plan.is_playing) - 1, discount * (1 - plan.jump)
@@ -278,7 +306,11 @@ def back_up(
     values: Array,
     steps: int,
 ) -> None:
-    """Apply `steps` sweeps of value iteration to `values`, ending with the phase of the start."""
+    """Apply `steps` sweeps of value iteration to the state `values` of a Pacman board, in place.
+
+    Where the states of even and odd steps are kept apart, the last sweep updates those of even
+    steps, which include the start.
+    """
     for step in range(steps - 1, -1, -1):
         low, high = _phases(plan, step)
         _fill(room.jumped, 0, len(room.jumped), 0.0)
@@ -299,9 +331,11 @@ def _add(values: Array, first: int, lanes: Lanes) -> None:
 def _leave(
     plan: SweepPlan, phase: int, choices: MoveShares, present: Array, visits: Array, room: Room
 ) -> None:
-    """Add one phase's probabilities to `visits`, and pass them through Pacman's move.
+    """Pass the state probabilities `present` through Pacman's move, which begins a step.
 
-    The result goes into `room.arrived`, and the share that jumps into `room.jumped`.
+    They are first added to `visits`, the expected time spent in each state. The result goes into
+    `room.arrived`, and the share that jumps into `room.jumped`. `phase` selects the states of even
+    or of odd steps, if the solver keeps those apart.
     """
     block, sets, policy = plan.blocks[phase], len(plan.is_playing) - 1, choices.policy
     first, own = plan.arrivals[phase], spread((1 - plan.jump) * choices.own_share)
@@ -323,9 +357,10 @@ def _leave(
 
 @inline
 def _pass_meal(plan: SweepPlan, bit: int, chances: Array, first: int, count: int) -> None:
-    """Let Pacman eat the food `bit`, by moving probability to the sets of food that lack it.
+    """Let Pacman eat a food item, by moving state probabilities to the states that lack the item.
 
-    Episodes that this wins drop out.
+    `bit` is the item's bit in a set of food, and the `count` probabilities begin at
+    `chances[first]`. Episodes that are won by eating it drop out.
     """
     n_sets = len(plan.is_playing)
     for at in range(first, first + count, n_sets):
@@ -339,7 +374,10 @@ def _pass_meal(plan: SweepPlan, bit: int, chances: Array, first: int, count: int
 def _scatter_ghosts(
     plan: SweepPlan, phase: int, pacman: int, room: Room, first: int, present: Array, last: int
 ) -> None:
-    """Pass a block of probabilities through each ghost's move, into `present[last:]`."""
+    """Pass state probabilities through all ghosts' moves, for one position of Pacman.
+
+    The probabilities begin at `room.arrived[first]`, and the result goes into `present[last:]`.
+    """
     after, n_ghosts = _next_phase(plan, phase), plan.sizes.shape[1] - 1
     if n_ghosts == 0:
         for i in range(0, plan.blocks[phase], WIDTH):
@@ -366,7 +404,11 @@ def _scatter_ghosts(
 
 @inline
 def _settle_down(plan: SweepPlan, phase: int, present: Array, room: Room) -> None:
-    """Pass probabilities through the meal, the ghosts' moves and the jumps, to end a step."""
+    """Finish a step of the distribution over Pacman's states, and write the result into `present`.
+
+    `room.arrived` holds the probabilities just after Pacman's move. He then eats, the ghosts move,
+    and the episodes that jumped land.
+    """
     after, n_sets = _next_phase(plan, phase), len(plan.is_playing)
     for pacman in range(plan.sizes[after, 0]):
         cell, last = plan.cells[after, 0, pacman], plan.firsts[after] + pacman * plan.blocks[after]
@@ -388,9 +430,10 @@ def _settle_down(plan: SweepPlan, phase: int, present: Array, room: Room) -> Non
 def advance(
     plan: SweepPlan, choices: MoveShares, present: Array, visits: Array, room: Room, steps: int
 ) -> None:
-    """Move the distribution over states `present` forward by some steps, and add up `visits`.
+    """Move the distribution over Pacman's states, `present`, forward by `steps` steps, in place.
 
-    The first step is from the phase of the start.
+    The distribution before each step is added to `visits`, which so sums the expected time spent in
+    each state. The first step counts as an even one, like the first of an episode.
     """
     for step in range(steps):
         low, high = _phases(plan, step)
