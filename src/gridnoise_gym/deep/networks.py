@@ -115,11 +115,11 @@ class Networks(NamedTuple):
         return np.asarray(masked(self.values(inputs), masks).argmax(axis=-1))
 
     def of(self, agents: slice | Array | list[int] = slice(None)) -> "Networks":
-        """Return a copy of some agents' networks."""
+        """Return a copy of the networks of the agents that the index `agents` selects."""
         return Networks([each.detach()[agents].clone() for each in self.parameters])
 
     def take(self, others: "Networks", agents: slice | Array = slice(None)) -> None:
-        """Overwrite the weights of these agents' networks with those that they have in `others`."""
+        """Overwrite the selected `agents`' weights with theirs from the networks `others`."""
         for ours, theirs in zip(self.parameters, others.parameters, strict=True):
             ours[agents] = theirs.detach()[agents]
 

@@ -97,8 +97,13 @@ class BatchedDQN(Cohort):
     ) -> PopulationResult:
         """Train every DQN from scratch, in rounds of training episodes followed by greedy tests.
 
-        The arguments are those of `Population.train`. The networks are kept after each round, and
-        also after each number of episodes in `keep_after`, so that `agent` can return them.
+        `context` gives the noise of training, and `tests` the noise of each test, in `test_env` if
+        one is given. Each of the `rounds` has `train_games` episodes of training, and `test_games`
+        episodes for each test. With `keep_q`, the result has the final action values. Another
+        thread can end the training by setting `stop[0]`.
+
+        The networks are kept after each round, and also after each number of episodes in
+        `keep_after`, so that `agent` can return them.
         """
         plan, stop = Rounds(rounds, train_games, test_games).checked(), stop_flag(stop)
         selector, changes = selector_and_tests(context, tests)
@@ -205,7 +210,11 @@ class BatchedDQN(Cohort):
     def _evaluator(
         self, env: gym.Env[Any, Any] | None, changes: list[dict[str, Any]], plan: Rounds
     ) -> Evaluator:
-        """Return an evaluator that plays one round's tests for all agents."""
+        """Return an object that plays the test episodes of all DQNs after one round of training.
+
+        They play in `env`, or for None in the training env, under each of the `changes` to its
+        noise.
+        """
         tested = self._problem if env is None else Problem.of(env, self._problem.user)
         self._problem.check_transfer_to(tested)
         if tested.time_limit is None:

@@ -25,7 +25,10 @@ Code = tuple[tuple[object, ...], bool]  # the arguments of `own_code.hash_of`
 
 
 def newer_array(results: Arrays, name: str) -> Array | None:
-    """Return an array that the jobs of earlier releases lack, or None unless all agents have it."""
+    """Return the result array `name` if it has a row for every agent, and otherwise None.
+
+    This is for arrays that the stored jobs of earlier releases lack.
+    """
     found = results.get(name)
     return found if found is not None and len(found) == len(results["seeds"]) else None
 
@@ -127,9 +130,10 @@ class Experiment(abc.ABC):
         """Raise if the agents of one case cannot run."""
 
     def code_of(self, case: int) -> Code:
-        """Return the settings of a case that may name a user's module, for hashing that code.
+        """Return those settings of an experiment's case that may name a user's module.
 
-        The second value says whether the case runs that code in this process.
+        They serve to hash the user's code. The second value says whether the case runs that code in
+        this process.
         """
         return (), True
 
@@ -170,7 +174,10 @@ class Experiment(abc.ABC):
         return {"seeds": group.seeds} | self.run_group(job.case, group)
 
     def _time(self, job: Job) -> float:
-        """Return the seconds that a job takes, after a first small run has loaded its kernels."""
+        """Run one job of an experiment, and return the seconds that it took.
+
+        One of its agents is run first, so that loading the compiled code is not timed.
+        """
         stop = np.zeros(1, bool)
         self.run(Job(job.case, job.agents[:1]), stop)
         start = time.perf_counter()
@@ -181,7 +188,8 @@ class Experiment(abc.ABC):
     def read(self, folder: Path) -> None:
         """Build the experiment's `cases` from its file, and write the full values into `settings`.
 
-        This checks whatever `File` cannot check for one key alone. Paths start from `folder`.
+        This also makes the checks that concern several keys of the file together. Paths start from
+        `folder`.
         """
 
     @abc.abstractmethod
@@ -200,4 +208,4 @@ class Experiment(abc.ABC):
 
     @abc.abstractmethod
     def headline(self, tables: Tables) -> "DataFrame":
-        """Return the small table that answers the experiment's question, for printing."""
+        """Condense an experiment's result tables into one small table, for printing."""

@@ -195,7 +195,10 @@ def _message(error: ErrorDetails) -> str:
 
 
 def checked_by(check: Callable[..., object], *arguments: object) -> BeforeValidator:
-    """Return a validator that replaces a key's value by `check(key, value, *arguments)`."""
+    """Return a pydantic validator that passes a key of a settings file through `check`.
+
+    The key's value is replaced by `check(key, value, *arguments)`.
+    """
     return BeforeValidator(lambda value, info: check(info.field_name, value, *arguments))
 
 

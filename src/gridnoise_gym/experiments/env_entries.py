@@ -67,7 +67,10 @@ class EnvEntry:
         return own_code.is_portable(env_id) or any(env_id == each for each, _, _ in registry.ENVS)
 
     def preferring(self, obs_type: str | None) -> Problem:
-        """Return the env's problem with this type of observation, unless the file names another."""
+        """Return the description of an experiment's env, with observations of type `obs_type`.
+
+        If the experiment's file names a type of observation for the env, that type is kept instead.
+        """
         if "obs_type" in self.table:
             return self.problem
         return self._views.setdefault(obs_type, self.problem.seen_as(obs_type))
@@ -79,7 +82,7 @@ class EnvEntry:
         return self._changed.get(repr(arguments), self)
 
     def check_contexts(self, selectors: Iterable[Selector]) -> None:
-        """Raise if one of these selectors could choose a context that the env cannot take."""
+        """Raise if the env cannot take some noise setting that one of `selectors` could pick."""
         env = self.problem.env()
         for selector in selectors:
             SelectContext(env, selector)

@@ -60,9 +60,9 @@ def observation_bytes(env: NoisyEnv, n_states: int) -> int:
 
 
 def task_arrays(env: NoisyEnv, clean: CleanPart) -> TaskArrays:
-    """Convert an unwrapped env's observations and clean outcomes to the arrays that JAX samples.
+    """Convert an env's observations and noise-free transitions to the arrays that JAX samples.
 
-    `clean` is the env's enumeration.
+    `env` is unwrapped, and `clean` lists its states and their transitions without noise.
     """
     table, observations = clean.task.rules, env.view_states(np.arange(clean.n_states))[0]
     return TaskArrays(
@@ -80,11 +80,11 @@ def task_arrays(env: NoisyEnv, clean: CleanPart) -> TaskArrays:
 def context_arrays(
     clean: CleanPart, contexts: Sequence[Noise], used: int, budget: int
 ) -> dict[str, Array]:
-    """Compute the jump tables of these contexts, as the arrays of `EnvParams`. Each array has a
-    first axis of contexts.
+    """Compute the tables from which JAX draws the noisy transitions under each noise setting.
 
-    All contexts get the widest shape that any needs, padded with outcomes that cannot be drawn.
-    `used` bytes of the `budget` are taken already.
+    The result holds arrays of `EnvParams`, each with a first axis over `contexts`. All settings get
+    the widest shape that any needs, padded with outcomes that cannot be drawn. `used` bytes of the
+    memory `budget` are taken already.
     """
     clean.task.prepare_contexts(weights.pack(contexts))
     landings = [clean.task.landings(context.support) for context in contexts]
@@ -142,10 +142,11 @@ def _widths(jumps: Jumps, context: Noise) -> tuple[int, int]:
 
 
 def _fill_jumps(jumps: Jumps, ends: Array, targets: Array) -> None:
-    """Fill one context's jump table: the cumulative chances `ends`, and the branches' `targets`.
+    """Fill the table from which JAX draws the jumps, or noisy transitions, of one noise setting.
 
-    The row is `source * n_actions + action`. The columns are the clean step, each branch, and then
-    each target.
+    `ends` gets the cumulative chances. Its row is `source * n_actions + action`, and its columns
+    are the step without noise, each branch, and then each state that a jump can reach. A branch is
+    one of a row's few listed jumps, and `targets` gets the place where it lands.
     """
     n_rows, width = ends.shape
     equal = jumps.source_chances() if isinstance(jumps, EqualJumps) else None

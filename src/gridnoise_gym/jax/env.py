@@ -46,14 +46,14 @@ class EnvParams(struct.PyTreeNode):  # type: ignore[misc]
 
     @property
     def context(self) -> Noise:
-        """The noise that these params stand for. It cannot be read under `jit` or `vmap`."""
+        """The noise that a JAX env's params encode. It cannot be read under `jit` or `vmap`."""
         self.check_single()
         noise = arrays.context_of(self.record)
         slip = np.float32(self.slip)
         return noise if slip == np.float32(noise.slip) else noise.replace(slip=float(str(slip)))
 
     def check_single(self) -> None:
-        """Raise if these are the stacked params of several contexts."""
+        """Raise if a JAX env's params are a stack for several noise settings."""
         if self.jump_ends.ndim != 2:
             raise checks.GridnoiseError(
                 "These params are a stack of contexts. Use jax.vmap over them, or take one: "
@@ -68,9 +68,10 @@ def _pick(
     most: int,
     draw: jax.Array,
 ) -> jax.Array:
-    """Find by bisection the first position from `first` to `last` whose end is above `draw`.
+    """Find by bisection the outcome that a random `draw` picks from a row of cumulative chances.
 
-    There are at most `most` positions. `jnp.searchsorted` would copy each env's whole row.
+    That is the first position from `first` to `last` at which `end_at` is above `draw`. There are
+    at most `most` positions. `jnp.searchsorted` would copy each env's whole row.
     """
     for bit in reversed(range((most - 1).bit_length())):
         further = jnp.minimum(first + 2**bit, last)
@@ -224,7 +225,10 @@ class NoisyJaxEnv(environment.Environment):  # type: ignore[misc]
         draw: jax.Array,
         for_target: jax.Array,
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Return whether the step jumps and, if it does, its next state and its reward."""
+        """Decide from two random draws whether noise replaces the outcome of an action in a state.
+
+        Return that flag, and the next state and the reward that apply if it is true.
+        """
         (n_rows, width), n_branches = params.jump_ends.shape, params.branch_targets.shape[1]
         row = (index * self.num_actions + action) % n_rows
         if width <= _READ_WHOLE:

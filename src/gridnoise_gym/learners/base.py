@@ -43,7 +43,7 @@ class Group:
 
     @property
     def seeds(self) -> Array:
-        """Each agent's own seed."""
+        """Each agent's own seed, derived from its group's seed and its number."""
         return agent_seeds(self.seed, self.agents)
 
 
@@ -111,17 +111,21 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def check(self, curriculum: Curriculum, tested_in: Problem) -> None:
-        """Raise early if this learner's agents could not train on `curriculum` and play in
-        `tested_in`.
+        """Raise an error before any training if this learner cannot run in the given envs.
+
+        `curriculum` gives the env and the noise that its agents would train in, and `tested_in` the
+        env that they would then play in.
         """
 
     @abc.abstractmethod
     def train(
         self, group: Group, curriculum: Curriculum, checkpoints: Checkpoints, look: Look
     ) -> None:
-        """Train each agent from scratch, and call `look` at each of its checkpoints, in order.
+        """Train each agent of a group from scratch, and pass its policy to `look` along the way.
 
-        A policy may change when `look` has returned, unless it is the agent's last.
+        A checkpoint is a number of training steps or episodes. At each one, in order, `look` gets
+        the agent's position in the group, the checkpoint's position and the policy. A policy may
+        change when `look` has returned, unless it is the agent's last.
         """
 
     def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
@@ -176,7 +180,7 @@ class Learner(abc.ABC):
         return False
 
     def runs_on_gpu(self, curriculum: Curriculum) -> bool:
-        """Return whether this learner would train on a group's GPU, if the group has one."""
+        """Return whether this learner would use a GPU to train in the given env and noise."""
         return False
 
     def agents_per_job(self, curriculum: Curriculum) -> int:

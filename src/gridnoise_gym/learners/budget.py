@@ -60,9 +60,10 @@ class Budget:
         self._is_looking = False
 
     def spend(self, make: Callable[[], Any]) -> None:
-        """Make an agent, and let it learn through all checkpoints of the budget.
+        """Create an agent with `make`, and train it until its steps or episodes are used up.
 
-        An agent that stops learning early is scored as it is at the remaining checkpoints.
+        The agent is scored at each checkpoint, which is a set amount of training. An agent that
+        stops learning early is scored as it is at the remaining checkpoints.
         """
         with contextlib.suppress(BudgetSpent):
             self.agent = make()
@@ -78,10 +79,10 @@ class Budget:
             raise self._error
 
     def take(self, amount: int) -> None:
-        """Charge `amount` steps or episodes to the budget.
+        """Count `amount` more steps or episodes against an agent's training budget.
 
-        If that would pass a checkpoint, score the agent first. Raise `BudgetSpent` once the last
-        checkpoint has passed.
+        If that would pass a checkpoint, an amount of training at which a score is due, score the
+        agent first. Raise `BudgetSpent` once the last checkpoint has passed.
         """
         if self._is_looking:
             raise checks.GridnoiseError("predict must not step the env, or a copy of it.")
@@ -99,7 +100,7 @@ class Budget:
         self.taken, self._n_takes = self.taken + amount, self._n_takes + 1
 
     def _learn_until(self, k: int) -> None:
-        """Call the agent's `learn` until it reaches checkpoint `k`, or stops taking steps."""
+        """Call the agent's `learn` until its `k`-th score is due, or it stops taking steps."""
         names, idle = inspect.signature(self.agent.learn).parameters, 0
         while self._passed == k and idle < _IDLE_CALLS:
             left = self._counts[-1 if self._at_once else k] - self.taken

@@ -85,7 +85,10 @@ class Cohort:
 
     @property
     def _seed_masks(self) -> Array:
-        """What each agent XORs into the `noise_seed` of every context: its seed, or 0."""
+        """The number that each agent XORs into every `noise_seed`, to get noisy MDPs of its own.
+
+        It is the agent's seed, or 0 if all agents share the same noisy MDPs.
+        """
         return self.seeds if self.own_noise else np.zeros_like(self.seeds)
 
     def __repr__(self) -> str:
@@ -95,9 +98,10 @@ class Cohort:
 def selector_and_tests(
     context: ContextLike | Selector | None, tests: Sequence[ContextLike] | None
 ) -> tuple[Selector, list[dict[str, Any]]]:
-    """Normalise a population's `context` and `tests` arguments.
+    """Convert a user's choice of the noise for training and for tests into one standard form.
 
-    Return a selector of the training contexts, and each test's changes to the env's context.
+    Return a selector, which picks the noise settings of training, and a list with each test's
+    changes to the env's own noise settings.
     """
     if tests is not None and not isinstance(tests, list | tuple):
         raise checks.GridnoiseError(f"tests must be a list of contexts, not {checks.shown(tests)}.")

@@ -37,7 +37,10 @@ class _Counted(EnvCore):
     _stages: tuple[tuple[int, dict[str, Any]], ...] | None = None
 
     def follow(self, schedule: Selector) -> None:
-        """Make this env take its contexts from a schedule over the steps of the whole budget."""
+        """Make this env change its noise at the training steps that `schedule` gives.
+
+        The steps are counted over the agent's whole training, and not in this env alone.
+        """
         starts = schedule.selection.starts.tolist()
         self._stages = tuple(zip(starts, schedule.contexts, strict=False))
         self._begin_stages(self.budget.taken)
@@ -154,9 +157,10 @@ def training_env(
     budget: Budget,
     autoreset_mode: AutoresetMode = AutoresetMode.SAME_STEP,
 ) -> gym.Env[Any, Any] | VectorEnv[Any, Any, Any]:
-    """Make the env that one agent learns in, with its selector and its budget's counting.
+    """Make the env in which one agent trains, with the noise settings that `selector` picks.
 
-    It is a vector env if the budget has `n_envs`.
+    If `budget` is enforced, the env counts its steps or episodes against it, and is a vector env if
+    the budget has `n_envs`.
     """
     if not budget.is_enforced:
         return SelectContext(problem.env(), selector, observe)

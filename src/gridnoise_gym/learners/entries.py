@@ -62,12 +62,15 @@ class LearnerEntry:
 
     @property
     def table(self) -> dict[str, Any]:
-        """This entry as a table of an experiment file, with its name, algorithm and settings."""
+        """The learner's name, algorithm and settings, as an experiment file would give them."""
         return {"name": self.name, "algorithm": self.algorithm, **self.settings}
 
     @cached_property
     def learner(self) -> Learner:
-        """The learner itself. For a user's class, reading this imports its module."""
+        """The object that trains agents with an algorithm and settings from an experiment file.
+
+        If the algorithm is a user's class, reading this property imports its module.
+        """
         if self.algorithm in LEARNERS:
             return LEARNERS[self.algorithm](self.settings)
         own_code.make_importable(self.algorithm, self._folder)

@@ -108,7 +108,8 @@ class Knowledge:
     def learn_and_choose(self) -> Callable[..., int]:
         """A compiled function that updates this agent from one step and returns its next action.
 
-        It is `acting.learn_and_choose`, with the arguments before `state` already bound.
+        The agent's learner, tables and random streams are already bound, so the caller passes only
+        what happened in the step.
         """
         first = self._compiled, self.tables, self._streams
         call = specialise(acting.learn_and_choose, *first, 0, 0, 0.0, 0, False, False)

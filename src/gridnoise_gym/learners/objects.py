@@ -34,11 +34,11 @@ class ObjectLearner(Learner):
 
     @abc.abstractmethod
     def make(self, env: AnyEnv, seed: int) -> Any:
-        """Return a new agent that learns in this env."""
+        """Return a new, untrained agent with this seed, set up to learn in `env`."""
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
-        """How the vector env of an agent with `vector_envs` restarts its episodes."""
+        """The autoreset mode of the vector env that this learner's agents train in, if any."""
         return AutoresetMode.SAME_STEP
 
     def train(
@@ -57,7 +57,10 @@ class ObjectLearner(Learner):
             budget.spend(functools.partial(self.make, env, seed))
 
     def trial_env(self, curriculum: Curriculum) -> AnyEnv:
-        """Make an env like the one of training, but without a budget, to try an agent out in."""
+        """Make an env like the one that an agent will train in, but whose steps are not counted.
+
+        It serves to try an agent out before training.
+        """
         problem, selector, observe = curriculum
         if self.vector_envs:
             envs = problem.vector(self.vector_envs, self.autoreset_mode)
@@ -115,7 +118,11 @@ class OwnClass(ObjectLearner):
     def train(
         self, group: Group, curriculum: Curriculum, checkpoints: Checkpoints, look: Look
     ) -> None:
-        """Train each agent. On a budget of steps, refuse any env that it makes for itself."""
+        """Train a group's agents from scratch, and pass their policies to `look` along the way.
+
+        If training is limited to a number of steps, an agent may not make envs of its own, because
+        their steps would not be counted.
+        """
 
         def look_freely(number: int, k: int, policy: Policy) -> None:
             with _only_counted_envs(False):

@@ -183,10 +183,10 @@ class Population(Cohort):
     def _train_on_threads(
         self, tables: Tables, plan: TrainingPlan, turns: list[int], outputs: Outputs, stop: Array
     ) -> int:
-        """Train the agents in teams on the CPU's threads, fill `outputs`, and return the total
-        steps.
+        """Train a population's tabular agents on the CPU's threads, and return the total steps.
 
-        `outputs.q[agent, k]` gets the values after `turns[k]` more steps.
+        The results are written into `outputs`. `outputs.q[agent, k]` gets the agent's action values
+        after `turns[k]` more steps.
         """
         first = first_tables(self.settings.learner, *self._legal.shape)
         seed_masks = self._seed_masks
@@ -220,8 +220,9 @@ class Population(Cohort):
 
     @functools.cached_property
     def _counters(self) -> Array:
-        """The first counter of each random stream, by `[agent, stream]`, cached since seeding is
-        slow.
+        """The starting counter of each agent's three random streams, by `[agent, stream]`.
+
+        It is cached because seeding is slow.
         """
         return np.reshape([agent_streams(seed)["counter"] for seed in self.seeds.tolist()], (-1, 3))
 
@@ -230,7 +231,10 @@ class Population(Cohort):
         return packed.pack_rows(self._task.rules)
 
     def _tested(self, env: gym.Env[Any, Any] | None) -> tuple[TableTask, Noise]:
-        """Return the task to test in, and the context that each test's changes apply to."""
+        """Return the tabulated task and the noise of a test env, or of the training env for None.
+
+        Raise an error if the test env has other states or another time limit than the training env.
+        """
         if env is None:
             return self._task, self._problem.noise
         tested = Problem.of(env, self._problem.user)

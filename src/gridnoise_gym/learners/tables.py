@@ -54,7 +54,10 @@ def first_tables(learner: Any, n_states: int, n_actions: int) -> LearnerTables:
 
 
 def corners(tables: LearnerTables, smaller: Sequence[Array]) -> list[Array]:
-    """Return a view of each table's leading corner, shaped like its partner in `smaller`."""
+    """Return a view of the first rows and columns of each of an agent's tables.
+
+    Each view has the shape of the array at the same position in `smaller`.
+    """
     pairs = zip(arrays_of(tables), smaller, strict=True)
     return [table[tuple(map(slice, small.shape))] for table, small in pairs]
 

@@ -84,11 +84,11 @@ class TabularLearner(ObjectLearner):
             super().train(group, curriculum, checkpoints, look)
 
     def train_and_test(self, group: Group, curriculum: Curriculum, testing: Testing) -> Trained:
-        """Train and test a group's tabular agents in rounds, inside one kernel where that is
-        possible.
+        """Train a group of tabular agents in rounds, test them after each, and return the results.
 
-        The main experiment's speed depends on that. The first agent is trained again for each of
-        the `stages`.
+        Where possible, all this runs in one compiled function, on which the main experiment's speed
+        depends. The first agent is trained again for each number of episodes in `testing.stages`,
+        so that its policy at that point can be shown.
         """
         if not self.runs_in_kernel(curriculum):
             # An agent that observes its context has no table over the task's states alone.
@@ -118,7 +118,11 @@ class TabularLearner(ObjectLearner):
         return Trained(result.returns, kept, result.tried)
 
     def _values_at(self, group: Group, curriculum: Curriculum, checkpoints: Checkpoints) -> Array:
-        """Train on the CPU, and return the Q-values by `[agent, checkpoint, state, action]`."""
+        """Train a group of tabular agents on the CPU, and return their Q-values along the way.
+
+        The result is indexed `[agent, checkpoint, state, action]`, where a checkpoint is one of the
+        given numbers of training steps or episodes.
+        """
         agents = self._population(dataclasses.replace(group, gpu=None), curriculum.problem)
         selector, stop = curriculum.selector, group.stop
         if checkpoints.unit == "steps":
@@ -131,9 +135,9 @@ class TabularLearner(ObjectLearner):
         return np.stack([np.asarray(result.q) for result in results], axis=1)
 
     def _population(self, group: Group, problem: Problem) -> Population:
-        """Return the `Population` of a group's agents, set to train on one thread or on its GPU.
+        """Return the `Population` that trains a group's tabular agents together in the given env.
 
-        The group caches it, since seeding is slow.
+        It uses one thread, or the group's GPU. The group caches it, since seeding is slow.
         """
         gpu = group.gpu
         if (key := (self, problem, group.agents, gpu)) not in group.kept:

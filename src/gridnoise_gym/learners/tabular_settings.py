@@ -134,7 +134,10 @@ class TabularSettings:
         )
 
     def compiled(self, legal: Array) -> Compiled:
-        """Bundle the learner, its settings and the legal actions `[state, action]` for kernels."""
+        """Bundle a tabular learner, its settings and the legal actions for compiled code.
+
+        `legal` is a mask by `[state, action]`.
+        """
         seen, n_actions = legal.view(), legal.shape[1]
         seen.flags.writeable = False
         learner = LearnerGuard.around(self._learning)

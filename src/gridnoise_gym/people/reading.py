@@ -104,7 +104,10 @@ class Reader:
         copies: str = "refuse",
         traits: Sequence[str] = (),
     ) -> None:
-        """Check the user's options. `traits` names columns without a role that must stay text."""
+        """Check and keep the user's options for reading files of people's data.
+
+        `traits` names further columns, such as a person's group, that must stay text.
+        """
         self.schema, self.copies = schema, checks.choice("copies", copies, COPIES)
         self._traits = set(map(plain, traits))
         self._naming = Naming(self._score, None if header is None else _names_of(header))
@@ -139,7 +142,10 @@ class Reader:
         self._seen: dict[str, dict[object, str]] = {}  # the values of the filtered columns
 
     def _score(self, names: Iterable[object]) -> float:
-        """Count how many of these column names the reader knows. A stand-in counts as a tenth."""
+        """Count how many of these column names are known, to judge whether they form a header.
+
+        A name whose column can only help to replace a required one counts as a tenth.
+        """
         return round(sum(self._known.get(name, 0) for name in set(map(plain, names))), 1)
 
     def account(self) -> tuple[str, ...]:
@@ -206,7 +212,10 @@ class Reader:
             raise GridnoiseError("The data have no row that --keep and --drop let through.")
 
     def _table(self, sheet: Sheet, person: str) -> DataTable:
-        """Filter a sheet's rows, and convert its text into a frame with a column for each role."""
+        """Filter the rows of a table that was read as text, and convert it into a data frame.
+
+        Each column that the analysis uses is named after its role, such as `subject` or `reward`.
+        """
         label = sheet.place.rpartition(",")[0]
         self._headers[label], self._hints[label] = sheet.header, sheet.hint
         places = self._places(label, sheet)

@@ -39,9 +39,9 @@ def copies_in(
     """Search people's data for copied rows, and return the index of those to leave out.
 
     The reader's `copies` option says whether copies are dropped, kept, or refused with an error.
-    The frame must come from `in_order`. Two rows agree if they are equal in `columns` and in any
-    response times of a study. If two people agree, the one who comes later in the files is the
-    copy.
+    The frame must be sorted by person and trial, by `in_order`. Two rows agree if they are equal in
+    `columns` and in any response times of a study. If two people agree, the one who comes later in
+    the files is the copy.
     """
     if reader.copies == "keep":
         reader.note_for_all("Rows that repeat others are counted too, as --copies keep asks.")

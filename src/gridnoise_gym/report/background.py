@@ -37,7 +37,7 @@ class Background:
         self._running[process.sentinel] = process, call
 
     def wait(self, left: int = 0) -> None:
-        """Wait until at most `left` calls are still running.
+        """Wait until at most `left` function calls are still running in background processes.
 
         A call that failed in its process is made again in this one, so that its error is raised
         here.
@@ -50,7 +50,7 @@ class Background:
 
 
 def _quietly(call: Callable[[], object]) -> None:
-    """Make a call in a child process, and report a failure by the exit code alone."""
+    """Call a function in this child process, and exit silently with code 1 if it raises."""
     try:
         call()
     except BaseException:

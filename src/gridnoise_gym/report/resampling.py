@@ -32,7 +32,10 @@ class Interval(NamedTuple):
 
 
 def interquartile_mean(scores: Array, counts: Array) -> Array:
-    """Return the mean of the middle half of all scores, for each resample."""
+    """Return the mean of the middle half of `scores` in each bootstrap resample.
+
+    `counts` says how often each resample holds each score.
+    """
     values, size = scores.ravel(), scores.size
     order, cut = np.argsort(values), size // 4
     ranks = counts.reshape(size, -1)[order].cumsum(axis=0, dtype=np.int64)
@@ -42,7 +45,10 @@ def interquartile_mean(scores: Array, counts: Array) -> Array:
 
 
 def performance_profile(scores: Array, counts: Array, thresholds: Array) -> Array:
-    """Return the share of all scores that lie above each threshold, for each resample."""
+    """Return the share of `scores` that lie above each threshold, in each bootstrap resample.
+
+    `counts` says how often each resample holds each score.
+    """
     above = (scores.ravel() > thresholds[:, None]).astype(float)
     return np.asarray(above @ counts.reshape(scores.size, -1) / scores.size)
 
@@ -66,7 +72,10 @@ def probability_of_improvement(
 
 
 def _interval(statistic: Statistic, samples: Sequence[Array], counts: Sequence[Array]) -> Interval:
-    """Return a statistic of the samples, with its 95% percentile interval over the resamples."""
+    """Return a statistic of `samples`, with its 95% percentile bootstrap interval.
+
+    `counts` says how often each resample holds each value of each sample.
+    """
     value = statistic(*samples, *(np.ones((*each.shape, 1), np.uint8) for each in samples))[..., 0]
     if min(map(len, samples)) == 1:
         return Interval(value, value * np.nan, value * np.nan)
@@ -90,7 +99,10 @@ def stratified(statistic: Statistic, *samples: Array) -> Interval:
 
 @functools.lru_cache(maxsize=2)
 def _paired_counts(runs: int) -> Array:
-    """Return the counts of the resamples that SciPy's `bootstrap` draws from seed 0."""
+    """Return how often each of `runs` runs is drawn in each bootstrap resample.
+
+    The resamples are those that SciPy's `bootstrap` draws from seed 0.
+    """
     rng, counts = np.random.default_rng(0), np.empty((runs, _PAIRED_RESAMPLES), np.uint8)
     for resample in counts.T:
         resample[:] = np.bincount(rng.integers(runs, size=runs), minlength=runs)
@@ -100,10 +112,11 @@ def _paired_counts(runs: int) -> Array:
 def bootstrap(
     statistic: Statistic, samples: Sequence[Array], metric: str, *axes: Axis
 ) -> pd.DataFrame:
-    """Return a table of a statistic over agents, with its interval, for each combination of labels.
+    """Return a table of a statistic over agents, with its 95% bootstrap interval.
 
-    The samples and the table are laid out as for `statistics.summarise`. An agent's values in all
-    of `samples` are resampled together, which keeps them paired.
+    Each array in `samples` has the agents first, and then the `axes` in order. The table has a row
+    for each combination of the axes' labels at which an agent was measured. An agent's values in
+    all of `samples` are resampled together, which keeps them paired.
     """
     frame, rows = labels(axes), []
     for column in np.stack([each.reshape(len(each), len(frame)) for each in samples]).T:

@@ -71,7 +71,11 @@ def summarise(values: Array, metric: str, *axes: Axis) -> pd.DataFrame:
 
 
 def summarise_all(metrics: Mapping[str, Array], *axes: Axis) -> pd.DataFrame:
-    """Summarise several metrics as `summarise` does, and stack their rows in one table."""
+    """Return one table of the mean over agents and its 95% Student interval, for several metrics.
+
+    `metrics` maps each name to an array that has the agents first, and then the `axes` in order.
+    The table has rows for each metric, labelled by the axes.
+    """
     frames = [summarise(values, metric, *axes) for metric, values in metrics.items()]
     return pd.concat(frames, ignore_index=True)
 
@@ -100,10 +104,11 @@ def _verdicts_by(p: Array, gaps: pd.DataFrame) -> Array:
 
 
 def _p_values(summary: pd.DataFrame) -> Array:
-    """Test each row of `summarise` for a mean of 0, two-sided. A single agent gives NaN.
+    """Return a two-sided p-value for a mean of 0, for each row of a table of means and intervals.
 
-    The test is Student's. If all agents have the same value, it has no variance to go by, and
-    would give 0 however few they are. Such a row gets the p of the sign test.
+    The test is Student's, and a single agent gives NaN. If all agents have the same value, the test
+    has no variance to go by, and would give 0 however few they are. Such a row gets the p of the
+    sign test.
     """
     size, freedom = summary["value"].abs(), summary["n"] - 1
     error = (summary["ci_high"] - summary["value"]) / scipy.special.stdtrit(freedom, 0.975)
@@ -151,7 +156,11 @@ def by_agent(seeds: Array, metrics: Mapping[str, Array], *axes: Axis) -> pd.Data
 
 
 def tables(seeds: Array, metrics: Mapping[str, Array], *axes: Axis) -> dict[str, pd.DataFrame]:
-    """Return two tables of some metrics: their `summary`, and the values of all `agents`."""
+    """Turn arrays of metrics, each with a row for each agent, into two tables by name.
+
+    `summary` has the means over agents with their 95% intervals, and `agents` has each agent's own
+    values.
+    """
     return {"summary": summarise_all(metrics, *axes), "agents": by_agent(seeds, metrics, *axes)}
 
 

@@ -106,7 +106,10 @@ class DenseLayers(BaseFeaturesExtractor):
         self._n_actions = n_actions
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        """Return the features `[batch, feature]`, and keep the masks for `mask_logits`."""
+        """Compute the features `[batch, feature]` of flat observations that end in action masks.
+
+        The masks are remembered, so that the policy can then rule out the illegal actions.
+        """
         self._is_illegal = inputs[:, -self._n_actions :] == 0
         return cast(torch.Tensor, self.layers(inputs * self.scales))
 

@@ -119,10 +119,10 @@ class NoisyVecEnv(VecEnv):
     def _end_episodes(
         self, which: Array, info: dict[str, Any], truncated: Array, infos: list[dict[str, Any]]
     ) -> None:
-        """Put the final info of each env that has just restarted into `infos`.
+        """Put the last info of each episode that has just ended into its env's place in `infos`.
 
-        It gets the terminal observation, and the episode's return and length as a `Monitor` reports
-        them.
+        That info gains the terminal observation, and the episode's return and length as
+        Stable-Baselines3's `Monitor` reports them.
         """
         more = {"TimeLimit.truncated": truncated, "terminal_observation": info["final_obs"]}
         last_infos, seconds = _split(info["final_info"] | more, which), time.time() - self._began
@@ -149,13 +149,16 @@ class NoisyVecEnv(VecEnv):
     def set_context(
         self, context: ContextLike | None = None, /, *, mask: Any = None, **changes: Any
     ) -> None:
-        """Change the noise from the next step on, as `NoisyVectorEnv.set_context` does."""
+        """Change the noise from the next step on, in all envs or in those that `mask` marks."""
         if has_wrapper(self.vector_env, VectorSelectContext):
             raise checks.GridnoiseError("The selector sets the context of this env.")
         self._native.set_context(context, mask=mask, **changes)
 
     def set_boards(self, boards: Sequence[int] | Array | None, weights: Any = None) -> None:
-        """Let all later resets draw from these boards, as `NoisyVectorEnv.set_boards` does."""
+        """Make all later episodes start on one of these generated boards, given by their numbers.
+
+        `weights` gives each board's relative chance of being drawn.
+        """
         if has_wrapper(self.vector_env, BoardReplay):
             raise checks.GridnoiseError("BoardReplay sets the boards of this env.")
         self._native.set_boards(boards, weights)
@@ -197,7 +200,7 @@ class NoisyVecEnv(VecEnv):
         )
 
     def has_attr(self, attr_name: str) -> bool:
-        """Return whether `get_attr` or `env_method` knows this name."""
+        """Return whether the envs offer Stable-Baselines3 an attribute or method of this name."""
         if attr_name == "action_masks":
             return bool(self._native.task.n_actions)
         return attr_name in _ATTRIBUTES
@@ -220,7 +223,7 @@ class NoisyVecEnv(VecEnv):
         return self.env_method(method_name, *args, indices=index, **kwargs)[0]
 
     def _single_spec(self, index: int) -> EnvSpec:
-        """Return the spec from which `gym.make` builds one of the envs by itself."""
+        """Return the spec from which `gym.make` builds the env at position `index` by itself."""
         spec = self._native.spec
         kwargs = {
             name: value[index] if name in FIELDS and np.ndim(value) else value

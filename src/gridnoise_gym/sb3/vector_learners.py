@@ -91,8 +91,10 @@ class _VectorAgent:
         raise NotImplementedError
 
     def _seed_envs(self) -> None:
-        """Seed the envs so that they repeat no other agent's episodes, nor this one's from before a
-        save.
+        """Seed an agent's training envs from its own seed and the number of steps it has taken.
+
+        The envs then repeat neither another agent's episodes, nor those that this agent played
+        before it was saved.
         """
         self._scaler.seed((self.seed << 32) + (self.num_timesteps << 96))
 

@@ -56,9 +56,10 @@ def williams_row(size: int, take: int, row: int, seed: int) -> list[int]:
 
 
 def plan(study: Json, arrival: int, place: int | None = None) -> list[Block]:
-    """Plan the blocks of games for the participant who arrives after `arrival` others.
+    """Plan the blocks of games for a study's participant who arrives after `arrival` others.
 
-    Someone who takes over an earlier `place` gets its envs, levels and order, with their own seeds.
+    Someone who takes over an earlier participant's `place` in the counterbalancing gets the same
+    envs, noise levels and order, with their own seeds.
     """
     env_seed, level_seed, root = (child_seed(study["seed"], k) for k in range(3))
     envs, levels, seed = study["envs"], study["levels"], child_seed(root, arrival)

@@ -161,7 +161,11 @@ class Participant:
         return dict(row)
 
     def _unmoved(self, is_repeat: bool) -> Json:
-        """Return the state for a request that changed nothing, with `dropped` if it is lost."""
+        """Return what a participant's page should show after a request that changed nothing.
+
+        Unless the request only repeats a stored one, or the participant has withdrawn, the result
+        has `dropped`, to say that their entry was not stored.
+        """
         # Someone who has withdrawn is not told of a dropped entry, since they want nothing stored.
         is_dropped = not is_repeat and self._status != WITHDRAWN
         return self.state() | ({"dropped": True} if is_dropped else {})

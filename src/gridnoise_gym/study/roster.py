@@ -58,11 +58,11 @@ class Roster:
     def check(
         self, token: str, participant_id: str | None, scripted: bool, parameters: dict[str, str]
     ) -> Json:
-        """Check a visitor's link before they consent, and refuse it if `join` would. Store nothing.
+        """Check a visitor's link before they consent, and refuse it if they could not join.
 
-        The result says whether the link is a `preview`, whether it has `joined`, and whether data
-        are `stored` for it. Data can be stored for someone who has not joined, if their id was
-        released or their link is for a new submission.
+        Nothing is stored. The result says whether the link is a `preview`, whether it has `joined`,
+        and whether data are `stored` for it. Data can be stored for someone who has not joined, if
+        their id was released or their link is for a new submission.
         """
         self._requests.spend(_hash(token))
         participant_id = links.checked_id(participant_id)
@@ -99,7 +99,10 @@ class Roster:
             return participant.state()
 
     def visit(self, token: str) -> contextlib.AbstractContextManager[Participant]:
-        """Return a context manager that gives the token's participant inside a transaction."""
+        """Return a context manager that yields the participant whose browser has this token.
+
+        The `with` block runs inside a transaction of the study's database.
+        """
         self._requests.spend(token_hash := _hash(token))
         return self._participant(token_hash)
 

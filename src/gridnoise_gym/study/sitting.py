@@ -137,7 +137,10 @@ class Sitting:
         return {"action": choice.action, "before": before, "after": after}
 
     def _take_stock(self) -> None:
-        """Compute the part of the page's state that changes only when a game begins or ends."""
+        """Compute and keep the facts for a participant's page that change only between games.
+
+        They include the instructions, the number of games played and the mean score.
+        """
         store, entry, part = self._store, self._entry, self._part
         blocks = course.open_blocks(store, self._subject)
         (block,) = (row for row in blocks if row["block"] == self.block)

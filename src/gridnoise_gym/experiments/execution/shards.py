@@ -35,7 +35,10 @@ class Shard(NamedTuple):
         return cls(int(match[1]) % int(match[2]), int(match[2]))
 
     def of(self, jobs: Iterable[Job]) -> list[Job]:
-        """Return those of a run's jobs that belong to this shard."""
+        """Return the jobs that fall to this shard, one of several parts into which a run is split.
+
+        The shards take the run's `jobs` in turn.
+        """
         return list(jobs)[self.number :: self.total]
 
 
@@ -61,10 +64,10 @@ def gate(folder: Path) -> filelock.BaseFileLock:
 
 @contextlib.contextmanager
 def claimed(folder: Path, shard: Shard) -> Iterator[bool]:
-    """Lock a shard for a `with` block, and yield whether no other run is using the folder.
+    """Lock a shard, or part, of a run in a `with` block, and yield whether it has `folder` alone.
 
-    This raises if a live run has some of the same jobs. Enter it while holding the `gate`. The
-    system frees a lock when its process ends, however it ends.
+    This raises if a live run has some of the same jobs. Enter it while holding the folder's `gate`
+    lock. The system frees a lock when its process ends, however it ends.
     """
     own = folder / ".locks" / f"{shard.number}-of-{shard.total}"
     live = [path for path in own.parent.glob("*-of-*") if _is_held(path)]

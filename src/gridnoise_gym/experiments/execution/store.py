@@ -98,9 +98,10 @@ class RunFolder:
         )
 
     def save_tables(self, tables: Tables, beside: Tables | None = None) -> None:
-        """Write the run's tables as CSV files, and those that set it `beside` other runs.
+        """Write a run's result tables into its folder as CSV files.
 
-        Earlier tables of the second kind are removed, since they may hold scores that have changed.
+        `beside` holds tables that compare the run with other runs. Earlier files of that kind are
+        removed, since they may hold scores that have changed.
         """
         for name in _BESIDE:
             (self.folder / f"beside-{name}.csv").unlink(missing_ok=True)
@@ -222,7 +223,10 @@ class RunWriter(RunFolder):
             yield
 
     def take_over(self) -> None:
-        """Accept the jobs in the folder, and note in `record` which of them other code made."""
+        """Adopt the jobs that are already stored in a result folder, so that a run can resume.
+
+        The run's `record` notes which jobs were computed by another version of the code.
+        """
         self.refuse_obstacle()
         if not (self.folder / "run.json").exists():
             return

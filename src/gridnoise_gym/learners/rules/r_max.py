@@ -96,9 +96,10 @@ def _choose_action(
 
 @inline
 def _back_up(learner: RMaxLearner, tables: RMaxTables, legal: Array, k: int) -> float:
-    """Recompute the value of the `k`-th known state and action from the model.
+    """Recompute an action value of an R-max agent from the rewards and successors that it recorded.
 
-    Return how much the value of that state changed.
+    The state and action are the `k`-th pair that the agent has tried often enough to count as
+    known. Return how much the value of that state changed.
     """
     state, action, future = tables.known[k, 0], tables.known[k, 1], 0.0
     for try_ in range(learner.known_after):

@@ -41,12 +41,12 @@ class Cell(NamedTuple):
 
     @property
     def is_scored_at_end(self) -> bool:
-        """Whether the cell's score is that of its last checkpoint, and not the mean of all."""
+        """Whether this benchmark cell counts an agent's last score, not its mean over training."""
         return self.track in ("robustness", "boards")
 
     @property
     def training(self) -> str:
-        """A key that is equal for two cells if one training serves them both."""
+        """A key that is equal for two benchmark cells if the same trained agents serve both."""
         noise = self.context if self.clean_steps < self.steps else {}
         return repr((self.track, self.env, noise, self.steps, self.clean_steps, self.boards))
 
@@ -91,7 +91,7 @@ class Version(NamedTuple):
         return [first + (cell.steps - first) * (k + 1) // count for k in range(count)]
 
     def shortened(self) -> "Version":
-        """Return a quick trial of this version of the benchmark.
+        """Return a smaller copy of this version of the benchmark, for a quick trial.
 
         It has only each track's last cell, with a fiftieth of its steps.
         """

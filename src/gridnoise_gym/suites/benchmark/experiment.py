@@ -211,7 +211,10 @@ class Benchmark(Experiment):
 
 
 def _key(name: str, place: int) -> str:
-    """Return the name under which a job stores an array of the cell at this place in its case."""
+    """Return the name under which a job stores the result array `name` of one benchmark cell.
+
+    `place` is the cell's position among those that share a training. It is appended unless it is 0.
+    """
     return f"{name}_{place}" if place else name
 
 

@@ -35,7 +35,10 @@ def is_script(names: pd.Series) -> pd.Series:
 
 
 def main_tracks(standings: pd.DataFrame) -> list[str]:
-    """Return the overall track if the run has it, and otherwise each of its tracks and cells."""
+    """Return the names of the benchmark's tracks or cells that get a headline in its report.
+
+    That is the overall track alone if `standings` has it, and otherwise all that it has.
+    """
     tracks = list(standings["track"].cat.categories)
     return [OVERALL] if OVERALL in tracks else tracks
 

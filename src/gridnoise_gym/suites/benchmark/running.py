@@ -32,7 +32,7 @@ class Entrant(NamedTuple):
     entry: LearnerEntry | None = None
 
     def plays(self, cell: Cell) -> bool:
-        """Return whether this entrant can run in a cell of the benchmark.
+        """Return whether this learner or baseline can run in a benchmark cell, or test setting.
 
         The scripted rule plays only Pacman, and a learner that replays boards needs generated ones.
         """
@@ -90,7 +90,11 @@ class _Tally:
         self._training_scores = np.full(len(group.agents), np.nan)
 
     def look(self, number: int, k: int, policy: Policy) -> None:
-        """Score the policy of the group's agent `number` at checkpoint `k`, and keep the scores."""
+        """Score an agent's policy in a benchmark cell's test envs, and keep the scores.
+
+        `number` is the agent's position in its group, and `k` counts the times that it has been
+        scored before.
+        """
         seed = int(self._group.seeds[number]) + ((k + 1) << 48)
 
         def score_in(problems: list[Problem]) -> Scores:
@@ -103,13 +107,17 @@ class _Tally:
             self._training_scores[number] = score_in(self._trained_on).scores.mean()
 
     def look_once(self, policy: Policy) -> None:
-        """Score a policy that never changes, and record that for every agent and checkpoint."""
+        """Score a policy that never changes in a benchmark cell's test envs.
+
+        The one result is recorded for every agent, and for every point of training at which a score
+        is due.
+        """
         self.look(0, self._n_checkpoints - 1, policy)
         self._found = [self._found[0] * self._n_checkpoints for _ in self._found]
         self._training_scores[:] = self._training_scores[0]
 
     def results(self) -> Arrays:
-        """Return the collected scores as arrays for a job to store, with a row for each agent."""
+        """Return the scores collected in a benchmark cell, as arrays with a row for each agent."""
         is_whole = all(len(looks) == self._n_checkpoints for looks in self._found)
         if not is_whole or (self._trained_on and np.isnan(self._training_scores).any()):
             raise checks.GridnoiseError("The agent cut its scoring short, so a score is missing.")

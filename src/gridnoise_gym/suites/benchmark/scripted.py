@@ -17,7 +17,7 @@ _FAR, _NO_WAY = 2**20, -1
 
 @inline
 def _measure_danger(board: Board, state: Array, danger: Array, queue: Array) -> None:
-    """Set `danger[cell]` to the steps that the nearest ghost needs to get there."""
+    """Set `danger[cell]` to the steps that the nearest Pacman ghost needs to reach each cell."""
     for cell in range(len(danger)):
         danger[cell] = _FAR
     at, end = 0, len(board.homes) - 1
@@ -59,7 +59,10 @@ def _way_to_food(board: Board, state: Array, margin: int, room: Array) -> int:
 
 @kernel
 def _choose(board: Board, states: Array, room: Array, actions: Array) -> None:
-    """Write the scripted rule's action for each of `states` into `actions`."""
+    """Choose a move for each Pacman state by a fixed rule, and write the moves into `actions`.
+
+    The rule heads for the nearest food that is safe to reach, and otherwise away from the ghosts.
+    """
     for i in range(len(states)):
         state, danger, action = states[i], room[0], _NO_WAY
         _measure_danger(board, state, danger, room[2])

@@ -90,7 +90,10 @@ class Curricula(Experiment):
 
     @functools.cached_property
     def test_boards(self) -> list[int]:
-        """The first boards after the training boards whose walls no training board has."""
+        """The numbers of the generated boards on which agents are tested.
+
+        They are the first boards after those of training whose walls no training board has.
+        """
         return splits.unseen_boards(self.task, range(self.n_training), self.n_test)
 
     def check_case(self, case: int) -> None:
@@ -125,9 +128,10 @@ class Curricula(Experiment):
     def _estimates(
         self, problem: Problem, policy: Policy, optimal: Array, seed: int
     ) -> list[Array]:
-        """Play the policy on the ranked boards, and return each ranker's estimate for each board.
+        """Play a policy on generated boards, and estimate how much each is worth replaying.
 
-        The rankers are those of `RANKERS`, computed from the episodes as `BoardReplay` would.
+        The result has an array over boards for each name in `RANKERS`: the priorities of
+        `BoardReplay` that rank boards, and then the share of episodes that were not won.
         """
         records = new_records(np.arange(self.n_ranked))
         places = records["board"].repeat(self.episodes)
@@ -160,9 +164,10 @@ class Curricula(Experiment):
         return tables
 
     def across_cases(self, tables: Tables) -> Tables:
-        """Add the table `gaps`: how much more replay by regret scores than each other priority.
+        """Add the table `gaps` to a run's results, to compare ways to choose training boards.
 
-        The agents of two priorities are paired by their seeds.
+        It says how much more agents score when boards are replayed by their regret than by each
+        other priority. The agents of two priorities are paired by their seeds.
         """
         if not tables or REGRET not in set(tables["agents"]["priority"]):
             return tables

@@ -98,7 +98,11 @@ class DSFController:
         self._fits = np.ones((MAX_DELAY + 1, size), bool)
 
     def _observe(self, inflow: Array, flow: Array) -> None:
-        """Update each forecast's error, and rule out the delays that do not explain this flow."""
+        """Update what the tank's controller knows, from a step's `inflow` and its own `flow`.
+
+        The controller updates the error of each way to forecast the inflow. It also rules out each
+        delay of its commands that does not explain the flow.
+        """
         self._errors = _FORGETTING * self._errors + (self._forecasts(1) - inflow) ** 2
         self._inflows = np.vstack([self._inflows, inflow])
         recent = self._commands[-MAX_DELAY - 1 :]
@@ -112,7 +116,10 @@ class DSFController:
             )
 
     def _forecasts(self, ahead: int) -> Array:
-        """Forecast the inflow `ahead` steps from now by each method, as `[method, episode]`."""
+        """Forecast the tank's outside inflow `ahead` steps from now, as `[method, episode]`.
+
+        The methods are the last inflow, its linear trend, and a cycle for each of several periods.
+        """
         seen = self._inflows
         if not len(seen):
             return np.zeros(self._errors.shape)

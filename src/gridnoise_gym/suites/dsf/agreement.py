@@ -176,7 +176,8 @@ def compare(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Compare each agent's distance from the goal with the people's, in each DSF condition.
 
-    Return the tables `agreement` and `distances` of `DSFAnalysis`.
+    Return two tables. The first has the RMSE and the squared correlation between the agent's and
+    the people's median distances, and the agent's rewards. The second has those distances by step.
     """
     scores, distances = [], []
     for condition in conditions:

@@ -82,7 +82,10 @@ def _attend(agent: EaterState, move: int, tick: int) -> None:
 
 @inline
 def _sense(world: Arena, state: Array, agent: EaterState) -> None:
-    """Fill the eater's cue with what it senses now, and give each feature its first reference."""
+    """Fill an eater's memory cue with what it senses now, such as the cells in view and its score.
+
+    Each sensed feature is marked as used once, which starts its activation anew.
+    """
     cue, numbers = agent.cue, agent.numbers
     for place in range(VIEW**2):
         cue[place] = numbers[place, eaters.content(state, eaters.seen_cell(world, state, place))]
@@ -112,7 +115,10 @@ def _recall(store: Memories, agent: EaterState, move: int, stream: Record) -> fl
 
 @inline
 def _remember(store: Memories, agent: EaterState, move: int, now: int, stream: Record) -> None:
-    """Store the present moment and the chosen move in memory, weighted by their activations."""
+    """Store what an eater senses now and its chosen move as one episode in its memory.
+
+    Each feature is weighted by its activation, which grows with recent and frequent use.
+    """
     agent.cue[ACTION] = agent.numbers[ACTION, move]
     for slot in range(N_SLOTS):
         row = ACTION + move if slot == ACTION else slot
@@ -251,7 +257,7 @@ class Eater:
         self._stored = 0
 
     def play(self) -> EaterGame:
-        """Play one game on a new board, under the context that the env has now."""
+        """Let the eater play a game on a new board in the current noise, and return its record."""
         if len(self.memory) != self._stored:
             raise checks.GridnoiseError("An eater's memory can hold only its own episodes.")
         context = weights.pack([Problem.of(self._env, "An eater").noise])

@@ -103,10 +103,11 @@ class EpisodicMemoryExperiment(Experiment):
         return statistics.tables(results["seeds"], metrics, *axes) | {"curves": curves}
 
     def across_cases(self, tables: Tables) -> Tables:
-        """Add the table `gaps`: what the strategy "activation" gains over "unbiased".
+        """Add the table `gaps` to the eaters' results: what weighting memories by activation gains.
 
-        The gain is that of the last iteration, paired by seed. If the run has a clean level, the
-        table also says how each noisy level changes that gain.
+        The gain is the score of the strategy "activation" minus that of "unbiased" in the last
+        iteration, paired by seed. If the run has a level without noise, the table also says how
+        each noisy level changes that gain.
         """
         if not tables or not {"activation", "unbiased"} <= set(tables["agents"]["agent"]):
             return tables

@@ -115,5 +115,9 @@ encode = short_kernel(store_episode)
 
 @short_kernel
 def retrieve(store: Memories, cue: Array, weighted: bool, streams: Array) -> int:
-    """Return the stored episode that matches a cue best. Python calls `best_match` through this."""
+    """Return the stored episode that shares the most features with a cue, or `NOT_FOUND`.
+
+    If `weighted`, each feature counts by its stored weight. Ties are broken at random. This is the
+    entry point for calls from Python.
+    """
     return best_match(store, cue, weighted, streams[0])

@@ -196,9 +196,11 @@ class LoCALearner:
     def shares(
         self, phases: tuple[int, ...], plan: LoCASchedule, noise: Noise, seed: int, stop: Array
     ) -> Array:
-        """Train a new agent through these LoCA phases, and test it at intervals during phase 3.
+        """Train a new agent through the given phases of LoCA, a test of adapting to a change.
 
-        Return, for each test, the share of episodes that reached the exit T2.
+        The agent learns the task in phase 1, meets the changed reward in phase 2, and is tested at
+        intervals during phase 3. Return, for each test, the share of episodes that reached T2, the
+        exit that is better after the change.
         """
         agent, context, streams = self._new_state(), weights.pack([noise]), agent_streams(seed)
         state, test_state, found = np.zeros(1, np.int64), np.zeros(1, np.int64), []

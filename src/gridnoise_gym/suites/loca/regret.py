@@ -38,13 +38,15 @@ class LoCASchedule:
 
     @property
     def n_tests(self) -> int:
-        """The number of times that the agent is tested during phase 3."""
+        """How many tests an agent takes in LoCA's last phase, after the reward has changed."""
         return self.phase3_steps // self.test_every
 
     def regret(self, shares: Array) -> Array:
-        """Compute the regret, in thousands of steps, from the share of each test that reached T2.
+        """Compute the LoCA regret, in thousands of steps, which says how slowly an agent adapted.
 
-        The tests lie along the last axis of `shares`.
+        The last axis of `shares` has, for each test, the share of episodes that reached the exit
+        that is better after the change of reward. The regret is the sum of the shares that missed
+        it, times the steps between tests.
         """
         regret: Array = self.test_every * (1 - shares).sum(axis=-1) / 1000
         return regret

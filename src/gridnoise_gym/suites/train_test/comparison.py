@@ -59,7 +59,10 @@ def tabulate(design: Design, case: dict[str, str], results: Arrays) -> Tables:
 
 
 def _verdicts(gaps: pd.DataFrame, levels: list[Level]) -> pd.DataFrame:
-    """Say whether clean training wins at each noisy level, by the test of that gap alone."""
+    """Add to each noisy level's gap in return a verdict on whether training without noise wins.
+
+    Each gap is tested alone, with no correction for their number. Only those rows are returned.
+    """
     rows = _rows(gaps, "gap")[list(map(is_noisy, levels))]
     return rows.assign(clean_training=statistics.verdicts(rows))
 

@@ -43,12 +43,12 @@ class Design(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """The names of the protocols."""
+        """The names of the experiment's protocols, or ways to prepare an agent for a test."""
         return [protocol.name for protocol in self.protocols]
 
     @property
     def learning(self) -> list[Protocol]:
-        """The protocols under which an agent trains, which leaves out the baselines."""
+        """The experiment's ways to train an agent, without the baselines that learn nothing."""
         return [protocol for protocol in self.protocols if protocol.trains]
 
     @property
@@ -74,7 +74,10 @@ class _Trainings:
         self._shared = [protocol for protocol in self._playing if not protocol.depends_on_level]
 
     def by_level(self) -> Iterator[dict[str, Trained]]:
-        """Train the group, and yield for each noise level a dict of results by protocol."""
+        """Train and test a group of agents, and yield a dict of their results for each noise level.
+
+        The dict's keys are the names of the protocols, which are the ways to train before a test.
+        """
         levels = self._design.levels
         trainings = [(protocol, levels) for protocol in self._shared] + [
             (protocol, [level])
@@ -100,7 +103,10 @@ class _Trainings:
             yield trained
 
     def films(self) -> Arrays:
-        """Return the cameras' recordings as arrays, joined in the order of the protocols."""
+        """Return the episodes that were recorded for a report's pictures, as result arrays.
+
+        The recordings are joined in the order of the protocols, the experiment's ways of training.
+        """
         if not self._pictures:
             return {}
         level = self._pictures.level
@@ -110,9 +116,11 @@ class _Trainings:
         return joined | {"film_seeds": films[0]["film_seeds"]}
 
     def _shared_name(self, protocol: Protocol, level: Level) -> str | None:
-        """Return the name of the shared training that a protocol uses at a level, or None.
+        """Return the name of the training that a protocol reuses for a test at this noise level.
 
-        At a level without noise, "learnability" uses the clean training of "generalization".
+        A protocol is a way to train before a test. Return None if it needs a training for this
+        level alone. At a level without noise, "learnability" uses the clean training of
+        "generalization".
         """
         name = PAIR[0] if protocol.name == PAIR[1] and not is_noisy(level) else protocol.name
         return name if any(shared.name == name for shared in self._shared) else None

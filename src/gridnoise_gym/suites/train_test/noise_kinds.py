@@ -80,9 +80,10 @@ class NoiseKinds(PairedTraining):
         return {"levels": np.tile(values, (len(seeds), 1)), "exact": exact, "returns": returns}
 
     def _match(self, mdp: MDP, vary: str, fixed: Level, own_noise: bool) -> float:
-        """Find the value of the noise's field `vary` that gives the file's total variation.
+        """Find the value of the noise's field `vary` that moves an MDP a set distance from clean.
 
-        The agents train at that value, so that all kinds of noise are equally far from clean.
+        The distance is the mean total variation that the experiment's file asks for. The agents
+        train at that value, so that all kinds of noise are equally far from clean.
         """
         if vary == "density" and own_noise:
             # One seed's distance depends on which rows it picks. The mean over seeds is linear.
@@ -127,7 +128,10 @@ class NoiseKinds(PairedTraining):
 
 
 def _read_kind(entry: object) -> dict[str, Any]:
-    """Check one entry of `kinds`, and return the field that varies, its values and fixed fields."""
+    """Check an experiment file's entry for one kind of noise, and return it with its defaults.
+
+    The result has its name, the field of the noise that varies, its values, and the fixed fields.
+    """
     given = config.table(entry, ("name", "vary", "values", *LEVEL_FIELDS))
     vary = checks.choice("vary", given.get("vary"), ("mean", "std", "slip", "density"))
     if vary in given:
@@ -145,9 +149,11 @@ def _is_drawn(noise: Noise) -> bool:
 
 
 def _solve(noisy: MDP) -> list[float]:
-    """Return a noisy MDP's distance from clean, its exact returns and its transfer regret.
+    """Solve a noisy MDP, and return six figures that compare it with the same MDP without noise.
 
-    The figures come in the order of `_EXACT`.
+    They are the mean total variation between the two, the optimal return, the return of the policy
+    that is optimal without noise, the random return, and what the policy that is optimal without
+    noise loses, as a return and as a share.
     """
     moved, lost = distance(noisy, NO_NOISE).mean_tv, transfer_regret(NO_NOISE, noisy)
     return [moved, lost.optimal, lost.value, lost.random, lost.regret, lost.share]

@@ -64,9 +64,10 @@ class Camera:
         self._occupancies: list[Array] = []
 
     def record(self, observe: Observed, policy: Policy, seed: int | None = None) -> None:
-        """Play a policy, and keep its first episodes' actions and each cell's share of its steps.
+        """Play a policy for some episodes, and record them for a report's GIFs and heatmaps.
 
-        `seed` breaks the policy's ties. By default it is the camera's.
+        The record has the actions of the first episodes, and the share of steps that end in each
+        cell of the board. `seed` breaks the policy's ties. By default it is the recorder's own.
         """
         problem = self._problem.seen_as("index") if policy.needs_indices else self._problem
         actor = policy.actor(self._seed_of_ties if seed is None else seed)
@@ -85,7 +86,10 @@ class Camera:
         self._occupancies.append(counts / max(counts.sum(), 1))
 
     def arrays(self) -> Arrays:
-        """Return all recordings in order, as result arrays with one row, the first agent's."""
+        """Return the recorded episodes' seeds, actions and shares of steps in each board cell.
+
+        Each array has one row, because only the first agent is recorded.
+        """
         return {
             "film_seeds": np.array([[self._seed, self._problem.noise.noise_seed]]),
             "film_actions": np.array([self._films]),
@@ -94,9 +98,10 @@ class Camera:
 
 
 def tabulate(results: Arrays, *axes: statistics.Axis) -> Tables:
-    """Turn a camera's arrays into the tables `films` and `occupancy`.
+    """Turn the arrays of an agent's recorded episodes into the tables `films` and `occupancy`.
 
-    `axes` label the recordings.
+    The first has the action at each step, and the second the share of steps in each cell of the
+    board. `axes` label the recordings.
     """
     (seed, noise_seed), occupancy = results["film_seeds"][0], results["occupancy"][0]
     n_episodes, n_steps = results["film_actions"].shape[-2:]

@@ -124,7 +124,10 @@ SoftmaxLearner = Hybrid | SeparateWeights
 
 
 def parameters_of(learner: SoftmaxLearner) -> Array:
-    """Return a learner's parameters in the order of `PARAMETER_RANGES`."""
+    """Return a two-stage learner's parameters as an array, with 0 for each that its model lacks.
+
+    The order is that of `PARAMETER_RANGES`.
+    """
     return np.array([getattr(learner, name, 0.0) for name in PARAMETER_RANGES])
 
 
@@ -255,7 +258,10 @@ def _update_q(
 
 @inline
 def _set_true_model(rules: Trials, context: Record, truth: Array) -> None:
-    """Fill `truth[first choice]` in proportion to the true chance of reaching each second stage."""
+    """Fill `truth[first choice, second stage]` with the two-stage task's transitions under noise.
+
+    Each row is proportional to the true chances of reaching the two second stages.
+    """
     branches = weights.count_branches(context, 2)
     for action in range(2):
         key = weights.row_key(context, FIRST_STAGE, action)
@@ -273,7 +279,10 @@ def _set_true_model(rules: Trials, context: Record, truth: Array) -> None:
 
 @inline
 def _with_slips(context: Record, chosen: float, other: float) -> float:
-    """Average an outcome of the chosen action and of the other, by the chance of a slip."""
+    """Return the expected value of a choice between two actions, given the value of each.
+
+    It allows for a slip, by which the noise replaces the chosen action with a random one.
+    """
     return float(chosen + context.slip / 2 * (other - chosen))
 
 
@@ -352,7 +361,8 @@ def write_values(
 ) -> None:
     """Replay one person's trials through the hybrid learner, and record what it computes.
 
-    `values[trial]` receives the `VALUES`, and `odds` the log odds of the two choices of each trial.
+    `values[trial]` receives the model-based, model-free and second-stage action values, and three
+    prediction errors. `odds` receives the log odds of the two choices of each trial.
     """
     chosen_log_odds(parameters, model, trials, q, odds)
     for stage in range(3):

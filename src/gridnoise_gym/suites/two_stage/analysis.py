@@ -278,7 +278,9 @@ def two_stage_log_likelihood(
 ) -> pd.Series:
     """Return each subject's log-likelihood under a learner, over both choices of all valid trials.
 
-    The arguments are those of `two_stage_trial_values`.
+    `data` is what `analyze_two_stage` returned, or data that it reads with no options. `learner` is
+    one `Hybrid` or `SeparateWeights` for all, or one for each subject by name. `p_common` is what
+    the learner takes the probability of the common transition to be; by default the analysis's.
     """
     values = two_stage_trial_values(data, learner, p_common=p_common)
     return values.groupby("subject", sort=False)["log_likelihood"].sum()
@@ -304,7 +306,11 @@ def _for_the_user(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def _stay_table(stays: Array, pairs: Array, **labels: Array) -> pd.DataFrame:
-    """Tabulate the stays, the pairs and the stay probability after each kind of trial."""
+    """Tabulate how often the first choice was repeated after each kind of two-stage trial.
+
+    A trial is rewarded or not, and its transition common or rare. The table has the repeats
+    (`stays`), the `pairs` of consecutive trials, and their ratio.
+    """
     cells = {key: [cell[key] for cell in CELLS] * (stays.size // 4) for key in CELLS[0]}
     counts = {"stays": stays.ravel(), "pairs": pairs.ravel(), "p_stay": share(stays, pairs).ravel()}
     return pd.DataFrame(labels | cells | counts)

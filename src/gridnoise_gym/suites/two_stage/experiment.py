@@ -50,7 +50,10 @@ def chose_better(trials: Array) -> Array:
 
 
 def visit_axis(phases: Array) -> statistics.Axis:
-    """Label each trial of a run with its `phase`, and with its number in that phase, `visit`."""
+    """Label each trial of a two-stage LoCA run, given the phase, or part, that it lies in.
+
+    A label has that `phase`, and the trial's number within the phase, from 1, as `visit`.
+    """
     numbers = pd.Series(phases).groupby(phases).cumcount() + 1
     return [{"phase": p, "visit": v} for p, v in zip(phases.tolist(), numbers, strict=True)]
 

@@ -144,7 +144,7 @@ def _starts(model: Model, count: int) -> Array:
 def _search_all(
     problem: FitProblem, choices: Choices, x: Array, starts: Array, workers: int, tick: Tick
 ) -> Found:
-    """Find every person's best parameters, on several threads.
+    """Find every person's best parameters of a two-stage learning model, on several threads.
 
     Each person's search starts from their row of `x`, and from all `starts` but the first.
     """
@@ -165,9 +165,10 @@ def _search_all(
 
 
 def trial_values(choices: Choices, parameters: Array) -> pd.DataFrame:
-    """Compute each trial's values, prediction errors and choice probabilities.
+    """Compute a learner's values, prediction errors and choice probabilities in people's trials.
 
-    `parameters` has a row of all `PARAMETERS` for each person.
+    The trials are those of the two-stage task. `parameters` has a row for each person, with all
+    parameters of the learner, whether free or not.
     """
     values, odds = np.zeros((len(choices.records), len(VALUES))), np.zeros(2 * len(choices.records))
     model, q = _transitions(choices.p_common), np.zeros((3, 2))
@@ -186,15 +187,16 @@ def trial_values(choices: Choices, parameters: Array) -> pd.DataFrame:
 
 
 def log_likelihoods(choices: Choices, parameters: Array) -> Array:
-    """Return each person's log-likelihood under their row of all `PARAMETERS`."""
+    """Return the log-likelihood of each person's two-stage choices under their `parameters`."""
     by_trial = trial_values(choices, parameters)["log_likelihood"].to_numpy()
     return np.asarray(np.add.reduceat(by_trial, choices.edges[:-1]))
 
 
 def fit_models(choices: Choices, plan: FitPlan, methods: list[str], tick: Tick) -> Fits:
-    """Fit each model of the plan to every person, by each of the given `METHODS`.
+    """Fit each planned learning model to every person's two-stage choices, by each of `methods`.
 
-    Only the method "map" uses the plan's priors.
+    A method is "ml" (maximum likelihood), "map" (maximum a posteriori) or "hierarchical". Only
+    "map" uses the plan's priors. The fits are returned by model name and method.
     """
     return {
         (model.name, method): _fit(choices, plan, model, method, tick)
@@ -254,9 +256,10 @@ def _fit_hierarchically(choices: Choices, model: Model, workers: int, tick: Tick
 
 
 def _fit_with_effects(choices: Choices, plan: FitPlan, model: Model, tick: Tick) -> Fit:
-    """Fit a hierarchical model in which groups and covariates shift the prior's mean.
+    """Fit a hierarchical model of choices, in which groups and covariates shift the prior's mean.
 
-    `fit_mixed` does the fit. It starts from each person's best parameters under the broad prior.
+    The fit uses importance sampling. It starts from each person's best parameters under a broad
+    prior.
     """
     design, places = choices.design, [PARAMETERS.index(name) for name in model.free]
     origin, unit = _MEAN[places], _SD[places]

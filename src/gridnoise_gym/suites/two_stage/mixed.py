@@ -47,7 +47,10 @@ class Draws(NamedTuple):
     log_ratios: Array
 
     def weigh(self, means: Array, sd: Array) -> tuple[Array, Array, Array]:
-        """Weight the draws under a prior, and return the weights, z-scores and log evidence."""
+        """Compute the importance weights of samples of people's parameters under a normal prior.
+
+        Return the weights, the samples' z-scores under that prior, and each person's log evidence.
+        """
         z = (self.logits - means[self.people, :, None]) / sd[:, None]
         logs = self.log_ratios - 0.5 * np.einsum("npd,npd->nd", z, z)
         most = logs.max(axis=1)
@@ -73,10 +76,11 @@ class Proposal:
         least: float,
         rng: np.random.Generator,
     ) -> tuple[Array, Array]:
-        """Draw `count` points from one person's proposal, and return them with their log ratios.
+        """Draw `count` samples of one person's parameters for importance sampling.
 
-        The number of draws doubles until their effective sample size is at least `least`. If that
-        makes more than `count`, the points are picked among them by weight.
+        Return them with the log of their likelihood over the density that they were drawn from. The
+        number of draws doubles until their effective sample size is at least `least`. If that makes
+        more than `count`, the samples are picked among them by weight.
         """
         mean, sd = prior
         self.count = max(self.count, count)
@@ -126,13 +130,20 @@ class GroupPrior(NamedTuple):
     is_free: Array
 
     def prior(self, theta: Array) -> tuple[Array, Array]:
-        """Return the prior's means by `[person, parameter]` and its SDs, for the vector `theta`."""
+        """Return the means by `[person, parameter]` and the SDs of a group's prior over parameters.
+
+        `theta` holds the coefficients of the regression that gives the means, and then the log SDs.
+        """
         coefficients, count = np.zeros(self.is_free.shape), self.is_free.sum()
         coefficients[self.is_free] = theta[:count]
         return self.design @ coefficients.T, np.exp(theta[count:])
 
     def loss(self, theta: Array, blocks: list[Draws]) -> tuple[float, Array]:
-        """Return the negative log posterior of the prior's vector `theta`, and its gradient."""
+        """Return the negative log posterior of a group's prior, and its gradient in `theta`.
+
+        `theta` holds the prior's regression coefficients and log SDs. `blocks` holds the samples of
+        each person's parameters from which their evidence is estimated.
+        """
         means, sd = self.prior(theta)
         # The broad prior counts as one more person, whichever way the groups are coded.
         total = -0.5 * (means**2).mean(axis=0).sum() - (np.log(sd) + 0.5 / sd**2).sum()
@@ -243,7 +254,10 @@ def fit_mixed(
 
 
 def _covariance(population: GroupPrior, theta: Array, blocks: list[Draws]) -> tuple[Array, bool]:
-    """Return the covariance of the prior's coefficients `theta`, and whether they are a maximum."""
+    """Return the covariance of the fitted coefficients `theta` of a group's prior.
+
+    The second result says whether `theta` lies at a maximum of the posterior.
+    """
     curvature = scipy.optimize.approx_fprime(theta, lambda at: population.loss(at, blocks)[1], 1e-5)
     covariance = np.linalg.inv((curvature + curvature.T) / 2)
     slope = population.loss(theta, blocks)[1]

@@ -69,9 +69,10 @@ def fit_tables(
     observed: pd.DataFrame,
     cautions: list[str],
 ) -> dict[str, Any]:
-    """Fit and simulate the planned models, and return the resulting tables of `TwoStageAnalysis`.
+    """Fit the planned learning models to people's two-stage choices, and simulate those people.
 
-    Warnings about the fits are appended to `cautions`.
+    Return the resulting tables, each under the name of its field in `TwoStageAnalysis`. Warnings
+    about the fits are appended to `cautions`.
     """
     subjects = trials["subject"].unique()
     models, size = plan.models, len(subjects)
@@ -165,7 +166,7 @@ def _people(choices: Choices, subjects: Array, model: Model, fit: Fit, method: s
 
 
 def identified(model_fits: pd.DataFrame) -> pd.DataFrame:
-    """Blank out, in a table of fits, each weight `w` that a person's choices do not determine."""
+    """Return a table of fits with NaN for each model-based weight `w` that is not determined."""
     if "w_identified" not in model_fits:
         return model_fits
     return model_fits.assign(w=model_fits["w"].mask(model_fits["w_identified"].isin([False])))
@@ -179,7 +180,11 @@ def _intervals(subjects: Array, model: Model, fit: Fit) -> pd.DataFrame:
 
 
 def _doubts(model: Model, fits: pd.DataFrame) -> list[str]:
-    """Return cautions about maximum-likelihood fits that lie on a bound or leave `w` open."""
+    """Return cautions about people's maximum-likelihood fits that the data determine poorly.
+
+    There is one if over a quarter of the fits have a parameter on a bound, and one if someone's
+    model-based weight `w` is not determined.
+    """
     doubts, cure = [], "--method hierarchical or --method map avoids that."
     distances = abs(fits[list(model.free)].to_numpy()[..., None] - model.ranges)
     if (count := int((distances < 1e-4).any(axis=(1, 2)).sum())) > len(fits) / 4:

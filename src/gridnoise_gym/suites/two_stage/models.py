@@ -124,7 +124,10 @@ def _number(text: str) -> float | str:
 
 
 def normal_factors(mean: Array | float, variance: Array | float) -> Array:
-    """Express a normal prior as the four coefficients of its log density that the search takes."""
+    """Express a normal prior as the coefficients of its log density, for the search for parameters.
+
+    The four coefficients multiply `log(x)`, `log(1 - x)`, `x` and `x ** 2`.
+    """
     zero = np.zeros_like(mean, float)
     return np.stack([zero, zero, np.divide(mean, variance), np.divide(-0.5, variance)], axis=-1)
 

@@ -121,9 +121,10 @@ def _verdict(regression: pd.DataFrame) -> str:
 
 
 def _main_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Select a table's rows for its first model and that model's main parameter.
+    """Select the rows of a table of fits for its first model and that model's main parameter.
 
-    The main parameter is the first of `WEIGHTS` that the model has, or else its first parameter.
+    The main parameter is the first of `w`, `beta_mb` and `beta_mf` that the model has, or else its
+    first parameter.
     """
     own = table[table["model"] == table["model"].iloc[0]]
     names = [name for name in WEIGHTS if name in set(own["parameter"])] or list(own["parameter"])
@@ -314,9 +315,10 @@ def write_people(found: TwoStageAnalysis, folder: Path) -> Path:
 
 
 def _add_recovery(page: Page, recovered: pd.DataFrame) -> None:
-    """Add plots of recovered against true values to the report, one for each of `WEIGHTS`.
+    """Add plots to a report of the parameters fitted to simulated people against their true values.
 
-    Each plot shows the first model in which that weight is free.
+    There is one for each of the weights `w`, `beta_mb` and `beta_mf`. It shows the first model in
+    which that weight is free.
     """
     names = [name for name in WEIGHTS if name in set(recovered["parameter"])]
     for name in names:

@@ -25,7 +25,10 @@ def _introduce(page: Page, experiment: Experiment) -> None:
 
 
 def _after_the_change(summary: pd.DataFrame, series: str) -> str:
-    """Say how often each learner or player makes the better first choice right after the change."""
+    """Say how often each learner or player makes the better first choice after a reward changes.
+
+    The sentence is about the first trial of the last phase of the two-stage LoCA task.
+    """
     rows = summary.query("metric == 'p_better'")
     rows = rows[rows["phase"] == rows["phase"].max()]
     rows = rows[rows["visit"] == rows["visit"].min()]
@@ -58,7 +61,10 @@ def write_visits(found: PlayersAnalysis, folder: Path) -> Path:
 
 
 def add_players_visits(page: Page, summary: pd.DataFrame) -> None:
-    """Add the players' results at each visit to a report, in a section for each env and level."""
+    """Add the players' trial-by-trial results in the two-stage LoCA task to a report.
+
+    Each env and noise level gets a section.
+    """
     for number, ((env, *_), rows) in enumerate(summary.groupby(case_of(summary)), 1):
         page.heading(f"Visit by visit: {env}, {level_name(level_of(rows))}")
         _add_visits(page, rows, "player", f"case{number}-")

@@ -117,9 +117,10 @@ def _objective(problem: FitProblem, x: Array, trials: Array, scratch: Scratch) -
 
 @inline
 def _differentiate(problem: FitProblem, x: Array, trials: Array, scratch: Scratch) -> None:
-    """Compute the objective's gradient and expected curvature at `x`, into the scratch arrays.
+    """Compute the gradient and expected curvature of one person's negative log posterior at `x`.
 
-    `scratch.odds` must already hold the log odds at `x`.
+    They are written into the arrays of `scratch`. `scratch.odds` must already hold the log odds of
+    the person's choices under the parameters `x`.
     """
     gradient, curvature, slopes = scratch.gradient, scratch.curvature, scratch.nudged
     for k in range(len(x)):
@@ -152,7 +153,7 @@ def _differentiate(problem: FitProblem, x: Array, trials: Array, scratch: Scratc
 
 @inline
 def _propose(problem: FitProblem, x: Array, scratch: Scratch, damping: float) -> None:
-    """Put the next point to try into `scratch.proposal`, by solving for a damped Newton step.
+    """Put a fit's next parameters into `scratch.proposal`, by a damped Newton step from `x`.
 
     A parameter that presses against its bound stays there.
     """
@@ -179,7 +180,11 @@ def _propose(problem: FitProblem, x: Array, scratch: Scratch, damping: float) ->
 
 @inline
 def _descend(problem: FitProblem, x: Array, trials: Array, scratch: Scratch, steps: int) -> float:
-    """Move the parameters `x` towards a local minimum of the objective, and return its value."""
+    """Improve one person's parameters `x` in place, by at most `steps` damped Newton steps.
+
+    The steps lower the negative log of the likelihood times the prior, whose last value is
+    returned.
+    """
     value, damping, idle = _objective(problem, x, trials, scratch), 0.1, 0
     for _ in range(steps):
         _differentiate(problem, x, trials, scratch)
@@ -238,6 +243,9 @@ def search(
 def evaluate(
     problem: FitProblem, trials: Array, points: Array, scratch: Scratch, out: Array
 ) -> None:
-    """Set `out` to the log-likelihood of one person's `TRIAL` records at each of `points`."""
+    """Set `out` to the log-likelihood of one person's trials under each row of `points`.
+
+    Each row holds the free parameters of a learning model.
+    """
     for k in range(len(points)):
         out[k] = _log_likelihood(problem, points[k], trials, scratch)

@@ -32,9 +32,10 @@ def count_stays(choice1: Array, state: Array, reward: Array) -> tuple[Array, Arr
 
 
 def stays_by_person(trials: pd.DataFrame) -> tuple[Array, Array]:
-    """Count each person's repeated first choices and pairs of trials, by `[person, cell]`.
+    """Count each person's repeated first choices and pairs of trials in the two-stage task.
 
-    `trials` is what `read_trials` returns.
+    `trials` has the valid trials in order. Both results are indexed `[person, kind]`, where the
+    kind says whether the earlier trial was rewarded, and whether its transition was common.
     """
     person = trials["person"].to_numpy()
     if "stay" in trials:

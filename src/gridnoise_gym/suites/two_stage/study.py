@@ -84,7 +84,10 @@ def _trials(case: Case) -> pd.DataFrame:
 
 
 def _simulated(case: Case, name: str) -> pd.DataFrame:
-    """Simulate a learner in a study's env and level, and summarise its results at each visit."""
+    """Simulate the named learner in a study's two-stage LoCA env, at one noise level.
+
+    Return a table of its mean reward and its share of better first choices at each trial.
+    """
     trials = simulate_two_stage(
         make_env(case.env), _SIMULATED[name](), _RUNS, own_noise=has_own_noise(case.env)
     )

@@ -93,7 +93,10 @@ class TwoStageSweeps(Experiment):
 
 
 def _play(cell: Entry, agent: str, seeds: Array) -> Array:
-    """Run agents with the settings of one cell of a sweep, and return their `TRIAL` records."""
+    """Run an agent for each seed in the two-stage LoCA task, and return the records of its trials.
+
+    `cell` is one combination of a sweep's settings, of both the env and the learner.
+    """
     env = {"id": "TwoStageLoCANoisy-v0"} | {
         key: cell[key] for key in cell if key not in _OF_LEARNER
     }

@@ -21,7 +21,11 @@ SCHEMA = Schema(
 def analyze_two_stage_loca(
     data: Data, columns: Mapping[str, str] | None = None, *, copies: str = "refuse"
 ) -> PlayersAnalysis:
-    """Average people's reward and share of better first choices, at each `visit` of each `phase`.
+    """Average people's reward and share of better first choices by trial of two-stage LoCA.
+
+    The task has three parts, each called a `phase`. People learn the rewards in the first, meet a
+    changed reward in the second, and show in the third whether their first choice has adapted. A
+    trial's number within its phase is called its `visit`.
 
     Args:
         data: A data frame or a path, or a list of them, with a row for each trial. `better` is
@@ -56,12 +60,18 @@ def analyze_two_stage_loca(
 
 
 def first_and_last(summary: pd.DataFrame, *cases: str) -> pd.DataFrame:
-    """Select the rows of a summary for the first and the last visit of each phase."""
+    """Select the rows of a two-stage LoCA summary for the first and the last trial of each phase.
+
+    A phase is one of the task's three parts: before, during and after the change of a reward.
+    """
     last = summary.groupby([*cases, "phase"])["visit"].transform("max")
     return summary[(summary["visit"] == 1) | (summary["visit"] == last)]
 
 
 def ends_of_phases(summary: pd.DataFrame) -> pd.DataFrame:
-    """Tabulate the players' rounded results at the first and the last visit of each phase."""
+    """Tabulate the players' rounded results at the first and the last trial of each LoCA phase.
+
+    A phase is one of the task's three parts: before, during and after the change of a reward.
+    """
     rows = first_and_last(summary, *case_of(summary))
     return rows.sort_values([*case_of(rows), "metric", "phase", "visit"], kind="stable").round(3)
