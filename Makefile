@@ -4,7 +4,8 @@ JAX := .venv/jax
 OLD_GYMNAX := gymnax==0.0.9
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Each worker starts on other folders, and one that has finished takes tests from another.
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# Tests of browsers and of Ray spend much time waiting, so three workers fill two cores.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 .PHONY: run test quick lint docs check-install check-oldest check-libraries check-bounds bench install
 .PHONY: test-jax test-gymnax-new test-gymnax-old install-jax

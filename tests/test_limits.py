@@ -61,7 +61,11 @@ for layout, limit in ((largest, {"max_states": 1_999_999}), (larger, {}), (huge,
         with refused("What still works"):
             play(layout, **arguments, **limit)
     with refused("What still works"):
-        gn.MDP.from_env(play(layout, **limit))
+        gn.MDP.from_env(play(layout, std=0.1, **limit))
+# Without such noise the factored sweeps take 2**26 values: here 2 * 128**2 * 2**11.
+assert gn.MDP.from_env(play(board(18, 18, food=11))).n_states == 2**27
+with refused("What still works"):
+    gn.MDP.from_env(play(board(18, 18, food=12)))
 play(larger, obs_type="index", max_states=251**2 * 2**5)
 """
 

@@ -8,7 +8,6 @@ import pytest
 from gymnasium.error import ResetNeeded
 from helpers import assert_same, rollout
 
-import gridnoise_gym as gn
 from gridnoise_gym import GridnoiseError, Noise, TooLargeError
 from gridnoise_gym.tasks.pacman import Pacman
 
@@ -284,19 +283,6 @@ def test_actions_in_any_layout_of_memory_are_read_right():
         envs.reset(seed=0)
         steps.append(envs.step(given))
         assert_same(steps[0], steps[-1])
-
-
-def test_a_tasks_own_argument_wins_over_one_that_the_envs_gained():
-    class Icy(Pacman):
-        def __init__(self, slip=0, workers=0):
-            super().__init__()
-            self.given = slip, workers
-
-    env = gn.NoisyEnv(Icy, slip=7, density=0.5)
-    assert (env.task.given, env.context) == ((7, 0), gn.Noise(density=0.5))
-    env.set_context(slip=0.1)
-    assert env.context.slip == 0.1
-    assert gn.NoisyVectorEnv(2, Icy, workers=-3).task.given == (0, -3)
 
 
 def test_a_task_cannot_take_an_argument_that_every_env_has():

@@ -40,7 +40,8 @@ class Solution:
 
     def __repr__(self) -> str:
         shown = f"value={self.value:.6g}, horizon={self.horizon}, discount={self.discount:g}"
-        return f"{type(self).__name__}({shown})"
+        name = "RobustSolution" if isinstance(self, RobustSolution) else "Solution"
+        return f"{name}({shown})"
 
     @functools.cached_property
     def values(self) -> Array:

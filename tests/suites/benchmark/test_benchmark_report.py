@@ -45,7 +45,7 @@ def ours(tmp_path_factory):
 
 def test_a_report_beside_the_baselines_names_their_best_and_keeps_their_numbers(ours, monkeypatch):
     legends = []
-    monkeypatch.setattr("gridnoise_gym.report.count_workers", lambda _: 1)
+    monkeypatch.setattr("gridnoise_gym.report.writing.count_workers", lambda _: 1)
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: legends.extend(figure.legends))
     command("report", ours)
     own = (ours / "summary.csv").read_bytes()

@@ -6,7 +6,7 @@ from helpers import SIGMAS, run_built_in
 
 import gridnoise_gym as gn
 from gridnoise_gym.experiments import load_experiment
-from gridnoise_gym.scoring.boards import unseen_boards
+from gridnoise_gym.scoring.splits import unseen_boards
 from gridnoise_gym.tasks.pacman.mazes import Mazes
 
 SMALL = {

@@ -143,7 +143,7 @@ def test_a_board_too_large_to_list_is_played_by_objects(tmp_path):
 )
 def test_mistakes(changes, message):
     with pytest.raises(GridnoiseError, match=message):
-        build_experiment(BASE | changes)
+        build_experiment(BASE | changes).check_agents()
 
 
 def test_the_clean_optimal_bound_and_a_column_for_each_field_that_varies(tmp_path):
