@@ -87,7 +87,7 @@ class GridTask(Task):
 
 def as_text(symbols: Array) -> str:
     """Join an array of symbols, indexed `[row, column]`, into lines of text."""
-    return "".join("".join(row).rstrip() + "\n" for row in symbols)
+    return "".join("".join(row).rstrip() + "\n" for row in symbols.tolist())
 
 
 def checked_bias(name: str, kind: object, purposeful: str, bias: object) -> float:
