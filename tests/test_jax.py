@@ -122,6 +122,7 @@ def from_arrays():
         start=np.append(generator.dirichlet(np.ones(299)), 0),
         terminal=[299],
         goals=[299],
+        jump_rewards=np.linspace(-1, 1, 300),
         action_masks=masks < 0.6,
         mean=1,
         distribution="poisson",
