@@ -42,10 +42,10 @@ def solve_boards(problems: OnBoards, workers: int) -> Array:
     waiting = {id(each): k for k, each in enumerate(known) if _OPTIMAL not in each}
 
     def solve(k: int) -> float:
-        mdp = problems[k].mdp()
-        mdp.stop = stop
+        problem = problems[k]
+        problem.mdp().stop = stop
         with sweeps_count_as(advance, 1, n_solves=1):
-            return mdp.solve(masked=True, discount=1.0).value
+            return problem.optimal_return()
 
     n_threads = problems[0].threads_that_fit(workers)
     solved = as_they_end(solve, waiting.values(), n_threads, lambda: stop.fill(True))
