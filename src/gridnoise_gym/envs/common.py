@@ -22,7 +22,7 @@ from gridnoise_gym.kernels.sampler import Envs
 from gridnoise_gym.kernels.stepping import Observations
 from gridnoise_gym.mdp.tables import EnumeratedTask, fastest_form
 from gridnoise_gym.noise import FIELDS, Noise, as_changes
-from gridnoise_gym.tasks import TaskLike, make_task
+from gridnoise_gym.tasks import Task, TaskLike, make_task
 from gridnoise_gym.tasks.base import CENTRED, MAX_VIEW_RADIUS, VIEW_RADIUS
 from gridnoise_gym.tasks.boards import Boards, BoardTask, Choice, with_boards
 from gridnoise_gym.tasks.outcomes import indices_of, states_of
@@ -225,8 +225,18 @@ class EnvCore:
             indices = np.array(
                 [checks.integer("index", index, 0, last) for index in indices], np.int64
             )
-        checked = checks.indices("index", indices, last + 1)
-        return self._view_of(states_of(self.task, checked))
+        return self.view_game(self.task, None, indices)
+
+    def view_game(self, game: Task, board: int | None, indices: Array) -> tuple[Array, Array]:
+        """Return the observations and action masks of some states of `game` (internal).
+
+        `game` is this env's task or, if that has many boards, its game on the one numbered `board`.
+        """
+        n_states = game.n_poses * (game.n_items or 0)
+        states = states_of(game, checks.indices("index", indices, n_states))
+        if board is not None:
+            states = with_boards(self.task, "A view of a board").states_on(board, states)
+        return self._view_of(states)
 
     def _view_of(self, states: Array) -> tuple[Array, Array]:
         view = self._new_view(len(states))
@@ -363,14 +373,6 @@ class EnvCore:
         self.__dict__.update(state)
         # A shallow copy must not share an episode, and unpickled arrays may be read-only.
         self._live = Envs(*(array.copy() for array in self._live))
-
-
-def view_unchecked(env: EnvCore, states: Array) -> tuple[Array, Array]:
-    """Return an env's observations and action masks for the rows of `states`.
-
-    The states are in the form that kernels hold, and must be valid, since nothing checks them.
-    """
-    return env._view_of(states)
 
 
 def not_started(method: str) -> error.ResetNeeded:

@@ -13,7 +13,6 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from gridnoise_gym import registry
 from gridnoise_gym.core import checks
-from gridnoise_gym.envs.common import view_unchecked
 from gridnoise_gym.envs.vector import NoisyVectorEnv
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import Enumeration
@@ -24,7 +23,6 @@ from gridnoise_gym.noise import ContextLike, Noise, as_changes
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.base import CENTRED, VIEW_RADIUS
 from gridnoise_gym.tasks.boards import BoardTask, with_boards
-from gridnoise_gym.tasks.outcomes import states_of
 
 KEPT_BOARDS = 2**16  # The returns of this many boards stay in memory, which takes about 30 MB.
 _STATES_AT_ONCE = 2**26  # Threads solve at most this many states side by side, in a few GB.
@@ -333,12 +331,7 @@ class Problem:
 
     def view(self, indices: Array) -> tuple[Array, Array]:
         """Return the observations and the action masks of some of the MDP's states."""
-        if self.obs_type == "index":
-            return self._viewer.view_states(indices)
-        states = states_of(self.game, indices)
-        if self.board is not None and isinstance(self.task, BoardTask):
-            states = self.task.states_on(self.board, states)
-        return view_unchecked(self._viewer, states)
+        return self._viewer.view_game(self.game, self.board, indices)
 
     @property
     def _viewer(self) -> NoisyVectorEnv:

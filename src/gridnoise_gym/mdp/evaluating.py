@@ -115,6 +115,19 @@ class Evaluation:
         return self._expected_sum(dynamics.rewards, self._discount, dynamics.clean.playing)
 
     @functools.cached_property
+    def q(self) -> Array:
+        """The expected return by `[state, action]` of one first action, and then the policy's.
+
+        It is minus infinity for a blocked move, unless the policy takes those or `masked` is False.
+        """
+        dynamics, later = self._dynamics, np.zeros(self._dynamics.clean.n_states)
+        if self._horizon != 1:
+            later = self._expected_sum(
+                dynamics.rewards, self._discount, dynamics.clean.playing, first_step=1
+            )
+        return dynamics.best_backup(later, self._discount).T
+
+    @functools.cached_property
     def win_probability(self) -> float:
         """The probability that the evaluated policy wins an episode within the horizon."""
         clean = self._dynamics.clean
@@ -157,17 +170,23 @@ class Evaluation:
             )
 
     def _expected_sum(
-        self, rewards: Array, discount: float, wanted: Array, advice: str = ADVICE
+        self,
+        rewards: Array,
+        discount: float,
+        wanted: Array,
+        advice: str = ADVICE,
+        first_step: int = 0,
     ) -> Array:
-        """Return the policy's expected sum of future `rewards`, by `[state]`.
+        """Return the policy's expected sum of `rewards` from `first_step` on, by `[state]`.
 
         The result is right only in the states that the mask `wanted` marks.
         """
-        if self._horizon and self._is_compiled:
+        n_steps = self._horizon and self._horizon - first_step
+        if n_steps and self._is_compiled:
             executed = self._dynamics.executed(chosen := self._policy.at(0))
             paid = np.einsum("as,as->s", chosen, rewards)
             reachable = Reachable(self._dynamics, executed > 0, wanted)
-            return reachable.expected_sums(executed, paid, self._horizon, discount)
+            return reachable.expected_sums(executed, paid, n_steps, discount)
 
         def sweep(values: Array, step: int = 0) -> Array:
             q = self._dynamics.expect(discount * values)
@@ -176,14 +195,14 @@ class Evaluation:
 
         values = np.zeros(rewards.shape[1])
         if self._policy.is_stationary:
-            return settle(sweep, values, self._horizon, discount, advice)
-        for step in reversed(range(self._horizon or 0)):
+            return settle(sweep, values, n_steps, discount, advice)
+        for step in reversed(range(first_step, self._horizon or 0)):
             values = sweep(values, step)
         return values
 
 
 class FactoredEvaluation(Evaluation):
-    """An `Evaluation` by a task's factored sweeps. Only `values` needs the general solver.
+    """An `Evaluation` by a task's factored sweeps. `values` and `q` need the general solver.
 
     Args:
         sweeps: The sweeps, which must allow every action that the policy takes.
@@ -207,6 +226,10 @@ class FactoredEvaluation(Evaluation):
     @functools.cached_property
     def values(self) -> Array:
         return self._general().values
+
+    @functools.cached_property
+    def q(self) -> Array:
+        return self._general().q
 
     @functools.cached_property
     def win_probability(self) -> float:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +13,7 @@ from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.cuda.driver import DeviceArray, Gpu, on_host
 from gridnoise_gym.kernels.devices import resolve_device
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp import export
+from gridnoise_gym.mdp import export, reading
 from gridnoise_gym.mdp.clean import CleanPart, Enumeration, read_only
 from gridnoise_gym.mdp.compiled import reachable_states
 from gridnoise_gym.mdp.dynamics import Dynamics
@@ -23,6 +23,10 @@ from gridnoise_gym.mdp.solving import FactoredSolution, RobustSolution, Solution
 from gridnoise_gym.mdp.tables import check_same_states
 from gridnoise_gym.mdp.unwrap import unwrap
 from gridnoise_gym.noise import ContextLike, Noise, as_changes
+from gridnoise_gym.tasks.boards import with_boards
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MEMORY_BUDGET = 2**29
 Horizon = int | Literal["env"] | None
@@ -51,7 +55,9 @@ class MDP:
         memory_budget: int,
         gpu: Gpu | None = None,
         from_start: bool = False,
+        observer: reading.Observer | None = None,
     ) -> None:
+        self._observer = observer
         self._from_start = from_start  # whether only figures from the start will be read
         self._enumeration, self._task, self._budget = enumeration, enumeration.task, memory_budget
         self._gpu, self.device = gpu, "cuda" if gpu else "cpu"
@@ -94,7 +100,12 @@ class MDP:
 
     @classmethod
     def from_env(
-        cls, env: gym.Env[Any, Any], memory_budget: int = MEMORY_BUDGET, *, device: str = "cpu"
+        cls,
+        env: gym.Env[Any, Any],
+        memory_budget: int = MEMORY_BUDGET,
+        *,
+        board: int | None = None,
+        device: str = "cpu",
     ) -> "MDP":
         """Return the MDP of an env in its current context. Later changes to the env are ignored.
 
@@ -102,17 +113,46 @@ class MDP:
             env: An env from `gym.make` or `add_noise`, with any `obs_type`.
             memory_budget: The bytes for jump probabilities. Beyond it they are computed anew in
                 each sweep, which gives the same answers more slowly.
-            device: Where those are computed, kept and multiplied: `"cpu"`, `"cuda"` or `"auto"`.
+            board: For an env with generated boards, the number of the one to take.
+            device: Where jumps are computed, kept and multiplied: `"cpu"`, `"cuda"` or `"auto"`.
         """
         budget = checks.integer("memory_budget", memory_budget, 1)
         task, context, time_limit = unwrap(env, "MDP.from_env", keep_observations=False)
+        if board is not None:
+            numbered = with_boards(task, "MDP.from_env with a board")
+            board = numbered.checked_board(board)
+            env.unwrapped.check_boards(np.array([board]))  # type: ignore[attr-defined]
+            task = numbered.fixed(board)
         gpu = Gpu() if resolve_device(device) == "cuda" else None
-        return cls(Enumeration(task, "MDP.from_env"), context, time_limit, budget, gpu)
+        enumeration, observer = (
+            Enumeration(task, "MDP.from_env"),
+            reading.Observer(env, task, board),
+        )
+        return cls(enumeration, context, time_limit, budget, gpu, observer=observer)
+
+    def observations(self, states: Sequence[int] | Array | None = None) -> Array:
+        """Return what the env shows in each of some states, or by default in all of them."""
+        assert self._observer, "Only an MDP from from_env has observations."
+        return self._observer(self._states(states, "MDP.observations"))
+
+    def describe(self, states: Sequence[int] | Array | None = None) -> "DataFrame":
+        """Return a data frame with a row for each of some states, or by default for all of them.
+
+        The column `state` holds the index. The others are the task's own fields, such as positions.
+        """
+        return reading.describe(self._task, self._states(states, "MDP.describe"))
+
+    def _states(self, given: Sequence[int] | Array | None, user: str) -> Array:
+        if given is None:
+            return np.arange(self._task.count_states(user))
+        return checks.indices("states", given, self.n_states)
 
     def with_context(self, context: ContextLike | None = None, /, **changes: Any) -> "MDP":
         """Return this MDP with some fields of its context changed, without enumerating again."""
         noise = self.context.replace(**(as_changes(context) | changes))
-        other = MDP(self._enumeration, noise, self.horizon, self._budget, self._gpu)
+        other = MDP(
+            self._enumeration, noise, self.horizon, self._budget, self._gpu, observer=self._observer
+        )
         other.stop = self.stop
         return other
 
@@ -260,6 +300,7 @@ class MDP:
                 without a first axis of steps; or None for the uniform random policy.
             horizon: As for `solve`. So is `discount`.
             masked: Whether the random policy keeps to legal actions. Any other is taken as given.
+                For a policy that keeps to them, it also makes `q` minus infinity for the rest.
         """
         steps, discount, masked = self.checked(horizon, discount, masked)
         if policy is None and (sweeps := self._factored(masked, steps)):
@@ -320,7 +361,7 @@ class MDP:
         """Evaluate a policy exactly, from the MDP's enumerated tables of transitions."""
         if not isinstance(policy, PolicyTable):
             policy = PolicyTable(policy, self.clean, horizon, masked)
-        return Evaluation(self.dynamics(policy.keeps_legal), policy, horizon, discount)
+        return Evaluation(self.dynamics(masked and policy.keeps_legal), policy, horizon, discount)
 
     def _factored(self, masked: bool, horizon: int | None) -> FactoredSweeps | None:
         """Return a solver for this MDP that needs no list of transitions, or None if there is none.

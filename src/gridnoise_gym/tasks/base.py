@@ -46,6 +46,9 @@ class Task(abc.ABC):
         n_items: The number of values that the items can take; None if they cannot be counted.
         max_states: The most states that may be enumerated.
         board_shape: The rows and columns of cells that `picture` shows, if it shows a board.
+        action_names: A word for each action. A review draws an arrow for those that are directions.
+        situations: The fields of `describe` by which a review sorts the regret, each with its words
+            in a sentence: "the distance to the door" for a number, "holding the key" for a flag.
         browser_screen: How people play it: a `study.screens.Screen` class, or its `"module:Class"`.
     """
 
@@ -60,6 +63,8 @@ class Task(abc.ABC):
     n_items: int | None = None
     max_states: int = MAX_STATES
     board_shape: tuple[int, int] | None = None
+    action_names: tuple[str, ...] = ()
+    situations: Mapping[str, str] = MappingProxyType({})
     browser_screen: str | type | None = None
     layout_names: tuple[str, ...] = ()  # the names of layouts that are not read from files
     mark_cells: Any = None  # a kernel `(rules, states, codes)`: see `tasks.tiles`
@@ -111,6 +116,14 @@ class Task(abc.ABC):
     def player_cell(self, state: Array) -> tuple[int, int] | None:
         """Return the player's row and column in a state. None means there are no heatmaps."""
         return None
+
+    def describe(self, states: Array) -> dict[str, Array]:
+        """Return the task's own fields by name, each with a value for each row of `states`.
+
+        They become columns of `MDP.describe` and of a review. For a task with many boards, the game
+        on one board is asked.
+        """
+        return {}
 
     def infos(self, states: Array) -> dict[str, Array]:
         """Return the keys that the task adds to `info`, each with a value for each of `states`."""

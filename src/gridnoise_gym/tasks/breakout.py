@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -316,6 +317,10 @@ class Breakout(GridTask):
     browser_screen = "gridnoise_gym.suites.train_test.screen:BreakoutScreen"
     rules: Court
     mark_cells = staticmethod(_mark_cells)
+    action_names = ("stay", "left", "right")
+    situations = MappingProxyType(
+        {"ball_height": "the ball's height above the bar", "bricks_left": "the bricks left"}
+    )
 
     def __init__(self, layout: LayoutSource = "small") -> None:
         parsed = load_layout(layout, "breakout", WALL + BRICK + BAR + BALL)
@@ -335,6 +340,15 @@ class Breakout(GridTask):
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return self.place_of(state[BAR_CELL])
+
+    def describe(self, states: Array) -> dict[str, Array]:
+        fields = self.places_of(states[:, BAR_CELL]) | self.places_of(states[:, BALL_CELL], "ball_")
+        return fields | {
+            "ball_dx": states[:, BALL_DX],
+            "ball_dy": states[:, BALL_DY],
+            "ball_height": fields["row"] - fields["ball_row"],
+            "bricks_left": states[:, BRICKS_LEFT],
+        }
 
     def draw(self, canvas: Canvas, state: Array, for_people: bool) -> None:
         for brick in bits.items_left(state, BRICKS):

@@ -17,6 +17,7 @@ from gridnoise_gym.tasks.drawing import OBSERVED_TILE, Canvas, picture_tile, pix
 # North, south, east, west: the actions of every task in which the player walks.
 DX = (0, 0, 1, -1)
 DY = (-1, 1, 0, 0)
+DIRECTIONS = ("north", "south", "east", "west")
 EAST = 2
 
 DEFAULT_BIAS = 0.6
@@ -55,6 +56,11 @@ class GridTask(Task):
         """Return the row and the column of a numbered cell."""
         return divmod(int(cell), int(self.shape[1]))
 
+    def places_of(self, cells: Array, prefix: str = "") -> dict[str, Array]:
+        """Return the rows and the columns of numbered cells, as two fields for `describe`."""
+        rows, columns = np.divmod(cells, self.shape[1])
+        return {f"{prefix}row": rows, f"{prefix}column": columns}
+
     def make_space(self, obs_type: str) -> spaces.Space[Any]:
         if obs_type == "vector":
             return spaces.Box(0.0, 1.0, (self._vector_size,), np.float32)
@@ -83,6 +89,25 @@ class GridTask(Task):
         canvas = self._backgrounds[tile].copy()
         self.draw(canvas, state, for_people)
         return canvas.pixels
+
+
+def walking_distances(blocked: Array, starts: Array, goals: Array) -> Array:
+    """Return the steps of the shortest walk from each cell of `starts` to that of `goals`.
+
+    The two arrays of cells are broadcast together. A walk avoids the true cells of
+    `blocked[row, column]`, and where there is no way, the distance is infinite.
+    """
+    from scipy.sparse import csgraph, csr_array  # Making an env does not need SciPy.
+
+    cells, is_free = np.arange(blocked.size).reshape(blocked.shape), blocked.ravel() == 0
+    tails = np.concatenate([cells[:-1].ravel(), cells[:, :-1].ravel()])
+    heads = np.concatenate([cells[1:].ravel(), cells[:, 1:].ravel()])
+    is_open = is_free[tails] & is_free[heads]
+    links = np.ones(is_open.sum()), (tails[is_open], heads[is_open])
+    graph = csr_array(links, shape=(blocked.size, blocked.size))
+    sources, which = np.unique(goals, return_inverse=True)
+    distances = csgraph.dijkstra(graph, directed=False, indices=sources)
+    return np.asarray(distances[which.reshape(np.shape(goals)), starts])
 
 
 def as_text(symbols: Array) -> str:

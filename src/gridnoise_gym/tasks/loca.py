@@ -13,7 +13,7 @@ from gridnoise_gym.kernels.interface import LOST, PLAYING, WON, implements
 from gridnoise_gym.kernels.jit import Array, Record, inline, kernel
 from gridnoise_gym.tasks import drawing
 from gridnoise_gym.tasks.drawing import Canvas, Pen
-from gridnoise_gym.tasks.grid import DX, DY, GridTask, start_planes
+from gridnoise_gym.tasks.grid import DIRECTIONS, DX, DY, GridTask, start_planes
 
 COLUMNS, ROWS = 25, 4
 CELLS = COLUMNS * ROWS
@@ -143,6 +143,7 @@ class LoCA(GridTask):
     rules: Corridor
     mark_cells = staticmethod(_mark_cells)
     state_size, n_poses, n_items = 3, CELLS, 3
+    action_names = DIRECTIONS
 
     def __init__(self, phase: int = 1, start_columns: Sequence[int] | None = None) -> None:
         phase = checks.integer("phase", phase, 1, 3)
@@ -163,6 +164,9 @@ class LoCA(GridTask):
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return self.place_of(_shown_cell(state))
+
+    def describe(self, states: Array) -> dict[str, Array]:
+        return self.places_of(np.array([*map(_shown_cell, states)], np.int64))
 
     def draw(self, canvas: Canvas, state: Array, for_people: bool) -> None:
         cells = np.arange(self.walls.size).reshape(self.shape)[1:-1]

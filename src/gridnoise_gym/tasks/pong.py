@@ -1,6 +1,7 @@
 """Pong: return the ball until the opponent misses it."""
 
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -215,6 +216,8 @@ class Pong(GridTask):
     state_size = 6
     n_items = 1
     unlisted_supports = ("all",)
+    action_names = ("stay", "up", "down")
+    situations = MappingProxyType({"ball_distance": "the ball's distance from the player's side"})
 
     def __init__(
         self,
@@ -247,6 +250,17 @@ class Pong(GridTask):
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return self.place_of(_cell(self.rules, 0, state[PLAYER]))
+
+    def describe(self, states: Array) -> dict[str, Array]:
+        # The board has a border of one cell around the interior.
+        return {
+            "row": states[:, PLAYER] + 1,
+            "opponent_row": states[:, OPPONENT] + 1,
+            "ball_row": states[:, Y] + 1,
+            "ball_distance": states[:, X],
+            "ball_dx": states[:, DX],
+            "ball_dy": states[:, DY],
+        }
 
     def draw(self, canvas: Canvas, state: Array, for_people: bool) -> None:
         for cells, colour in zip(self._paddles(state), (ball.PLAYER, RED), strict=True):

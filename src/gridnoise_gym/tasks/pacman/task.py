@@ -1,5 +1,7 @@
 """Pacman, as the shared code sees it."""
 
+from types import MappingProxyType
+
 from gymnasium import spaces
 
 from gridnoise_gym.kernels.jit import Array
@@ -8,12 +10,13 @@ from gridnoise_gym.noise import SUPPORTS, Noise
 from gridnoise_gym.tasks.base import CENTRED
 from gridnoise_gym.tasks.drawing import Canvas
 from gridnoise_gym.tasks.factored import MOST_VALUES, FactoredSteps
-from gridnoise_gym.tasks.grid import EAST, GridTask, checked_bias
+from gridnoise_gym.tasks.grid import DIRECTIONS, EAST, GridTask, checked_bias, walking_distances
 from gridnoise_gym.tasks.outcomes import reachable_states
 from gridnoise_gym.tasks.pacman import (
     centred,
     drawing,
     factored,
+    numbering,
     observations,
     rules,  # noqa: F401  (it implements the interface)
 )
@@ -21,7 +24,9 @@ from gridnoise_gym.tasks.pacman.board import (
     ANY_COLOUR,
     CELL,
     FACING,
+    FOOD_LEFT,
     SYMBOLS,
+    TIMER,
     Board,
     build_board,
     count_item_values,
@@ -50,6 +55,10 @@ class Pacman(GridTask):
     rules: Board
     supports, obs_types = SUPPORTS, (*GridTask.obs_types, CENTRED)
     mark_cells, index_decides_observations = staticmethod(drawing.mark_cells), True
+    action_names = DIRECTIONS
+    situations = MappingProxyType(
+        {"ghost_distance": "the distance to the nearest ghost", "food_left": "the food left"}
+    )
 
     def __init__(
         self, layout: LayoutSource = "v3", ghost: str = "random", ghost_bias: float | None = None
@@ -88,6 +97,18 @@ class Pacman(GridTask):
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return self.place_of(state[CELL])
+
+    def describe(self, states: Array) -> dict[str, Array]:
+        fields = self.places_of(states[:, CELL]) | {"food_left": states[:, FOOD_LEFT]}
+        ghosts = states[:, CELL + 1 : CELL + len(self.rules.homes)]
+        for number, cells in enumerate(ghosts.T, 1):
+            fields |= self.places_of(cells, f"ghost{number}_")
+        if ghosts.shape[1]:
+            distances = walking_distances(self.walls, states[:, CELL, None], ghosts)
+            fields["ghost_distance"] = distances.min(axis=1)
+        if numbering.has_capsules(self.rules):
+            fields["scared_steps"] = states[:, TIMER]
+        return fields
 
     def draw(self, canvas: Canvas, state: Array, for_people: bool) -> None:
         drawing.draw_pixels(self.rules, state, canvas, int(state[FACING]) if for_people else EAST)
