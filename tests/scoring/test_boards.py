@@ -11,6 +11,7 @@ import gridnoise_gym as gn
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.interface import PLAYING
 from gridnoise_gym.scoring.agent_policies import agent_policy
+from gridnoise_gym.scoring.policies import States
 from gridnoise_gym.scoring.scores import score
 from gridnoise_gym.tasks.outcomes import describe_states, reachable_states
 from gridnoise_gym.tasks.pacman import Pacman
@@ -95,3 +96,20 @@ def test_no_test_board_has_the_walls_of_a_training_board():
     assert any(turns(board) & known for board in range(1000, test[-1]))
     with pytest.raises(gn.GridnoiseError, match="Use more or larger boards"):
         gn.board_split(gym.make(MAZES, size=(5, 5)), 100, 5)
+
+
+def test_states_with_one_centred_view_are_asked_about_once_and_all_get_the_answer():
+    weights, seen = np.random.default_rng(0).normal(size=(3 * 5 * 5, 4)), []
+
+    def action_probabilities(obs, masks):
+        seen.extend(each.tobytes() for each in obs)
+        shares = np.exp(obs.reshape(len(obs), -1) @ weights / 4) * masks
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    env = gym.make(MAZES, obs_type="egocentric", view_radius=2, **GAME)
+    problem = Problem.of(env, "The test").on_board(3)
+    states = States(problem, problem.mdp().reachable(masked=True))
+    agent = SimpleNamespace(action_probabilities=action_probabilities)
+    table = agent_policy(agent).table(states)
+    assert len(seen) == len(set(seen)) < len(table)
+    assert table == pytest.approx(action_probabilities(*states.view(states.indices)))

@@ -48,11 +48,11 @@ class Layout:
     @property
     def walls(self) -> npt.NDArray[np.uint8]:
         """A flat array with 1 for each cell that is a wall, and 0 for any other."""
-        return np.array([symbol == WALL for symbol in self.symbols], np.uint8)
+        return (np.frombuffer(self.symbols.encode("utf-32-le"), "<U1") == WALL).view(np.uint8)
 
     def find(self, symbols: str) -> list[int]:
         """Return the numbers of the cells that hold any of `symbols`."""
-        return [cell for cell, symbol in enumerate(self.symbols) if symbol in symbols]
+        return [found.start() for found in re.finditer(f"[{re.escape(symbols)}]", self.symbols)]
 
     def where(self, cell: int | None = None) -> str:
         """Name the layout's file for a message, with the line and column of `cell` if given."""
@@ -171,9 +171,9 @@ def _parse(name: str, text: str, symbols: str) -> Layout:
         raise layout.error(
             f"the board is {width} wide and {height} high; {MAX_SIDE} x {MAX_SIDE} is the limit."
         )
-    for cell, symbol in enumerate(layout.symbols):
-        if symbol != EMPTY and symbol not in symbols:
-            raise layout.error(
-                f"unknown character {symbol!r}. Use a space or one of: {' '.join(symbols)}", cell
-            )
+    if unknown := re.search(f"[^{re.escape(EMPTY + symbols)}]", layout.symbols):
+        raise layout.error(
+            f"unknown character {unknown[0]!r}. Use a space or one of: {' '.join(symbols)}",
+            unknown.start(),
+        )
     return layout

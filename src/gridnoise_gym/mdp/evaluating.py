@@ -27,7 +27,8 @@ def greedy_policy(q: Array) -> Array:
 
 def are_probabilities(rows: Array) -> Array:
     """Return whether each `rows[..., :]` is not negative and sums to 1, within float32 rounding."""
-    return np.asarray((rows >= 0).all(axis=-1) & (np.abs(rows.sum(axis=-1) - 1) <= 1e-5))
+    sums = np.einsum("...a->...", np.where(rows < 0, np.nan, rows))  # `sum` is slow on short rows.
+    return np.asarray(np.abs(sums - 1) <= 1e-5)
 
 
 class PolicyTable:

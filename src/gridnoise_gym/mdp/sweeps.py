@@ -87,10 +87,13 @@ def settle(
         before, values = values, sweep(values)
         changes = values - before
         change = np.abs(changes, out=changes).max()
-        scale = min(max(values.max(), -values.min()), LARGEST_SCALE)
         to_come = np.inf if horizon is None else horizon - done
         if discount < 1:
             to_come = min(to_come, discount / (1 - discount))
+        # The values' own scale is worth finding only if it can decide that they have settled.
+        scale = LARGEST_SCALE
+        if horizon is None or change * to_come <= TOLERANCE * scale:
+            scale = min(max(values.max(), -values.min()), LARGEST_SCALE)
         if change == 0 or change * to_come <= TOLERANCE * scale:
             return values
         if horizon is None and (changes <= _ROUNDING * np.maximum(np.abs(values), scale)).all():

@@ -2,6 +2,7 @@
 
 import abc
 import inspect
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ from gridnoise_gym.scoring.learned_on import preparation
 from gridnoise_gym.scoring.policies import NoTableError, Policy, States, draw_actions
 
 BATCH = 1024  # the most observations that an agent gets at once, which bounds a network's memory
+_CELLS_AT_ONCE = 2**20  # Centred views with this many cells in all are compared at a time.
 CHECKS = 500  # the small batches that check a table. They miss a coin of 1% in one check of 150.
 _CHECK_SIZES = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89
 _CHECKS_PER_VIEW = 40  # The observations of this many are made at once, which is about a `BATCH`.
@@ -42,8 +44,26 @@ class AskedPolicy(Policy):
         """
 
     def table(self, states: States) -> Array:
+        if radius := states.problem.view_radius:
+            size = max(_CELLS_AT_ONCE // (2 * radius + 1) ** 2, BATCH)
+            parts = (_turn_in(states, part, True) for part in _batches(states.indices, size))
+            return np.concatenate([*map(self._answers_by_view, parts)])
         turns = (_turn_in(states, indices, True) for indices in _batches(states.indices))
         return np.concatenate([self.answers(turn, turn.playing) for turn in turns])
+
+    def _answers_by_view(self, turn: Turn) -> Array:
+        """Return the `answers` for all rows of `turn`, asking only once about equal ones.
+
+        Many states look the same in a centred view, since things lie beyond its edge.
+        """
+        planes = turn.obs["obs"] if isinstance(turn.obs, dict) else turn.obs
+        seen = np.hstack([planes.reshape(len(planes), -1), np.asarray(turn.masks, planes.dtype)])
+        first_with: dict[bytes, int] = {}
+        keys = seen.view(f"V{seen[0].nbytes}").ravel().tolist()
+        firsts = np.fromiter(map(first_with.setdefault, keys, itertools.count()), int)
+        asked = np.flatnonzero(firsts == turn.playing)
+        found = np.concatenate([self.answers(turn, rows) for rows in _batches(asked)])
+        return np.asarray(found[np.searchsorted(asked, firsts)])
 
     def check_table(self, states: States, table: Array, numbers: range) -> None:
         generator = np.random.default_rng(len(states.indices))
@@ -198,7 +218,7 @@ def checked_probabilities(name: str, found: Array, shape: tuple[int, ...]) -> Ar
             f"{name} must return rows that are not negative or NaN, and sum to 1; "
             f"not {checks.shown(found[is_valid.argmin()].round(6).tolist())}."
         )
-    return np.asarray(found / found.sum(axis=1, keepdims=True))
+    return np.asarray(found / np.einsum("ra->r", found)[:, None])
 
 
 def agent_policy(agent: Any, space: spaces.Space[Any] | None = None) -> AskedPolicy:
@@ -273,5 +293,5 @@ def _turn_in(states: States, indices: Array, at_start: bool) -> Turn:
     return Turn(states.task, *states.view(indices), rows, np.full(len(rows), at_start))
 
 
-def _batches(rows: Array) -> Iterator[Array]:
-    return (rows[first : first + BATCH] for first in range(0, len(rows), BATCH))
+def _batches(rows: Array, size: int = BATCH) -> Iterator[Array]:
+    return (rows[first : first + size] for first in range(0, len(rows), size))

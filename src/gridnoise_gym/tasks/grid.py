@@ -112,7 +112,8 @@ def walking_distances(blocked: Array, starts: Array, goals: Array) -> Array:
 
 def as_text(symbols: Array) -> str:
     """Join an array of symbols, indexed `[row, column]`, into lines of text."""
-    return "".join("".join(row).rstrip() + "\n" for row in symbols.tolist())
+    rows = np.ascontiguousarray(symbols, "U1").view(f"U{symbols.shape[1]}").ravel()
+    return "".join([row.rstrip() + "\n" for row in rows.tolist()])
 
 
 def checked_bias(name: str, kind: object, purposeful: str, bias: object) -> float:

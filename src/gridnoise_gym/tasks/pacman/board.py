@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridnoise_gym.core.checks import LayoutWarning
-from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.kernels.jit import Array, kernel
 from gridnoise_gym.layouts import WALL, Layout
 from gridnoise_gym.tasks import bits
 from gridnoise_gym.tasks.grid import DX, DY, biased_moves
@@ -87,13 +87,24 @@ def build_board(layout: Layout, ghost_bias: float) -> Board:
 
     walls = layout.walls
     item_cells = np.array(food + layout.find(CAPSULE), np.int32)
-    cells = _lay_out_cells(walls, layout.shape[1], regions, item_cells)
+    cells = np.zeros(len(walls), CELL_RECORD)
+    _number_cells(cells, layout.shape[1], item_cells)
+    block_cells = np.zeros((3, len(movers), max(map(len, regions))), np.int32)
+    choices = np.zeros((3, len(movers)), np.int64)
+    for mover, region in enumerate(map(np.array, regions)):
+        _connect_cells(cells, walls, layout.shape[1], region)
+        _list_targets(cells, region, movers[mover], mover, block_cells, choices)
+    sizes = choices.prod(axis=1)
+    if sizes[ANY_COLOUR] == 1:
+        sizes[OTHER_COLOUR] = 0  # Nobody can move, and the one pose counts once.
     return Board(
         cells,
         walls,
         item_cells,
         tuple(movers),
-        *_target_blocks(cells, movers, regions),
+        block_cells,
+        choices,
+        sizes,
         ghost_moves=biased_moves(4, ghost_bias),
         clean_states=np.empty(0, np.int64),
         n_food=len(food),
@@ -132,39 +143,40 @@ def find_movers(layout: Layout) -> list[int]:
     return pacmen + sorted(ghosts, key=numbers.__getitem__)
 
 
-def _lay_out_cells(walls: Array, width: int, regions: list[list[int]], item_cells: Array) -> Array:
-    cells = np.zeros(len(walls), CELL_RECORD)
-    cells["y"], cells["x"] = np.divmod(np.arange(len(walls)), width)
-    cells["item"] = NO_ITEM
-    cells["item"][item_cells] = np.arange(len(item_cells))
-    for region in regions:
-        cells["rank"][region] = np.arange(len(region))
-    inside = np.unique(np.concatenate(regions))[:, None]
-    beside = inside + np.array(DY) * width + np.array(DX)
-    is_open = walls[beside] == 0
-    cells["next"][inside[:, 0]] = np.where(is_open, beside, inside)
-    cells["exits"][inside[:, 0]] = is_open @ (1 << np.arange(4))
-    return cells
+@kernel
+def _number_cells(cells: Array, width: int, item_cells: Array) -> None:
+    """Write each cell's position into its record, and the number of the item that lies on it."""
+    for cell in range(len(cells)):
+        cells[cell].y, cells[cell].x, cells[cell].item = cell // width, cell % width, NO_ITEM
+    for item in range(len(item_cells)):
+        cells[item_cells[item]].item = item
 
 
-def _target_blocks(
-    cells: Array, movers: list[int], regions: list[list[int]]
-) -> tuple[Array, Array, Array]:
-    """List the cells on which a jump can put each mover, by their chessboard colour.
+@kernel
+def _connect_cells(cells: Array, walls: Array, width: int, region: Array) -> None:
+    """Write the rank, the exits and the neighbours of each cell of a region that walls enclose."""
+    for rank in range(len(region)):
+        cell = region[rank]
+        cells[cell].rank = rank
+        for way in range(4):
+            beside = cell + DY[way] * width + DX[way]
+            cells[cell].next[way] = cell if walls[beside] else beside
+            cells[cell].exits |= 0 if walls[beside] else 1 << way
 
-    A legal step takes every mover to the other colour, unless it is walled in. The results are the
-    `block_cells`, `block_choices` and `block_sizes` of a `Board`.
+
+@kernel
+def _list_targets(
+    cells: Array, region: Array, home: int, mover: int, block_cells: Array, choices: Array
+) -> None:
+    """List the cells on which a jump can put one mover, by their chessboard colour.
+
+    A legal step takes a mover to the other colour, unless it is walled in. The results go into the
+    `block_cells` and `block_choices` of a `Board`.
     """
-    colours = (cells["x"] + cells["y"]) % 2
-    block_cells = np.zeros((3, len(movers), max(map(len, regions))), np.int32)
-    choices = np.zeros((3, len(movers)), np.int64)
-    for mover, region in enumerate(map(np.array, regions)):
-        same = colours[region] == colours[movers[mover]]
-        other = region if len(region) == 1 else region[~same]
-        for block, options in enumerate((region[same], other, region)):
-            block_cells[block, mover, : len(options)] = options
-            choices[block, mover] = len(options)
-    sizes = choices.prod(axis=1)
-    if sizes[ANY_COLOUR] == 1:
-        sizes[OTHER_COLOUR] = 0  # nobody can move, and the one pose counts once
-    return block_cells, choices, sizes
+    for cell in region:
+        is_other = (cells[cell].x + cells[cell].y - cells[home].x - cells[home].y) % 2 == 1
+        belongs = not is_other, is_other or len(region) == 1, True
+        for block in (START_COLOUR, OTHER_COLOUR, ANY_COLOUR):
+            if belongs[block]:
+                block_cells[block, mover, choices[block, mover]] = cell
+                choices[block, mover] += 1

@@ -34,16 +34,19 @@ _NO_POLICY = np.empty(0)
 _ALL_WAYS = 0b1111  # a bit for each direction
 
 
-def count_slots(board: Board, noise: Noise, masked: bool) -> int | None:
-    """Return how many state values it takes to solve a Pacman board without listing transitions.
+def applies(board: Board, noise: Noise) -> bool:
+    """Return whether a Pacman board can be solved without listing its transitions.
 
-    Return None if that method does not apply: the board has capsules, or the jumps of `noise` do
-    not land evenly on the positions of Pacman and the ghosts.
+    It must have no capsules, and any jumps must land evenly on the positions of Pacman and the
+    ghosts.
     """
     is_even = noise.distribution == "gaussian" and not noise.std and noise.density == 1
     lands_evenly = is_even and not noise.branching and noise.support != "states"
-    if numbering.has_capsules(board) or (_jump_probability(noise) and not lands_evenly):
-        return None
+    return not numbering.has_capsules(board) and (lands_evenly or not _jump_probability(noise))
+
+
+def count_slots(board: Board, noise: Noise, masked: bool) -> int:
+    """Return how many state values it takes to solve a Pacman board without listing transitions."""
     sizes = board.block_choices[_blocks(board, noise, masked), range(len(board.homes))].tolist()
     return sum(map(math.prod, sizes)) * _count_sets(board)
 
@@ -82,7 +85,7 @@ def _blocks(board: Board, noise: Noise, masked: bool) -> Array:
 
 
 class PacmanSteps(FactoredSteps):
-    """Pacman's factored steps on one board. `count_slots` must not be None for that game."""
+    """Pacman's factored steps on one board, under a noise for which `applies` is true."""
 
     def __init__(self, board: Board, noise: Noise, masked: bool) -> None:
         self._board, self._slip = board, noise.slip

@@ -85,12 +85,11 @@ class Pacman(GridTask):
 
     def has_factored_steps(self, noise: Noise, masked: bool) -> bool:
         # A subclass may have rules of its own, which the sweeps would not know.
-        n_slots = (
-            factored.count_slots(self.rules, noise, masked) if type(self.rules) is Board else None
-        )
-        if n_slots is None:
+        if type(self.rules) is not Board or not factored.applies(self.rules, noise):
             return False
-        return self.is_enumerable or (self.given_max_states is None and n_slots <= MOST_VALUES)
+        if self.is_enumerable or self.given_max_states is not None:
+            return self.is_enumerable
+        return factored.count_slots(self.rules, noise, masked) <= MOST_VALUES
 
     def factored_steps(self, noise: Noise, masked: bool) -> FactoredSteps:
         return factored.PacmanSteps(self.rules, noise, masked)
