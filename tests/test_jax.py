@@ -11,7 +11,7 @@ import re
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import KINDS, ROOT, SMALL, assert_counts_follow, assert_mean_is, python
+from helpers import CAPSULE_BOARD, KINDS, ROOT, SMALL, assert_counts_follow, assert_mean_is, python
 from helpers.corridor import corridor
 
 import gridnoise_gym as gn
@@ -165,9 +165,23 @@ def test_the_optimal_policy_earns_its_exact_value(env_id, arguments):
     assert_mean_is(returns, best.value)
 
 
-def test_a_users_task():
-    source = gym.wrappers.TimeLimit(gn.NoisyEnv(corridor().Corridor, mean=0.3, std=0.3), 12)
+def test_a_users_task_whose_last_observation_tells_how_it_ended():
+    task = corridor(
+        ("state_size, n_items = 1, 1", "state_size, n_items = 2, 1"),
+        ("    state[0] = 0", "    state[:] = 0"),
+        ("    state[0] = index", "    state[0], state[1] = index, 0"),
+        ("    if choose", "    state[1] = 1\n    if choose"),
+        ("    state[0] = target", "    state[0], state[1] = target, 2"),
+        ("(rules.length - 1)", "(rules.length - 1) - state[1] / 4 * (state[0] == 9)"),
+    ).Corridor
+    source = gym.wrappers.TimeLimit(gn.NoisyEnv(task, mean=0.3, std=0.3), 12)
     env, params = make(source)
+    last = env.reset(KEY, params)[1].replace(index=8)
+    step = jax.jit(jax.vmap(lambda key: env.step_env(key, last, 1, params)))
+    obs, after, _, ended, info = jax.device_get(step(jax.random.split(KEY, 1000)))
+    assert (after.index[ended] == 9).all()
+    assert {*zip(obs[ended, 0], info["jumped"][ended], strict=True)} == {(0.75, False), (0.5, True)}
+
     returns = first_returns(env, params, lambda key, obs, state: 1)
     assert_mean_is(returns, gn.MDP.from_env(source).evaluate(np.ones(10, int)).value)
     assert (env.mdp.context, env.mdp.horizon) == (gn.Noise(mean=0.3, std=0.3), 12)
@@ -226,6 +240,43 @@ def test_the_interface_tells_the_time_limit_from_an_ending():
     np.testing.assert_array_equal(states.time == 0, done)
     assert (env.mdp.start[states.index[done]] > 0).all()
     assert env.state_space(params).contains(pick(states, -1))
+
+
+def test_the_interface_keeps_the_last_observation_and_serves_gymnaxs_wrappers():
+    from gymnax.wrappers import FlattenObservationWrapper, LogWrapper
+
+    source = gym.make(V3, layout=CAPSULE_BOARD, obs_type="grid", max_episode_steps=1)
+    plain, params = make(source)
+    logged = LogWrapper(plain)
+    first, state = logged.reset(KEY, params)
+    np.testing.assert_array_equal(logged.action_mask(state), source.reset()[1]["action_mask"])
+    np.testing.assert_array_equal(logged.get_obs(state), first)
+
+    obs, *_, info = logged.step(KEY, state, 2, params)
+    assert info["truncated"]
+    np.testing.assert_array_equal(obs, first)
+    np.testing.assert_array_equal(info["final_observation"][2], np.roll(first[2], 1))  # Pacman
+
+    space = FlattenObservationWrapper(plain).observation_space(params)
+    assert space.contains(info["final_observation"].ravel())
+    assert space.contains(space.sample(KEY))
+    assert not space.contains(100 + first.ravel())
+
+
+def test_an_episode_of_breakout_looks_and_is_drawn_as_in_gymnasium_to_its_end():
+    source = gym.make("BreakoutNoisy-v0", render_mode="rgb_array")
+    env, params = make(source)
+    source.reset()
+    state, step, ended = env.reset(KEY, params)[1], jax.jit(env.step_env), False
+    while not ended:
+        obs, _, ended, _, info = source.step(1)
+        seen, state, *_ = step(KEY, state, 1, params)
+        np.testing.assert_array_equal(seen, obs)
+        np.testing.assert_array_equal(env.render(state), source.render())
+    assert not info["is_success"]
+    assert "BBB" in env.render(state, mode="ansi")
+    assert env.mdp.terminal[state.index]
+    np.testing.assert_array_equal(step(KEY, state, 1, params)[0], obs)
 
 
 @pytest.mark.parametrize("x64", [False, True])
@@ -337,6 +388,9 @@ def test_other_bad_input_is_refused():
         (lambda: evaluate(print, env, stack), "a stack of contexts"),
         (lambda: env.step(KEY, state, 0, stack), "a stack of contexts"),
         (lambda: env.step(KEY, state, 0.5, params), "one whole number"),
+        (lambda: env.render(state_at(np.zeros(2, int), np.zeros(2, int))), "one state"),
+        (lambda: env.render(state_at(-1)), "state.index"),
+        (lambda: env.render(state, mode="human"), "mode"),
         (lambda: env.reset(KEY, make(V3, layout=SMALL, ghost="directional")[1]), "same task"),
     ]:
         with pytest.raises(gn.GridnoiseError, match=message):

@@ -134,7 +134,7 @@ class EnvCore:
             n_states = task.count_states("")
             is_small = n_states * self._obs_size * self._item_bytes <= _LOOKED_UP_BYTES
             if is_small and (tables := fastest_form(task)) is not task:
-                seen = self._view_of(states_of(task, np.arange(n_states)))[0]
+                seen = self.view_of(states_of(task, np.arange(n_states)))[0]
                 self.task, self._by_index = tables, seen
 
     @property
@@ -236,9 +236,13 @@ class EnvCore:
         states = states_of(game, checks.indices("index", indices, n_states))
         if board is not None:
             states = with_boards(self.task, "A view of a board").states_on(board, states)
-        return self._view_of(states)
+        return self.view_of(states)
 
-    def _view_of(self, states: Array) -> tuple[Array, Array]:
+    def view_of(self, states: Array) -> tuple[Array, Array]:
+        """Return the observations and action masks of states, as kernels hold them (internal).
+
+        The states must be valid, since nothing checks them.
+        """
         view = self._new_view(len(states))
         # With no env marked, a reset reads no stream or context, and only fills in the view.
         envs = Envs(states, np.zeros(0, STREAM), np.zeros(0, weights.CONTEXT))

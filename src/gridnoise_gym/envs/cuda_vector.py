@@ -181,7 +181,7 @@ class CudaVectorEnv(NoisyVectorEnv):
         size = max(_CHUNK_BYTES // bytes_of(shape[1:], dtype), 1)
         for first in range(0, n_states, size):
             states = self._endings.states(np.arange(first, min(first + size, n_states)))
-            self._gpu.upload(self._view_of(states)[0], table[first : first + size])
+            self._gpu.upload(self.view_of(states)[0], table[first : first + size])
         return table
 
     def _count_targets(self) -> Array:

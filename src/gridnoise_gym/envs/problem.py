@@ -333,6 +333,10 @@ class Problem:
         """Return the observations and the action masks of some of the MDP's states."""
         return self._viewer.view_game(self.game, self.board, indices)
 
+    def view_of(self, states: Array) -> tuple[Array, Array]:
+        """Return the observations and the action masks of valid states, as kernels hold them."""
+        return self._viewer.view_of(states)
+
     @property
     def _viewer(self) -> NoisyVectorEnv:
         """A helper env that turns states into observations. All boards of a task share it."""

@@ -8,10 +8,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from gridnoise_gym.core.checks import TooLargeError
-from gridnoise_gym.envs import NoisyEnv
+from gridnoise_gym.envs.problem import Problem
+from gridnoise_gym.jax.endings import Endings
 from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.dice import ROLLS
 from gridnoise_gym.kernels.jit import Array
@@ -27,10 +29,13 @@ _BLOCK = 2**21  # entries of jump rows that are computed at once
 class TaskArrays(NamedTuple):
     """The arrays of a task that do not depend on the context.
 
-    The last four hold the clean outcomes, as in `kernels.table.Table`.
+    The last four hold the clean outcomes, as in `kernels.table.Table`. A successor beyond the last
+    state is one of the task's `Endings`.
     """
 
-    observations: Any  # [state, ...]
+    observations: Any  # [row, ...]: each state's, then those that only an ending has
+    ending_indices: Any  # [ending]
+    ending_rows: Any  # [ending]: its row of `observations`
     legal: Any  # [state, action]
     playing: Any  # [state]
     won: Any  # [state]
@@ -53,32 +58,45 @@ def check_room(n_bytes: int, budget: int, what: str, advice: str) -> None:
         )
 
 
-def observation_bytes(env: NoisyEnv, n_states: int) -> int:
-    """Return the bytes that the observations of all states of an unwrapped env take."""
-    space = env.observation_space
+def observation_bytes(space: gym.Space[Any], n_states: int) -> int:
+    """Return the bytes that the observations of `n_states` states take, given their `space`."""
     return n_states * math.prod(space.shape or ()) * min(np.dtype(space.dtype).itemsize, 4)
 
 
-def task_arrays(env: NoisyEnv, clean: CleanPart) -> TaskArrays:
+def task_arrays(problem: Problem, clean: CleanPart, endings: Endings | None) -> TaskArrays:
     """Convert an env's observations and noise-free transitions to the arrays that JAX samples.
 
-    `env` is unwrapped, and `clean` lists its states and their transitions without noise.
+    `problem` describes the env, and `clean` lists its states and their transitions without noise.
     """
-    table, observations = clean.task.rules, env.view_states(np.arange(clean.n_states))[0]
+    table, observations = clean.task.rules, problem.view(np.arange(clean.n_states))[0]
+    indices = rows = np.empty(0, np.int32)
+    if problem.obs_type == "index":
+        observations = observations.astype(np.int32)
+        if endings:
+            indices = rows = endings.indices
+    elif endings:
+        indices, rows = endings.indices, endings.lookalikes.copy()
+        seen = problem.view_of(endings.states)[0]
+        is_new = (seen != observations[rows]).reshape(len(rows), -1).any(axis=1)
+        if is_new.any():
+            rows[is_new] = clean.n_states + np.arange(is_new.sum())
+            observations = np.concatenate([observations, seen[is_new]])
     return TaskArrays(
-        observations=observations.astype(np.int32) if env.obs_type == "index" else observations,
+        observations=observations,
+        ending_indices=indices.astype(np.int32),
+        ending_rows=rows.astype(np.int32),
         legal=np.ascontiguousarray(clean.legal.T),
         playing=clean.playing,
         won=clean.won,
         firsts=table.firsts.astype(np.int32),
         ends=_as_ends(table.ends / ROLLS),
-        successors=table.successors.astype(np.int32),
+        successors=(endings or table).successors.astype(np.int32),
         rewards=table.rewards.astype(np.float32),
     )
 
 
 def context_arrays(
-    clean: CleanPart, contexts: Sequence[Noise], used: int, budget: int
+    clean: CleanPart, endings: Endings | None, contexts: Sequence[Noise], used: int, budget: int
 ) -> dict[str, Array]:
     """Compute the tables from which JAX draws the noisy transitions under each noise setting.
 
@@ -115,7 +133,8 @@ def context_arrays(
         name: np.zeros((len(contexts), *shape), kind) for name, (shape, kind) in layout.items()
     }
     for i, (each, (states, rewards)) in enumerate(zip(jumps, landings, strict=True)):
-        arrays["landings"][i, :, : each.n_targets] = states
+        landed = endings.landings[contexts[i].support] if endings else states
+        arrays["landings"][i, :, : each.n_targets] = landed
         arrays["landing_rewards"][i, :, : each.n_targets] = rewards
         _fill_jumps(each, arrays["jump_ends"][i], arrays["branch_targets"][i])
     return arrays | {

@@ -9,6 +9,7 @@ import numpy as np
 
 from gridnoise_gym import registry
 from gridnoise_gym.core import checks, extras
+from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.model import MEMORY_BUDGET
 from gridnoise_gym.mdp.transfer import Standing
@@ -21,6 +22,7 @@ from gridnoise_gym.tasks.outcomes import playable
 if TYPE_CHECKING:
     from gridnoise_gym.jax.env import EnvParams, NoisyJaxEnv
 
+_USER = "gridnoise_gym.jax.make"
 _LARGEST_BUDGET = 2**34  # within this, an int32 can number the clean outcomes
 
 
@@ -46,7 +48,12 @@ def make(
         raise checks.GridnoiseError(
             f"{next(iter(arguments))} goes only with an id. Give it where the env is made."
         )
-    env = module.NoisyJaxEnv(id, budget)
+    problem = Problem.of(id, _USER)
+    if problem.obs_type == "rgb":
+        raise checks.GridnoiseError(f"{_USER} offers every obs_type but 'rgb'.")
+    name = id.spec.id if id.spec else type(problem.task).__name__
+    with module.jax.ensure_compile_time_eval():  # The env may outlive a trace that it is made in.
+        env = module.NoisyJaxEnv(problem, id.unwrapped.observation_space, name, budget)
     return env, env.default_params
 
 
@@ -91,8 +98,7 @@ def evaluate(
         raise checks.GridnoiseError(
             f"policy must be a function of observations and masks, not {checks.shown(policy)}."
         )
-    mdp, limit = env.mdp.with_context(params.context), int(params.max_steps_in_episode)
-    horizon = None if limit == _env_module().NO_LIMIT else limit
+    mdp, horizon = env.mdp.with_context(params.context), params.time_limit
     options: dict[str, Any] = {"horizon": horizon, "discount": discount, "masked": masked}
 
     states = States(env.problem, np.arange(mdp.n_states))
