@@ -84,6 +84,29 @@ def test_both_solvers_agree():
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6, err_msg=f"seed {seed}")
 
 
+def test_both_solvers_give_the_same_figures_for_each_reachable_state():
+    def by_state(env, masked, discount, seed):
+        mdp = gn.MDP.from_env(env)
+        states = mdp.reachable(masked)
+        allowed = mdp.action_mask[states] | ~mdp.action_mask[states].any(axis=1, keepdims=True)
+        tastes = (np.random.default_rng(seed).random(allowed.shape) + 0.01) * (
+            allowed | (not masked)
+        )
+        found = mdp.evaluate_reachable(tastes / tastes.sum(axis=1, keepdims=True), masked, discount)
+        visits, left, weight = found.course_in(states)
+        best = mdp.reachable_q(masked, min(discount, 0.9))
+        return np.concatenate([found.values_in(states), visits, left, weight * left, best.ravel()])
+
+    for seed in range(60):
+        env, options, _ = random_case(seed)
+        env.unwrapped.set_context(slip=env.unwrapped.context.slip / 2)  # so that choices count
+        env = gym.wrappers.TimeLimit(env, options["horizon"] or 30)
+        ours = by_state(env, options["masked"], options["discount"], seed)
+        with general():
+            theirs = by_state(env, options["masked"], options["discount"], seed)
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5, err_msg=f"seed {seed}")
+
+
 def test_both_solvers_reach_the_same_states():
     for seed in range(60):
         env, options, _ = random_case(seed)

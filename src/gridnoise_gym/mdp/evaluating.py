@@ -11,7 +11,7 @@ from gridnoise_gym.mdp.clean import CleanPart
 from gridnoise_gym.mdp.compiled import Reachable, closure, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.factored import FactoredSweeps
-from gridnoise_gym.mdp.sweeps import ADVICE, NO_DISCOUNT, settle
+from gridnoise_gym.mdp.sweeps import ADVICE, NO_DISCOUNT, Course, settle
 from gridnoise_gym.mdp.transitions import numbers
 from gridnoise_gym.tasks.factored import Player
 
@@ -138,21 +138,34 @@ class Evaluation:
     @functools.cached_property
     def occupancy(self) -> Array:
         """How often an episode takes each `[state, action]`, on average and undiscounted."""
+        return self._followed(1.0).visits.T
+
+    def values_in(self, states: Array) -> Array:
+        """Return `values` in the `states` that `MDP.reachable` gives for this policy (internal)."""
+        return np.asarray(self.values[states])
+
+    def course_in(self, states: Array) -> Course:
+        """Return the course of episodes in the `states` that `MDP.reachable` gives (internal)."""
+        visits, left, weight = self._followed(self._discount)
+        return Course(visits.sum(axis=0)[states], left[states], weight)
+
+    def _followed(self, discount: float) -> Course:
+        """Follow the policy's episodes, and return their course, with visits `[action, state]`."""
         clean = self._dynamics.clean
-        if self._horizon is None:
+        if self._horizon is None and discount == 1:
             self._check_episodes_end()
         counts, present, step = np.zeros(clean.legal.shape), clean.start, 0
 
-        def sweep(visits: Array) -> Array:
+        def sweep(length: Array) -> Array:
             nonlocal present, step
-            flow = self._policy.at(step) * (present * clean.playing)
-            counts[:] += flow
+            flow, weight = self._policy.at(step) * (present * clean.playing), discount**step
+            counts[:] += weight * flow
             present, step = self._dynamics.advance(flow), step + 1
             # This total grows by the share of unfinished episodes, so it settles as they end.
-            return np.full(len(visits), visits[0] + flow.sum())
+            return np.asarray(length + flow.sum() * (1 if self._horizon else weight))
 
         settle(sweep, np.zeros(clean.n_states), self._horizon, 1.0, NO_DISCOUNT)
-        return counts.T
+        return Course(counts, present * clean.playing, discount**step)
 
     @property
     def length(self) -> float:
@@ -220,7 +233,7 @@ class FactoredEvaluation(Evaluation):
         general: Callable[[], Evaluation],
     ) -> None:
         self._sweeps, self._rows, self._general = sweeps, rows, general
-        self._horizon = sweeps.horizon
+        self._horizon, self._discount = sweeps.horizon, discount
         self._player: Player = "random" if rows is None else sweeps.player_of(rows)
         self.value = sweeps.expected_sum(self._player, "return", discount)
 
@@ -248,11 +261,21 @@ class FactoredEvaluation(Evaluation):
     def length(self) -> float:
         return float(self._visits.sum())
 
+    def values_in(self, states: Array) -> Array:
+        return self._sweeps.values(self._player, self._discount)
+
+    def course_in(self, states: Array) -> Course:
+        return self._course(self._discount)
+
     @functools.cached_property
     def _visits(self) -> Array:
-        if self._horizon is None and self._sweeps.expected_sum(self._player, "end") < 1 - 1e-9:
+        return self._course(1.0).visits
+
+    def _course(self, discount: float) -> Course:
+        can_be_endless = self._horizon is None and discount == 1
+        if can_be_endless and self._sweeps.expected_sum(self._player, "end") < 1 - 1e-9:
             raise checks.GridnoiseError(
                 "Under this policy some episodes never end, so its length and its occupancy are "
                 f"infinite. {NO_DISCOUNT}"
             )
-        return self._sweeps.visits(self._player)
+        return self._sweeps.course(self._player, discount)

@@ -1,13 +1,14 @@
 """Solving and evaluating with a task's factored sweeps, where it offers them."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.lanes import aligned_zeros
 from gridnoise_gym.kernels.threads import check_stop
-from gridnoise_gym.mdp.sweeps import ADVICE, NO_DISCOUNT, settle
+from gridnoise_gym.mdp.sweeps import ADVICE, NO_DISCOUNT, Course, settle
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.factored import Goal, Player
@@ -37,10 +38,57 @@ class FactoredSweeps:
 
         With another `goal`, return instead its chance to win or to finish.
         """
+        horizon, advice = self.horizon, ADVICE if goal == "return" else NO_DISCOUNT
+        if discount < _LEAST_DISCOUNT:
+            horizon, discount = 1, 1.0
+        values = self._swept(self._steps.sweeper(player, goal, discount), horizon, discount, advice)
+        return float(values[self._steps.start]) / discount
+
+    def values(self, player: Player, discount: float) -> Array:
+        """Return the expected return of the policy `player` from each reachable state.
+
+        Each has the whole horizon ahead.
+        """
         steps, horizon = self._steps, self.horizon
         if discount < _LEAST_DISCOUNT:
             horizon, discount = 1, 1.0
-        back_up = steps.sweeper(player, goal, discount)
+        back_up = steps.sweeper(player, "return", discount)
+        values = self._swept(back_up, horizon, discount)
+        if horizon and steps.first_odd < steps.n_slots:  # The odd steps' slots are a sweep behind.
+            longer = self._swept(back_up, horizon + 1, discount)
+            values[steps.first_odd :] = longer[steps.first_odd :]
+        return np.asarray(values[self._reached[1]] / discount)
+
+    def best_q(self, discount: float) -> Array:
+        """Return the optimal values by `[reachable state, action]`, as if there were no horizon.
+
+        An action that is not allowed has minus infinity.
+        """
+        steps, slots, legal = self._steps, self._reached[1], self.legal
+        best = aligned_zeros(steps.n_slots)
+        if discount < _LEAST_DISCOUNT:
+            discount = 1.0
+        else:
+            best = self._swept(steps.sweeper("best", "return", discount), None, discount)
+        q, values = np.empty(legal.shape), aligned_zeros(steps.n_slots)
+        always = aligned_zeros(q.shape[1] * steps.n_slots).reshape(q.shape[1], -1)
+        for action in range(q.shape[1]):
+            always[:] = np.arange(q.shape[1])[:, None] == action
+            back_up = steps.sweeper(always, "return", discount)
+            for n_steps, rows in (1, slots < steps.first_odd), (2, slots >= steps.first_odd):
+                values[:] = best
+                back_up(values, n_steps)
+                q[rows, action] = values[slots[rows]] / discount
+        return np.where(legal | (not self._masked), q, -np.inf)
+
+    def _swept(
+        self,
+        back_up: Callable[[Array, int], None],
+        horizon: int | None,
+        discount: float,
+        advice: str = ADVICE,
+    ) -> Array:
+        """Sweep `horizon` times from values of 0, or until they settle, and return the values."""
 
         def sweep(values: Array, pairs: int = 1) -> Array:
             check_stop(self.stop)
@@ -49,14 +97,12 @@ class FactoredSweeps:
             back_up(after, 2 * pairs)
             return after
 
-        first, second = aligned_zeros(steps.n_slots), aligned_zeros(steps.n_slots)
-        values = first
+        first, second = aligned_zeros(self._steps.n_slots), aligned_zeros(self._steps.n_slots)
         if horizon and horizon % 2:
-            back_up(values, 1)
-        if horizon != 1:
-            pairs, advice = horizon and horizon // 2, ADVICE if goal == "return" else NO_DISCOUNT
-            values = settle(sweep, values, pairs, discount**2, advice, self._stride)
-        return float(values[steps.start]) / discount
+            back_up(first, 1)
+        if horizon == 1:
+            return first
+        return settle(sweep, first, horizon and horizon // 2, discount**2, advice, self._stride)
 
     @property
     def reachable(self) -> Array:
@@ -82,40 +128,52 @@ class FactoredSweeps:
         allowed = self.legal | (not self._masked)
         return np.asarray(allowed / allowed.sum(axis=1, keepdims=True))
 
-    def visits(self, player: Player) -> Array:
-        """Return how many steps an episode of the policy `player` spends in each state, on average.
+    def course(self, player: Player, discount: float) -> Course:
+        """Return where the episodes of the policy `player` go, by reachable state."""
+        steps, horizon, weight, length = self._steps, self.horizon, 1.0, 0.0
+        present, visits = self._at_start()
 
-        Only the reachable states are listed, in the order of their indices.
-        """
-        horizon, (present, visits) = self.horizon, self._at_start()
+        def advance(n_steps: int) -> None:
+            # A discount needs each step's share alone, so it allows at most two steps at once.
+            nonlocal weight, length
+            first, added = present.copy(), aligned_zeros(steps.n_slots)
+            steps.advance(present, added, n_steps, player)
+            if steps.first_odd < steps.n_slots:  # The step before has left its shares behind.
+                even, odd = np.split(present, [steps.first_odd])
+                (even if n_steps % 2 else odd).fill(0)
+            visits[:] += weight * (first + discount * (added - first))
+            length += float(added.sum()) * (1 if horizon else weight)
+            weight *= discount**n_steps
 
         def sweep(total: Array, pairs: int = 1) -> Array:
             check_stop(self.stop)
-            self._steps.advance(present, visits, 2 * pairs, player)
-            return np.array([visits.sum()])  # It settles as the episodes end.
+            for n_steps in [2 * pairs] if discount == 1 else [2] * pairs:
+                advance(n_steps)
+            return np.array([length])  # It settles as the episodes end.
 
         if horizon != 1:
             settle(sweep, np.zeros(1), horizon and horizon // 2, 1.0, NO_DISCOUNT, self._stride)
         if horizon and horizon % 2:
-            self._steps.advance(present, visits, 1, player)
-        return np.asarray(visits[self._reached[1]])
+            advance(1)
+        slots = self._reached[1]
+        return Course(visits[slots], present[slots], weight)
 
     @functools.cached_property
     def _reached(self) -> tuple[Array, Array]:
         """The sorted indices of the reachable states, and their positions in the array of values.
 
-        Following the distribution of random play finds them all.
+        Following the distribution of random play finds them all. The horizon does not cut that
+        short, because a state's value has the whole horizon ahead.
         """
         present, visits = self._at_start()
-        left, n_found = self.horizon or np.inf, 0
-        while left > 0:
+        n_found = 0
+        while True:
             check_stop(self.stop)
-            self._steps.advance(present, visits, int(min(left, _STEPS_OF_SEARCH)), "random")
+            self._steps.advance(present, visits, _STEPS_OF_SEARCH, "random")
             before, n_found = n_found, int(np.count_nonzero(visits))
             if n_found == before:
                 break
             np.sign(present, out=present)  # A long search would otherwise underflow.
-            left -= _STEPS_OF_SEARCH
         slots = np.flatnonzero(visits)
         indices = self._steps.indices_of(slots)
         order = indices.argsort()

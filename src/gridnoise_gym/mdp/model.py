@@ -332,6 +332,17 @@ class MDP:
             return sweeps.legal
         return np.asarray(self.clean.legal.T[self.reachable(masked=True)])
 
+    def reachable_q(self, masked: bool, discount: float = 1.0) -> Array:
+        """Return the optimal values `[state, action]` without the time limit (internal).
+
+        The states are those of `reachable(masked)`. With `masked`, a blocked move has minus
+        infinity. Raise if the values need a discount.
+        """
+        if sweeps := self._factored(masked, self.horizon):
+            return sweeps.best_q(discount)
+        solution = Solution([self.dynamics(masked)], None, discount)
+        return np.asarray(solution.q[self.reachable(masked)])
+
     def evaluate_reachable(self, rows: Array, masked: bool, discount: float = 1.0) -> Evaluation:
         """Evaluate a policy that is given only for the states where an episode can act.
 

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,20 @@ NO_DISCOUNT = "This figure is undiscounted: give a horizon."
 _board_progress: ContextVar[tuple[Callable[[float], object], float] | None] = ContextVar(
     "board_progress", default=None
 )
+
+
+class Course(NamedTuple):
+    """Where the episodes of a policy go.
+
+    Attributes:
+        visits: How many steps an episode takes from each state, each weighted by its discount.
+        left: The probability that the horizon cuts an episode off in each state.
+        last_weight: The discount's weight at that moment.
+    """
+
+    visits: Array
+    left: Array
+    last_weight: float
 
 
 @contextlib.contextmanager

@@ -24,17 +24,22 @@ class FactoredSteps(abc.ABC):
     Attributes:
         n_slots: The length of those arrays.
         start: The slot of the state in which every episode starts.
+        first_odd: The slots from this one on are those of odd steps. The last step of a sweeper's
+            call leaves them alone, and the step before updates only them. If every step updates
+            all slots, this is `n_slots`.
     """
 
     n_slots: int
     start: int
+    first_odd: int
 
     @abc.abstractmethod
     def sweeper(self, player: Player, goal: Goal, discount: float) -> Callable[[Array, int], None]:
         """Return a function `sweep(values, steps)` that applies steps of value iteration in place.
 
-        The values must begin as zeros. Afterwards each holds `discount` times the expected sum from
-        its state. The discount must be above 0.
+        The values must begin as zeros, or as sweeps with the same goal and discount left them.
+        Afterwards each holds `discount` times the expected sum from its state. The discount must be
+        above 0.
         """
 
     @abc.abstractmethod

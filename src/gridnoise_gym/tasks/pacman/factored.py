@@ -117,6 +117,7 @@ class PacmanSteps(FactoredSteps):
         arguments = *game, plan, self._slips_to, self._random
         _entry(_fill_plan, *arguments)(*arguments)
         self.n_slots = int(n_values.sum())
+        self.first_odd = self.n_slots if plan.jump else int(n_values[0])
         pose = np.ravel_multi_index(tuple(plan.places[0, movers, board.homes]), sizes[0])
         self.start = int(pose * n_sets + all_food)
         # Between two ghosts' moves, a block has some ghosts in one phase and some in the other.
