@@ -12,6 +12,7 @@ from .envs import NoisyEnv as NoisyEnv, NoisyVectorEnv as NoisyVectorEnv
 from .envs.checking import check_task as check_task
 from .envs.foreign import add_noise as add_noise, from_arrays as from_arrays
 from .envs.optima import optimal_returns as optimal_returns
+from .envs.oracle import Oracle as Oracle, VectorOracle as VectorOracle
 from .envs.replay import BoardReplay as BoardReplay
 from .envs.selectors import (
     ContextRanges as ContextRanges,

@@ -13,7 +13,13 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+)
 
 import gridnoise_gym as gn
 from gridnoise_gym import ContextSet
@@ -391,3 +397,22 @@ def test_an_agents_model_loads_again(kind, tmp_path):
     assert weights_of(loaded).equal(weights_of(model))
     assert vars(loaded).get("_epsilon_updates") == settings.get("epsilon_updates")
     assert loaded.learn(8, reset_num_timesteps=False).num_timesteps > model.num_timesteps
+
+
+def test_the_oracles_keys_reach_each_envs_info():
+    game = {"slip": 0.2, "max_episode_steps": 4}
+    native = gym.make_vec("PacmanNoisy-v3", 2, autoreset_mode="SameStep", **game)
+    ours = NoisyVecEnv(gn.VectorOracle(native, masked=False), seed=0)
+    theirs = DummyVecEnv([lambda: gn.Oracle(gym.make("PacmanNoisy-v3", **game), masked=False)] * 2)
+    theirs.seed(0)
+    ours.reset(), theirs.reset()
+    for actions in np.random.default_rng(0).integers(4, size=(20, 2)):
+        infos = zip(ours.step(actions)[3], theirs.step(actions)[3], strict=True)
+        for one, other in infos:
+            for key in ("optimal_q", "optimal_value", "gap"):
+                assert one[key] == pytest.approx(other[key])
+        for one, other in zip(ours.reset_infos, theirs.reset_infos, strict=True):
+            assert one["optimal_q"] == pytest.approx(other["optimal_q"])
+            assert one["gap"] == 0
+    with pytest.raises(gn.GridnoiseError, match="inside the oracle"):
+        NoisyVecEnv(gn.VectorOracle(native), selector=gn.ContextSet())

@@ -176,6 +176,16 @@ class EnvCore:
         return self._live.contexts
 
     @property
+    def live(self) -> Envs:
+        """The envs' own arrays of states, streams and contexts, for a wrapper that only reads."""
+        return self._live
+
+    @property
+    def has_started(self) -> bool:
+        """Whether the envs have been reset or given a state."""
+        return self._started
+
+    @property
     def state_records(self) -> Array:
         """The envs' own array of states, in the form that kernels read, with a row for each env."""
         return self._live.states

@@ -23,6 +23,8 @@ class CollectFrames(AnyVectorWrapper):
     It does for a vector env what Gymnasium's `RenderCollection` does for a single one.
     """
 
+    keeps_mdp = keeps_problem = True
+
     def __init__(self, env: NoisyVectorEnv) -> None:
         super().__init__(env)
         self._native = env

@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from gridnoise_gym import registry
 from gridnoise_gym.core import checks
+from gridnoise_gym.envs.common import EnvCore
 from gridnoise_gym.envs.vector import NoisyVectorEnv
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.clean import Enumeration
@@ -40,6 +41,14 @@ def bounds_of_board(digest: bytes) -> Bounds:
     `digest` identifies the board, the noise and the time limit. Callers add to the dict.
     """
     return {}
+
+
+def noise_in_effect(noise: Noise) -> Noise:
+    """Return `noise` without the fields that change nothing, so that equal MDPs share answers.
+
+    Without jumps, only `slip` has an effect.
+    """
+    return noise if noise.mean or noise.std else Noise(slip=noise.slip)
 
 
 class _Viewer(NoisyVectorEnv):
@@ -114,6 +123,11 @@ class Problem:
         if isinstance(env, VectorEnv):
             return cls._inside(env, *unwrap_vector(env, user), user)
         return cls._inside(env, *unwrap(env, user, keep_observations=False), user)
+
+    @classmethod
+    def of_native(cls, native: EnvCore, user: str) -> Self:
+        """Return the task and observations of an unwrapped env, with no noise and no time limit."""
+        return cls._inside(native, native.task, Noise(), None, user)
 
     @classmethod
     def named(cls, env_id: str, arguments: Mapping[str, Any], user: str) -> Self:
@@ -324,8 +338,7 @@ class Problem:
         """
         if self.board is None or not isinstance(self.task, BoardTask):
             return self._solved.bounds
-        # Without jumps, only `slip` has an effect, so other noise seeds share the answers.
-        noise = self.noise if self.noise.mean or self.noise.std else Noise(slip=self.noise.slip)
+        noise = noise_in_effect(self.noise)
         key = self.task.game_on(self.board), as_changes(noise), self.time_limit
         return bounds_of_board(hashlib.sha256(repr(key).encode()).digest())
 

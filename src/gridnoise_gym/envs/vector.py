@@ -55,6 +55,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
     """
 
     device = "cpu"
+    final_states: Array  # the last states of the envs that same-step autoreset last restarted
 
     def __init__(
         self,
@@ -355,7 +356,8 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         if not len(indices := ended.nonzero()[0]):
             return
         final_obs = np.empty(self.num_envs, object)
-        last = self._observe(states.take(indices, 0), view.obs.take(indices, 0))
+        self.final_states = states.take(indices, 0)
+        last = self._observe(self.final_states, view.obs.take(indices, 0))
         final_obs[indices] = last if last.ndim == 1 else np.fromiter(last, object, len(last))
         own = _only(self.task.infos(states), ended)
         flags, masks = np.zeros((3, self.num_envs), bool), np.zeros(view.masks.shape, np.int8)

@@ -94,9 +94,21 @@ def has_wrapper(env: object, *kinds: type) -> bool:
     return isinstance(env, gym.Wrapper | VectorWrapper) and has_wrapper(env.env, *kinds)
 
 
+def _reads_context(env: object) -> bool:
+    """Return whether one of an env's wrappers reads its context at each step, as an oracle does."""
+    if not isinstance(env, gym.Wrapper | VectorWrapper):
+        return False
+    return hasattr(type(env), "reads_context") or _reads_context(env.env)
+
+
 def _innermost(env: object) -> object:
     if has_wrapper(env, SelectContext, VectorSelectContext):
         raise checks.GridnoiseError("This env has a selector already, and can have only one.")
+    if _reads_context(env):
+        raise checks.GridnoiseError(
+            "The oracle would not see the contexts that a selector outside it sets. Put the "
+            "selector inside the oracle."
+        )
     if has_wrapper(env, gym.wrappers.Autoreset):
         raise checks.GridnoiseError("Autoreset would hide resets. Put it outside SelectContext.")
     if has_wrapper(env, DictInfoToList):

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gridnoise_gym.core.checks import GridnoiseError
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.compiled import Reachable, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
 from gridnoise_gym.mdp.factored import FactoredSweeps
-from gridnoise_gym.mdp.sweeps import settle
+from gridnoise_gym.mdp.sweeps import UnsettledError, settle
 
 TIE = 1e-9  # actions within this share of a state's best value count as tied with the best
 
@@ -76,7 +75,7 @@ class Solution:
         policy = PolicyTable(self.policy, self._worlds[0].clean, None, True)
         attained = np.array([Evaluation(each, policy, None, 1.0).values for each in self._worlds])
         if (attained < self.values - 1e-6 * (1 + np.abs(self.values))).any():
-            raise GridnoiseError(
+            raise UnsettledError(
                 "Without a time limit this MDP's values are those of no policy, because an episode "
                 "can wait for free. Give a horizon, or a lower discount."
             )

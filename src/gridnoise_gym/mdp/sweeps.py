@@ -25,6 +25,10 @@ _board_progress: ContextVar[tuple[Callable[[float], object], float] | None] = Co
 )
 
 
+class UnsettledError(GridnoiseError):
+    """The error for values that exist only with a time limit or a lower discount."""
+
+
 class Course(NamedTuple):
     """Where the episodes of a policy go.
 
@@ -118,7 +122,7 @@ def settle(
             if change > earlier_change * (1 - 1e-9):
                 break
             earlier_change = change
-    raise GridnoiseError(
+    raise UnsettledError(
         "Without a time limit this does not settle: some episodes never end, or take too long. "
         + advice
     )

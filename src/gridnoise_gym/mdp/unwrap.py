@@ -26,13 +26,18 @@ _NEUTRAL_VECTOR = (_RECORDING_VECTOR, gym.vector.VectorObservationWrapper)
 
 
 def peel(
-    env: Any, user: str, keep_observations: bool = True, until: str | None = None
+    env: Any,
+    user: str,
+    keep_observations: bool = True,
+    until: str | None = None,
+    allowed: type | tuple[()] = (),
 ) -> tuple[Any, int | None]:
     """Return the env inside all wrappers, and its time limit. Errors name `user` as the caller.
 
     Callers bypass the wrappers, so a wrapper that may change the MDP is refused. With
     `keep_observations`, so is one that changes observations. The outermost wrapper that has an
-    attribute named `until` counts as the inner env.
+    attribute named `until` counts as the inner env. The caller may name one more class of wrapper
+    that is `allowed`.
     """
     limits, neutral = [], _NEUTRAL if keep_observations else _NEUTRAL + _OBSERVING
     inner = None
@@ -41,13 +46,18 @@ def peel(
             inner = env
         if isinstance(env, wrappers.TimeLimit):
             limits.append(int(env._max_episode_steps))
-        elif inner is None and not isinstance(env, neutral) and type(env).__name__ != "Monitor":
+        elif inner is None and not (isinstance(env, (neutral, allowed)) or _only_reports(env)):
             raise checks.GridnoiseError(
                 f"{user} works on the task itself, and would ignore the wrapper "
                 f"{type(env).__name__}. Pass the env as gym.make returns it."
             )
         env = env.env
     return inner or env, min(limits, default=None)
+
+
+def _only_reports(wrapper: object) -> bool:
+    """Return whether a wrapper only adds to `info`, as an oracle or SB3's `Monitor` does."""
+    return type(wrapper).__name__ == "Monitor" or "keeps_problem" in vars(type(wrapper))
 
 
 def unwrap(env: Any, user: str, keep_observations: bool = True) -> tuple[Task, Noise, int | None]:

@@ -131,6 +131,8 @@ class NoisyVecEnv(VecEnv):
             last["episode"] = {"r": total, "l": length, "t": round(seconds, 6)}
             if self._full_infos:
                 del infos[i]["TimeLimit.truncated"]
+                if "gap" in last:  # An oracle's gap belongs to the episode that has ended.
+                    infos[i]["gap"] = 0.0
                 self.reset_infos[i] = infos[i]
             infos[i] = last
         self._returns[which] = self._lengths[which] = 0

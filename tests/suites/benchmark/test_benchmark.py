@@ -255,3 +255,10 @@ def test_a_class_cannot_choose_its_noise(way):
     with pytest.raises(gn.GridnoiseError, match="refused in the benchmark"):
         way(env)
     assert env.unwrapped.context == gn.Noise()
+
+
+def test_a_class_cannot_ask_the_oracle():
+    _, env = on_a_budget(FIRST_CELLS[1], print)
+    for wrap in (lambda: gn.Oracle(env), lambda: gn.VectorOracle(gym.make_vec(env.spec, 2))):
+        with pytest.raises(gn.GridnoiseError, match="Oracle is refused in the benchmark"):
+            wrap()

@@ -33,6 +33,7 @@ for _stub in (
     task.status,
     task.count_targets,
     task.pose_number,
+    task.encode,
 ):
     implements(_stub, Maze)(implementations[_stub][Board])
 
