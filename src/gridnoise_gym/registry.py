@@ -12,6 +12,8 @@ from gridnoise_gym.core import checks
 TASKS = {
     "pacman": "gridnoise_gym.tasks.pacman:Pacman",
     "mazes": "gridnoise_gym.tasks.pacman.mazes:Mazes",
+    "door_key": "gridnoise_gym.tasks.door_key:DoorKey",
+    "maze_eaters": "gridnoise_gym.tasks.maze_eaters:MazeEaters",
     "breakout": "gridnoise_gym.tasks.breakout:Breakout",
     "pong": "gridnoise_gym.tasks.pong:Pong",
     "eaters": "gridnoise_gym.tasks.eaters:Eaters",
@@ -28,6 +30,8 @@ ENVS: tuple[tuple[str, int | None, dict[str, Any]], ...] = (
     ("PacmanNoisy-SmallClassic-v0", 1000, {"task": "pacman", "layout": "smallClassic"}),
     ("PacmanNoisy-Crossroads-v0", 500, {"task": "pacman", "layout": "crossroads"}),
     ("PacmanNoisy-Mazes-v0", 500, {"task": "mazes"}),
+    ("DoorKeyNoisy-Mazes-v0", 500, {"task": "door_key"}),
+    ("EatersNoisy-Mazes-v0", 500, {"task": "maze_eaters"}),
     ("BreakoutNoisy-v0", 500, {"task": "breakout"}),
     ("PongNoisy-v0", 500, {"task": "pong"}),
     ("EatersNoisy-v0", 130, {"task": "eaters"}),

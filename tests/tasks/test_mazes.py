@@ -104,7 +104,7 @@ def test_boards_that_are_generated_once_play_as_those_generated_at_each_reset(bo
         return len(envs.task.rules.starts), [(*step[:3], step[4]["board"]) for step in steps]
 
     n_stored, stored = play()
-    monkeypatch.setattr("gridnoise_gym.tasks.pacman.mazes._FEW_BOARDS", 0)
+    monkeypatch.setattr("gridnoise_gym.tasks.mazes.task._FEW_BOARDS", 0)
     n_fresh, fresh = play()
     assert (n_stored, n_fresh) == (len(boards), 0)
     np.testing.assert_equal(stored, fresh)

@@ -112,7 +112,8 @@ class EnvCore:
             return checks.integer("view_radius", radius, 1, MAX_VIEW_RADIUS)
         if given is not None:
             raise checks.GridnoiseError(
-                f"view_radius has no effect unless obs_type={CENTRED!r}, which Pacman offers."
+                f"view_radius has no effect unless obs_type={CENTRED!r}, which Pacman and the "
+                "games on generated boards offer."
             )
         return None
 
@@ -200,6 +201,10 @@ class EnvCore:
         choice = None if boards is None and weights is None else task.checked_choice(given, weights)
         self.check_boards(choice.boards if choice else task.own_boards)
         self.task = task.choosing(choice)
+
+    def board_layout(self, board: int) -> str:
+        """Return the text of the board with this number, in the form that `layouts` takes."""
+        return with_boards(self.task, "board_layout").layout(board)
 
     def check_free(self, user: str) -> None:
         """Raise if the caller named `user` may not change this env's noise or train outside it.

@@ -65,6 +65,16 @@ class Layout:
         """Build a `LayoutError` whose message gives the problem and its place in the file."""
         return LayoutError(f"{self.where(cell)}: {problem}")
 
+    def find_one(self, symbol: str, name: str) -> int:
+        """Return the cell of the one `symbol`, or raise an error that calls it `name`."""
+        cells = self.find(symbol)
+        if len(cells) != 1:
+            raise self.error(
+                f"there must be exactly one {name} ({symbol!r}), but there are {len(cells)}.",
+                cells[1] if cells else None,
+            )
+        return cells[0]
+
     def region(self, start: int) -> list[int]:
         """Return the sorted cells that can be reached by walking from `start`.
 

@@ -5,13 +5,15 @@ The page learns about a game only from `Screen.show`, from its rewards and from 
 
 import abc
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.study.scenes import Scene, scene_of_walls
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.grid import GridTask
+from gridnoise_gym.tasks.mazes import MazeGame
+from gridnoise_gym.tasks.mazes.task import MazeTask
 
 Json = dict[str, Any]
 
@@ -45,7 +47,7 @@ class Screen(abc.ABC):
     script: Path | None = None
     style: Path | None = None
     instructions: str
-    results: ClassVar[dict[str, str]] = {
+    results: dict[str, str] = {  # noqa: RUF012  (never changed in place)
         "won": "You won!",
         "ended": "The game is over.",
         "step_limit": "The game is over: you reached its step limit.",
@@ -84,6 +86,7 @@ UP, DOWN = Control("↑", ("ArrowUp", "KeyW")), Control("↓", ("ArrowDown", "Ke
 LEFT, RIGHT = Control("←", ("ArrowLeft", "KeyA")), Control("→", ("ArrowRight", "KeyD"))
 STAY = Control("Space", ("Space",))
 WALK = (UP, DOWN, RIGHT, LEFT)
+BOARDS_CHANGE = "The board can change from one game to the next."
 
 
 class BoardScreen(Screen):
@@ -109,10 +112,13 @@ class BoardScreen(Screen):
 
     def scene(self, now: Moment) -> Scene:
         """Draw the game at this moment as a scene of sprites."""
-        if not isinstance(self.task, GridTask):
-            return Scene.of_picture(self.task.picture(now.state))
-        scene = scene_of_walls(self.task.walls)
-        self.task.draw(scene, now.state, True)
+        task, state = self.task, now.state
+        if isinstance(task, MazeTask):
+            task, state = task.fixed(state[-1]), task.fixed_states(state)
+        if not isinstance(task, GridTask):
+            return Scene.of_picture(task.picture(state))
+        scene = scene_of_walls(task.walls)
+        task.draw(scene, state, True)
         return scene
 
     def show(self, now: Moment) -> Json:
@@ -120,6 +126,26 @@ class BoardScreen(Screen):
         # none, the last action is repeated.
         idle = self.controls.index(STAY) if STAY in self.controls else None
         return self.scene(now).describe() | {"controls": self.controls, "idle": idle}
+
+
+class MazeScreen(BoardScreen):
+    """The screen of any `MazeGame`. It takes its words from the game, and adds its counters."""
+
+    controls = WALK
+
+    def __init__(self, task: MazeGame) -> None:
+        super().__init__(task)
+        self.instructions = f"{task.instructions}\n\n{BOARDS_CHANGE}"
+        self.results = self.results | {"ended": task.loss_notice}
+
+    def show(self, now: Moment) -> Json:
+        values = self.task.counters_in(now.state)
+        counters = [
+            f"{each.name.replace('_', ' ').capitalize()}: {values[each.name]}"
+            for each in self.task.shown_counters
+            if not each.look
+        ]
+        return super().show(now) | {"counters": counters}
 
 
 def screen_of(task: Task) -> Screen:

@@ -97,13 +97,18 @@ class Task(abc.ABC):
 
     def frames(self, states: Array, out: Array) -> None:
         """Write the `"rgb"` observation of each of `states` into `out`."""
-        if self.mark_cells is None or not is_built_in(type(self)):
+        if not self._has_tiles:
             for frame, state in zip(out, states, strict=True):
                 frame[...] = self.pixels(state)
             return
         codes = np.zeros((len(states), self._tiles.n_cells), np.int64)
         self.mark_cells(self.rules, states, codes)
         self._tiles.compose(codes, out, lambda frame: self.pixels(states[frame]))
+
+    @property
+    def _has_tiles(self) -> bool:
+        """Whether `mark_cells` tells all tiles apart. A user's subclass may draw in its own way."""
+        return self.mark_cells is not None and is_built_in(type(self))
 
     def background(self) -> Array:
         """Return the `"rgb"` observation of an empty board, where `mark_cells` marks no cell."""
@@ -260,11 +265,15 @@ class Task(abc.ABC):
             )
         return space
 
+    def given_arguments(self) -> dict[str, Any]:
+        """Return the arguments with which the task's class was called, by their names."""
+        given, named = self._arguments
+        names = list(inspect.signature(type(self).__init__).parameters)[1:]
+        return dict(zip(names, given, strict=False)) | named
+
     def as_arguments(self) -> dict[str, Any]:
         """Return the env arguments, `task` among them, that would build this task again."""
-        given, named = self._arguments
-        arguments = inspect.signature(type(self).__init__).bind(self, *given, **named).arguments
-        arguments = dict(list(arguments.items())[1:])
+        arguments = self.given_arguments()
         if make_task(type(self), arguments).identity != self.identity:
             raise checks.GridnoiseError(
                 f"This {type(self).__name__} is not what its arguments give, so no spec can "
@@ -296,6 +305,20 @@ def _factory(task: TaskLike) -> Any:
     )
 
 
+def argument_names(factory: Any) -> list[str]:
+    """Return the names of the arguments that a task's class takes.
+
+    A class with `**` among its parameters is taken to hand those on to its base class.
+    """
+    parameters = inspect.signature(factory).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    hands_on = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    if hands_on and isinstance(factory, type) and issubclass(factory, Task) and factory is not Task:
+        base = next(each for each in factory.__bases__ if issubclass(each, Task))
+        names += [name for name in argument_names(base) if name not in names]
+    return names
+
+
 def make_task(
     task: TaskLike,
     arguments: Mapping[str, Any],
@@ -314,8 +337,8 @@ def make_task(
             del vars(built)["_kernel_rules"]
     else:
         factory = _factory(task)
-        own = inspect.signature(factory).parameters
-        if clashing := sorted(own.keys() & {*FIELDS, "view_radius", "workers"}):
+        own = argument_names(factory)
+        if clashing := sorted(set(own) & {*FIELDS, "view_radius", "workers"}):
             raise checks.GridnoiseError(
                 f"Every env takes the argument {clashing[0]}, so a task cannot have one of that "
                 f"name. Rename it in {factory.__name__}."

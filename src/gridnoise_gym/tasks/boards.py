@@ -73,6 +73,13 @@ class BoardTask(Task):
         """
 
     @abc.abstractmethod
+    def fixed_states(self, states: Array) -> Array:
+        """Convert one state, or each row of `states`, to the form of the game on its one board.
+
+        This undoes `states_on`.
+        """
+
+    @abc.abstractmethod
     def rules_for(self, choice: Choice | None) -> Any:
         """Return the task's rules, changed so that resets draw from the boards in `choice`.
 

@@ -19,6 +19,7 @@ WALL_FILL: Colour = (26, 38, 104)
 YELLOW: Colour = (255, 214, 10)
 RED: Colour = (244, 63, 63)
 GREEN: Colour = (90, 215, 110)
+CYAN: Colour = (56, 220, 235)
 CREAM: Colour = (255, 226, 190)
 WHITE: Colour = (255, 255, 255)
 
@@ -160,6 +161,26 @@ def paint_eater(pen: Pen, dx: int, dy: int, colour: Colour) -> None:
     """Draw a disc whose mouth is open in the direction `(dx, dy)`."""
     angle = math.degrees(math.atan2(dy, dx))
     pen.pie(0.42, angle + 36, angle + 324, colour)
+
+
+def paint_food(pen: Pen) -> None:
+    """Draw the normal food of Eaters."""
+    paint_dot(pen, 0.12, CREAM)
+
+
+def paint_bonus(pen: Pen) -> None:
+    """Draw the bonus food of Eaters."""
+    pen.box(0.3, 0.3, 0.7, 0.7, RED, radius=0.06)
+
+
+def paint_walker(pen: Pen, dx: int, dy: int) -> None:
+    """Draw a round player whose eyes look in the direction `(dx, dy)`."""
+    pen.disc(0.5, 0.5, 0.37, BACKGROUND)
+    pen.disc(0.5, 0.5, 0.34, CYAN)
+    for side in (-0.13, 0.13):
+        x, y = 0.5 + side + 0.05 * dx, 0.44 + 0.06 * dy
+        pen.disc(x, y, 0.11, WHITE)
+        pen.disc(x + 0.04 * dx, y + 0.04 * dy, 0.06, BACKGROUND)
 
 
 def _paint_wall(pen: Pen, around: tuple[bool, ...]) -> None:

@@ -14,7 +14,7 @@ from gridnoise_gym.kernels.jit import Array, Record, inline, kernel
 from gridnoise_gym.layouts import Layout, LayoutSource, load_layout
 from gridnoise_gym.tasks import drawing
 from gridnoise_gym.tasks.base import Task
-from gridnoise_gym.tasks.drawing import Canvas, Pen
+from gridnoise_gym.tasks.drawing import Canvas
 from gridnoise_gym.tasks.grid import DX, DY, EAST, as_text
 from gridnoise_gym.tasks.planes import plane_writer
 
@@ -347,10 +347,6 @@ def _draw(cells: Array, eater: int, facing: int, tile: int) -> Array:
 
 def draw_contents(canvas: Canvas, cells: Array, eater: int, facing: int) -> None:
     """Draw the food in `cells`, and the eater on its cell."""
-    canvas.stamp(np.flatnonzero(cells == FOOD), drawing.paint_dot, 0.12, drawing.CREAM)
-    canvas.stamp(np.flatnonzero(cells == BONUS), _paint_bonus)
+    canvas.stamp(np.flatnonzero(cells == FOOD), drawing.paint_food)
+    canvas.stamp(np.flatnonzero(cells == BONUS), drawing.paint_bonus)
     canvas.stamp(eater, drawing.paint_eater, DX[facing], DY[facing], drawing.GREEN)
-
-
-def _paint_bonus(pen: Pen) -> None:
-    pen.box(0.3, 0.3, 0.7, 0.7, drawing.RED, radius=0.06)

@@ -43,7 +43,8 @@ screens.board = {
     }
     this.layOut(view.controls);
     $("sideways").hidden = columns < Math.max(16, 1.5 * rows);
-    say("count", step_limit ? `Step ${step} of at most ${step_limit}` : `Step ${step}`);
+    const count = step_limit ? `Step ${step} of at most ${step_limit}` : `Step ${step}`;
+    say("count", view.counters?.length ? view.counters.join(" · ") : count);
   },
 
   layOut(controls) {

@@ -1,7 +1,15 @@
 """Pacman, Breakout and Pong in the browser."""
 
-from gridnoise_gym.study.scenes import Scene
-from gridnoise_gym.study.screens import DOWN, LEFT, RIGHT, STAY, UP, WALK, BoardScreen, Moment
+from gridnoise_gym.study.screens import (
+    BOARDS_CHANGE,
+    DOWN,
+    LEFT,
+    RIGHT,
+    STAY,
+    UP,
+    WALK,
+    BoardScreen,
+)
 
 _PACMAN = (
     "Steer the yellow Pacman. Eat all the dots (10 points each) to win "
@@ -24,13 +32,9 @@ class PacmanScreen(BoardScreen):
 
 
 class MazesScreen(PacmanScreen):
-    """The screen of Pacman on generated boards, which draws each as if it were a fixed board."""
+    """The screen of Pacman on generated boards."""
 
-    instructions = f"{_PACMAN}\n\nThe board can change from one game to the next."
-
-    def scene(self, now: Moment) -> Scene:
-        fixed, state = self.task.fixed(now.state[-1]), now.state[: self.task.rules.first_home]
-        return PacmanScreen(fixed).scene(now._replace(state=state))
+    instructions = f"{_PACMAN}\n\n{BOARDS_CHANGE}"
 
 
 class BreakoutScreen(BoardScreen):

@@ -128,19 +128,13 @@ def count_item_values(board: Board) -> int:
 
 def find_movers(layout: Layout) -> list[int]:
     """Return the cell of Pacman, and then those of the ghosts in the order in which they move."""
-    pacmen = layout.find(PACMAN)
-    if len(pacmen) != 1:
-        raise layout.error(
-            f"there must be exactly one Pacman ({PACMAN!r}), but there are {len(pacmen)}.",
-            pacmen[1] if pacmen else None,
-        )
-    ghosts = layout.find(GHOSTS)
+    pacman, ghosts = layout.find_one(PACMAN, "Pacman"), layout.find(GHOSTS)
     if len(ghosts) > MAX_GHOSTS:
         raise layout.error(
             f"there are {len(ghosts)} ghosts; {MAX_GHOSTS} is the limit.", ghosts[MAX_GHOSTS]
         )
     numbers = layout.symbols.replace("G", "1")
-    return pacmen + sorted(ghosts, key=numbers.__getitem__)
+    return [pacman, *sorted(ghosts, key=numbers.__getitem__)]
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.interface import implements
 from gridnoise_gym.kernels.jit import Array, inline
+from gridnoise_gym.tasks.mazes.views import clear_all_but_walls, place_in_view
 from gridnoise_gym.tasks.pacman import numbering, places
 from gridnoise_gym.tasks.pacman.board import CELL, SCARED_STEPS, Board
 from gridnoise_gym.tasks.pacman.observations import steps_scared
@@ -48,9 +49,8 @@ def corner_of_view(board: Any, state: Array, side: int) -> tuple[int, int]:
 @inline
 def write_things(board: Any, state: Array, out: Array) -> None:
     """Write the food, the capsules and the ghosts into their planes of the centred view."""
-    side, flat = out.shape[1], out.flat
-    for i in range(np.uint64(side * side), np.uint64(out.size)):
-        flat[i] = 0
+    side = out.shape[1]
+    clear_all_but_walls(out)
     top, left = corner_of_view(board, state, side)
     for item in range(len(board.item_cells)):
         y, x, is_seen = _place(board, places.item_cell(board, state, item), top, left, side)
@@ -66,12 +66,6 @@ def write_things(board: Any, state: Array, out: Array) -> None:
 
 @inline
 def _place(board: Any, cell: int, top: int, left: int, side: int) -> tuple[Any, Any, int]:
-    """Return a board cell's row and column in Pacman's centred view, and 1 to say that it is seen.
-
-    Return three zeros if the cell lies outside the view. Callers write in either case, since a
-    branch here would be hard to predict.
-    """
+    """Return what `place_in_view` does for a cell of the board, given the view's corner."""
     record = board.cells[np.uint64(cell)]
-    y, x = record.y - top, record.x - left
-    is_seen = int((np.uint64(y) < np.uint64(side)) & (np.uint64(x) < np.uint64(side)))
-    return np.uint64(y * is_seen), np.uint64(x * is_seen), is_seen
+    return place_in_view(record.y - top, record.x - left, side)

@@ -5,27 +5,16 @@ from typing import Any
 import numpy as np
 
 from gridnoise_gym.kernels import interface as task
-from gridnoise_gym.kernels.dice import below, uniform
 from gridnoise_gym.kernels.dispatch import implementations, implements
-from gridnoise_gym.kernels.jit import Array, Record, inline, kernel, short_kernel
-from gridnoise_gym.kernels.memory import copy_bytes
+from gridnoise_gym.kernels.jit import Array, Record, inline, short_kernel
+from gridnoise_gym.tasks.mazes.pool import STARTED, draw_board
+from gridnoise_gym.tasks.mazes.views import start_flags, start_grid, write_centred_walls
+from gridnoise_gym.tasks.mazes.walls import count_above, find_open, rank_in, row_of
 from gridnoise_gym.tasks.pacman import centred, numbering, observations, places, rules
 from gridnoise_gym.tasks.pacman.board import ANY_COLOUR, CELL, NO_ITEM, Board
-from gridnoise_gym.tasks.pacman.generator import (
-    ALL_BEFORE,
-    EVEN_BEFORE,
-    EVEN_COLUMNS,
-    OPEN,
-    Maze,
-    count_bits,
-    finish_board,
-    generate,
-    lowest_bit,
-)
+from gridnoise_gym.tasks.pacman.generator import Maze, finish_board, generate
 
 N_BLOCKS = 3  # their sizes follow the rows in a state, and the board's number ends it
-_COUNT = 2**15 - 1
-_BYTES_OF_BITS = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little")
 
 for _stub in (
     task.step,
@@ -40,22 +29,9 @@ for _stub in (
 
 @implements(task.start, Maze)
 def _start(maze: Maze, state: Array, stream: Record) -> None:
-    k = _weighted(stream, maze.ends) if len(maze.ends) else below(stream, maze.count)
-    if len(maze.starts):
-        for field in range(len(state)):
-            state[field] = maze.starts[np.uint64(k), field]
-    else:
-        _start_on(maze, maze.listed[k] if len(maze.listed) else maze.start + k * maze.stride, state)
-
-
-@inline
-def _weighted(stream: Record, ends: Array) -> int:
-    """Draw a random position in a list, given the cumulative probabilities `ends`."""
-    draw, low, high = uniform(stream), 0, len(ends) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if draw < ends[middle] else (middle + 1, high)
-    return low
+    board = draw_board(maze, state, stream)
+    if board != STARTED:
+        _start_on(maze, board, state)
 
 
 @inline
@@ -86,11 +62,6 @@ start_on = short_kernel(_start_on)
 
 
 @inline
-def _row(maze: Maze, state: Array, y: int) -> int:
-    return int(state[np.uint64(maze.first_row + y)])
-
-
-@inline
 def _exits(maze: Maze, state: Array, cell: int) -> int:
     return int(state[np.uint64(maze.first_exits + (cell >> 4))] >> 4 * (cell & 15) & 15)
 
@@ -109,8 +80,7 @@ def _cell_of(maze: Maze, state: Array, mover: int) -> Record:
 @implements(places.rank_of, Maze)
 def _rank_of(maze: Maze, state: Array, mover: int) -> int:
     cell = maze.cells[np.uint64(state[CELL + mover])]
-    row = _row(maze, state, cell.y)
-    return (row >> ALL_BEFORE & _COUNT) + count_bits(row & (1 << cell.x) - 1)
+    return rank_in(row_of(maze, state, cell.y), cell.x)
 
 
 @implements(places.home_of, Maze)
@@ -141,21 +111,10 @@ def _colour(maze: Any, state: Array, block: int, mover: int) -> int:
     return int(home.x + home.y + block & 1)
 
 
-@inline
-def _count_before(row: int, block: int, colour: int) -> int:
-    """Return how many open cells lie above a row of the board, from counts packed into `row`.
-
-    Only cells of the chessboard colour `colour` count, unless `block` is `ANY_COLOUR`.
-    """
-    every, even = row >> ALL_BEFORE & _COUNT, row >> EVEN_BEFORE
-    # No conditional on the colour: it would be a branch that is hard to predict.
-    return every if block == ANY_COLOUR else even ^ (even ^ every - even) & -colour
-
-
 @implements(places.block_choices, Maze)
 def _block_choices(maze: Maze, state: Array, block: int, mover: int) -> int:
-    last_row = _row(maze, state, maze.height - 1)
-    return _count_before(last_row, block, _colour(maze, state, block, mover))
+    last_row = row_of(maze, state, maze.height - 1)
+    return count_above(last_row, block != ANY_COLOUR, _colour(maze, state, block, mover))
 
 
 @implements(places.block_size, Maze)
@@ -165,40 +124,21 @@ def _block_size(maze: Any, state: Array, block: int) -> int:
 
 @implements(places.block_cell, Maze)
 def _block_cell(maze: Maze, state: Array, block: int, mover: int, choice: int) -> int:
-    colour, y = _colour(maze, state, block, mover), 0
-    for later in range(1, maze.height - 1):
-        y += _count_before(_row(maze, state, later), block, colour) <= choice
-    row = _row(maze, state, y)
-    bits = row & (OPEN if block == ANY_COLOUR else EVEN_COLUMNS << (y + colour & 1))
-    skipped = choice - _count_before(row, block, colour)
-    for k in range(maze.width - 3):  # a count that never varies spares a branch
-        bits &= bits - (k < skipped)
-    return y * maze.width + lowest_bit(bits)
+    colour = _colour(maze, state, block, mover)
+    y, x = find_open(maze, state[maze.first_row :], choice, block != ANY_COLOUR, colour)
+    return y * maze.width + x
 
 
 @implements(task.observe_grid, Maze)
 def _observe_grid(maze: Maze, state: Array, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = 0
-    whole_row = (1 << maze.width) - 1
-    for y in range(maze.height):  # what spills into the next row is zeros
-        walls = ~_row(maze, state, y) & whole_row
-        copy_bytes(out, y * maze.width, _BYTES_OF_BITS, 8 * (walls & 255), 8)
-        for x in range(8, maze.width, 8):
-            copy_bytes(out, y * maze.width + x, _BYTES_OF_BITS, 8 * (walls >> x & 255), 8)
+    start_grid(maze, state, out)
     observations.write_planes(maze, state, maze.height * maze.width, out)
 
 
 @implements(task.observe_centred, Maze)
 def _observe_centred(maze: Maze, state: Array, out: Array) -> None:
-    side = out.shape[1]
-    top, left = centred.corner_of_view(maze, state, side)
-    for y in range(side):  # what spills into the next row or plane is overwritten later
-        # The first and the last row are walls, as is everything beyond them.
-        row = _row(maze, state, min(max(top + y, 0), maze.height - 1)) & OPEN
-        walls = ~(row << max(-left, 0) >> max(left, 0))
-        for x in range(0, side, 8):
-            copy_bytes(out, y * side + x, _BYTES_OF_BITS, 8 * (walls >> x & 255), 8)
+    top, left = centred.corner_of_view(maze, state, out.shape[1])
+    write_centred_walls(maze, state, top, left, out)
     centred.write_things(maze, state, out)
 
 
@@ -206,27 +146,7 @@ def _observe_centred(maze: Maze, state: Array, out: Array) -> None:
 def _observe_vector(maze: Any, state: Array, out: Array) -> None:
     observations.write_positions(maze, state, out)
     walls, area = 2 * len(maze.homes), maze.height * maze.width
-    for y in range(maze.height):
-        row, first = ~_row(maze, state, y), np.uint64(walls + y * maze.width)
-        for x in range(maze.width):
-            out[first + np.uint64(x)] = row >> x & 1
-    for i in range(np.uint64(walls + area), np.uint64(len(out))):
-        out[i] = 0
+    start_flags(maze, state, walls, out)
     for item in range(maze.n_food):
         cell = places.item_cell(maze, state, item)
         out[walls + area + cell] = numbering.has_item(maze, state, item)
-
-
-@kernel
-def mark_walls(maze: Maze, states: Array, codes: Array) -> None:
-    """Give each wall cell a code that says which cells around it are walls, to pick its tile."""
-    for i in range(len(states)):
-        for y in range(maze.height):
-            rows = 0, 0, 0
-            for near in range(y - 1, y + 2):
-                inside = 0 <= near < maze.height
-                walls = ~_row(maze, states[i], near) & (1 << maze.width) - 1 if inside else 0
-                rows = rows[1], rows[2], walls << 1
-            for x in range(maze.width):
-                pattern = rows[0] >> x & 7 | (rows[1] >> x & 7) << 3 | (rows[2] >> x & 7) << 6
-                codes[i, y * maze.width + x] = (pattern >> 4 & 1) * pattern << 48

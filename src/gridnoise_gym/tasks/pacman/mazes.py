@@ -1,11 +1,9 @@
 """Pacman on generated boards, as the shared code sees it."""
 
 import functools
-import hashlib
 import itertools
 import math
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,19 +11,29 @@ from gymnasium import spaces
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.layouts import EMPTY, WALL, LayoutSource
+from gridnoise_gym.layouts import Layout, LayoutSource
 from gridnoise_gym.tasks import bits
-from gridnoise_gym.tasks.boards import Boards, BoardTask, Choice
-from gridnoise_gym.tasks.drawing import OBSERVED_TILE, Canvas, pixel_space
-from gridnoise_gym.tasks.grid import DX, DY, as_text, biased_moves, checked_bias
+from gridnoise_gym.tasks.drawing import pixel_space
+from gridnoise_gym.tasks.grid import DX, DY, biased_moves, checked_bias
+from gridnoise_gym.tasks.mazes.layouts import LayoutFormat, check_connected, read_layouts
+from gridnoise_gym.tasks.mazes.pool import pool_of
+from gridnoise_gym.tasks.mazes.task import MazeTask, checked_size
+from gridnoise_gym.tasks.mazes.views import mark_walls
+from gridnoise_gym.tasks.mazes.walls import room_on
 from gridnoise_gym.tasks.pacman import centred, drawing, maze_rules, observations
-from gridnoise_gym.tasks.pacman.board import CELL, CELL_RECORD, FOOD, MAX_GHOSTS, PACMAN
-from gridnoise_gym.tasks.pacman.generator import MAX_SIDE, MIN_SIDE, Maze
-from gridnoise_gym.tasks.pacman.maze_layouts import Form, first_state, read_layouts
+from gridnoise_gym.tasks.pacman.board import (
+    CAPSULE,
+    CELL,
+    CELL_RECORD,
+    FOOD,
+    GHOSTS,
+    MAX_GHOSTS,
+    PACMAN,
+    SYMBOLS,
+    find_movers,
+)
+from gridnoise_gym.tasks.pacman.generator import Maze
 from gridnoise_gym.tasks.pacman.task import Pacman
-
-N_BOARDS = 2**31
-_FEW_BOARDS = 4096  # Up to this many boards are generated once, and not at each reset.
 
 
 def maze(board: int, size: Sequence[int] = (7, 7), food: int = 2, ghosts: int = 1) -> str:
@@ -40,7 +48,7 @@ def maze(board: int, size: Sequence[int] = (7, 7), food: int = 2, ghosts: int = 
     return Mazes(size=size, food=food, ghosts=ghosts).layout(board)
 
 
-class Mazes(BoardTask):
+class Mazes(MazeTask):
     """Pacman on a board that is drawn anew at each reset, and that `info["board"]` names.
 
     Actions, rewards and end: as in `Pacman`.
@@ -57,8 +65,6 @@ class Mazes(BoardTask):
 
     rules: Maze
     browser_screen = "gridnoise_gym.suites.train_test.screen:MazesScreen"
-    obs_types = Pacman.obs_types
-    info_fields = MappingProxyType({"board": (-1, int)})
 
     def __init__(
         self,
@@ -70,16 +76,15 @@ class Mazes(BoardTask):
         ghost_bias: float | None = None,
         layouts: Sequence[LayoutSource] | None = None,
     ) -> None:
-        stated = {"size": size, "food": food, "ghosts": ghosts}
-        parsed = [] if layouts is None else read_layouts(layouts, **stated)
-        form = Form.of(parsed[0]) if parsed else _generated_form(**stated)
-        height, width = self.board_shape = self._shape = form.size
-        food, n_movers = form.food, 1 + form.ghosts
-        self.n_poses, self.n_boards = (
-            ((height - 2) * (width - 2)) ** n_movers,
-            len(parsed) or N_BOARDS,
-        )
-        self.own_boards = self.checked_boards(range(self.n_boards) if boards is None else boards)
+        if layouts is None:
+            parsed, (size, food, ghosts) = [], _generated_form(size, food, ghosts)
+        else:
+            parsed = read_layouts(layouts, _FORMAT, {"size": size, "food": food, "ghosts": ghosts})
+            first = parsed[0]
+            size, food, ghosts = first.shape, len(first.find(FOOD)), len(first.find(GHOSTS))
+        super().__init__(size, boards, parsed)
+        (height, width), n_movers = size, 1 + ghosts
+        self.n_poses = ((height - 2) * (width - 2)) ** n_movers
         if self.n_poses >= 2**63:
             raise checks.GridnoiseError(
                 "The movers could have 2**63 poses or more. Use fewer ghosts or a smaller size."
@@ -89,7 +94,7 @@ class Mazes(BoardTask):
         first_home = CELL + n_movers + bits.count_words(food)
         sizes = first_home, n_movers, food, math.ceil(height * width / 16)
         _, first_food, first_exits, first_row = itertools.accumulate(sizes)
-        self.rules = Maze(
+        rules = Maze(
             _cells(height, width),
             np.zeros(food, np.int32),
             (0,) * n_movers,
@@ -103,64 +108,33 @@ class Mazes(BoardTask):
             first_food,
             first_exits,
             first_row,
-            **_drawing_from(self.own_boards),
-            starts=np.empty((0, 0), np.int64),
-            ends=np.empty(0),
+            **pool_of(self.own_boards),
         )
-        self.state_size = self.rules.first_row + height + maze_rules.N_BLOCKS + 1
-        self.action_space = spaces.Discrete(4)
-        self.centred_highs = centred.plane_highs(self.rules)
-        self._texts = ["\n".join(each.rows) + "\n" for each in parsed]
-        self._laid_out = np.array(
-            [first_state(self.rules, each, k, self.blank_state()) for k, each in enumerate(parsed)]
-        )
-        if parsed or len(self.own_boards) <= _FEW_BOARDS:
-            starts = np.array([self.start_on(board) for board in self.own_boards])
-            self.rules = self.rules._replace(starts=starts)
-        self._own_rules = self.rules
-        if parsed:  # a later choice may name any of them
-            self.identity = hashlib.sha256(self.identity + self._laid_out.tobytes()).digest()
+        self.state_size = first_row + height + maze_rules.N_BLOCKS + 1
+        self.centred_highs = centred.plane_highs(rules)
+        self._use_rules(rules, parsed)
 
-    def rules_for(self, choice: Choice | None) -> Maze:
-        if choice is None:
-            return self._own_rules
-        boards = choice.boards
-        starts = self._laid_out[boards] if self._texts else np.empty((0, 0), np.int64)
-        ends = np.frombuffer(choice.ends).copy()
-        return self._own_rules._replace(**_drawing_from(boards), starts=starts, ends=ends)
+    def _generate(self, board: int, state: Array) -> None:
+        maze_rules.start_on(self.rules, board, state)
 
-    def layout(self, board: int) -> str:
-        if self._texts:
-            return self._texts[self.checked_board(board)]
-        state, rules = self.start_on(board), self.rules
-        is_open = state[rules.first_row :][: rules.height, None] >> np.arange(rules.width) & 1
-        symbols, things = (
-            np.where(is_open, EMPTY, WALL),
-            state[rules.first_home : rules.first_exits],
-        )
-        symbols.ravel()[things] = list(PACMAN + "G" * (len(rules.homes) - 1) + FOOD * rules.n_food)
-        return as_text(symbols)
+    def _lay_out(self, layout: Layout, board: int, state: Array) -> None:
+        rules = self.rules
+        state[rules.first_home : rules.first_exits] = find_movers(layout) + layout.find(FOOD)
+        maze_rules.start_laid_out(rules, board, state)
+
+    def write_symbols(self, symbols: Array, state: Array) -> None:
+        rules = self.rules
+        things = PACMAN + "G" * (len(rules.homes) - 1) + FOOD * rules.n_food
+        symbols[state[rules.first_home : rules.first_exits]] = list(things)
 
     def fixed(self, board: int) -> Pacman:
         return _fixed(self.layout(board), self.given_max_states, **self._ghost)
 
-    def count_states(self, purpose: str) -> int:
-        raise checks.TooLargeError(
-            f"{purpose} needs an enumeration of all states, but this env draws a new board at each "
-            "reset. For exact answers on its boards, use score_on_boards or optimal_returns. For "
-            'one board as an env of its own, use gym.make("PacmanNoisy-v3", layout=gn.maze(n)).'
-        )
-
     def game_on(self, board: int) -> str:
         return f"Pacman {self._ghost}\n{self.layout(board)}"
 
-    def start_on(self, board: int) -> Array:
-        number, state = self.checked_board(board), self.blank_state()
-        if self._texts:
-            state[:] = self._laid_out[number]
-        else:
-            maze_rules.start_on(self.rules, number, state)
-        return state
+    def fixed_states(self, states: Array) -> Array:
+        return states[..., : self.rules.first_home]
 
     def states_on(self, board: int, fixed_states: Array) -> Array:
         states = np.tile(self.start_on(board), (len(fixed_states), 1))
@@ -169,51 +143,50 @@ class Mazes(BoardTask):
 
     def make_space(self, obs_type: str) -> spaces.Space[Any]:
         if obs_type == "vector":
-            size = 2 * (len(self.rules.homes) + math.prod(self._shape))
+            size = 2 * (len(self.rules.homes) + math.prod(self.board_shape))
             return spaces.Box(0.0, 1.0, (size,), np.float32)
         if obs_type == "grid":
             return spaces.Box(
-                0, 1, (len(observations.plane_highs(self.rules)), *self._shape), np.uint8
+                0, 1, (len(observations.plane_highs(self.rules)), *self.board_shape), np.uint8
             )
-        return pixel_space(self._shape)
-
-    def text(self, state: Array) -> str:
-        return self.fixed(state[-1]).text(state[: self.rules.first_home])
-
-    def picture(self, state: Array) -> Array:
-        return self.fixed(state[-1]).picture(state[: self.rules.first_home])
-
-    def pixels(self, state: Array) -> Array:
-        return self.fixed(state[-1]).pixels(state[: self.rules.first_home])
-
-    def background(self) -> Array:
-        return Canvas.of_walls(np.zeros(self._shape, bool), OBSERVED_TILE).pixels
+        return pixel_space(self.board_shape)
 
     @staticmethod
     def mark_cells(rules: Maze, states: Array, codes: Array) -> None:
-        maze_rules.mark_walls(rules, states, codes)
+        mark_walls(rules, states, codes)
         drawing.mark_cells(rules, states, codes)
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return divmod(int(state[CELL]), self.rules.width)
 
 
-def _generated_form(size: Any, food: Any, ghosts: Any) -> Form:
+def _generated_form(size: Any, food: Any, ghosts: Any) -> tuple[tuple[int, int], int, int]:
     """Check and return the size and the numbers of food items and ghosts for generated boards.
 
     None stands for the default: 7 by 7 cells, two food items and one ghost.
     """
-    size = (7, 7) if size is None else size
-    checks.numbers_within("size", size, MIN_SIDE, MAX_SIDE, 2)
-    height, width = (checks.integer(f"size[{k}]", size[k], 1) for k in range(2))
+    height, width = checked_size((7, 7) if size is None else size)
     ghosts = checks.integer("ghosts", 1 if ghosts is None else ghosts, 0, MAX_GHOSTS)
     food = checks.integer("food", 2 if food is None else food, 1)
-    if 1 + ghosts + food > (room := (height - 2) * (width - 2) // 2):
+    if 1 + ghosts + food > (room := room_on(height, width)):
         raise checks.GridnoiseError(
             f"A board of size {height, width} has room for {room} things, Pacman among "
             "them. Use less food, fewer ghosts or a larger size."
         )
-    return Form((height, width), food, ghosts)
+    return (height, width), food, ghosts
+
+
+def _check_layout(layout: Layout) -> None:
+    """Raise unless a user's layout can take the place of a generated board."""
+    pacman = find_movers(layout)[0]
+    if not layout.find(FOOD):
+        raise layout.error(f"there is no food. Add at least one {FOOD!r}.")
+    if capsules := layout.find(CAPSULE):
+        raise layout.error("a capsule needs a fixed board: use the argument layout.", capsules[0])
+    check_connected(layout, "Pacman", pacman)
+
+
+_FORMAT = LayoutFormat("pacman", SYMBOLS, {"food": FOOD, "ghosts": GHOSTS}, _check_layout)
 
 
 @functools.lru_cache(maxsize=32)
@@ -232,12 +205,3 @@ def _cells(height: int, width: int) -> Array:
     moves = (exits[:, None] >> np.arange(4) & 1) * (np.array(DY) * width + np.array(DX))
     cells["next"] = number[..., None] + moves
     return cells.T.ravel()
-
-
-def _drawing_from(boards: Boards) -> dict[str, Any]:
-    """Return the fields of Pacman's `Maze` rules that make resets draw from `boards`."""
-    if not isinstance(boards, range):
-        return {"listed": boards, "start": 0, "stride": 0, "count": len(boards)}
-    stride = boards.step if len(boards) > 1 else 0
-    numbers = {"start": boards[0], "stride": stride, "count": len(boards)}
-    return {"listed": np.empty(0, np.int64)} | numbers
