@@ -54,14 +54,14 @@ class DoorKey(MazeGame):
         turn.reward = STEP_REWARD
         if turn.thing == "key":
             turn.take()
-            turn.counters["has_key"] = 1
             turn.reward += KEY_REWARD
-        elif turn.thing == "door" and turn.counters["has_key"]:
+        elif turn.thing == "door" and not turn.any_left("key"):
             turn.reward += WIN_REWARD
             turn.win()
         elif turn.thing == "lava":
             turn.reward += LAVA_REWARD
             turn.lose()
+        turn.counters["has_key"] = not turn.any_left("key")
 
 
 def _draw_key(pen: Pen, left: float, y: float, length: float, rim: float, colour: Colour) -> None:

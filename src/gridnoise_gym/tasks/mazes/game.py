@@ -38,6 +38,7 @@ from gridnoise_gym.tasks.mazes.things import (
 from gridnoise_gym.tasks.mazes.turns import Turn
 
 DEFAULT_SIZE = 9, 9
+_MOST_ITEM_BITS = 31  # With more, no `max_states` allows an enumeration.
 
 
 class MazeGame(MazeTask):
@@ -143,6 +144,8 @@ class MazeGame(MazeTask):
         for plane, name in enumerate(self.planes, 1):
             if name in names:
                 slots["plane"][slots["kind"] == names.index(name)] = plane
+        items = np.flatnonzero(self.can_be_taken[slots["kind"]])
+        slots["bit"][items[:_MOST_ITEM_BITS]] = 1 << np.arange(len(items[:_MOST_ITEM_BITS]))
         columns = [self.counters.index(counter) for counter in shown]
         (height, width), first_row = self.board_shape, SLOTS + len(slots)
         return GameRules(
@@ -151,6 +154,7 @@ class MazeGame(MazeTask):
             first_values=turns.number_of(self.counters, [each.start for each in self.counters]),
             slots=slots[np.argsort(slots["plane"] == 0, kind="stable")],
             n_shown=int(np.count_nonzero(slots["plane"])),
+            n_item_bits=len(items),
             counters_plane=1 + len(self.planes) - len(shown),
             shown_values=np.ascontiguousarray(turns.all_values(self.counters)[:, columns]),
             shown_highs=np.array([counter.most for counter in shown], np.float32),
@@ -160,8 +164,6 @@ class MazeGame(MazeTask):
             first_floor=first_row + height if slots["least_walls"].any() else first_row,
             **pool_of(self.own_boards),
             pose_spots=np.empty(0, np.int64),
-            item_bits=np.empty(0, np.int64),
-            n_item_bits=0,
         )
 
     def _generate(self, board: int, state: Array) -> None:

@@ -11,19 +11,17 @@ from gridnoise_gym.tasks.grid import DIRECTIONS, DX, DY, EAST, GridTask, walking
 from gridnoise_gym.tasks.mazes.observations import FIRST_COUNTER_CELL, cell_at, centred_highs
 from gridnoise_gym.tasks.mazes.pool import pool_of
 from gridnoise_gym.tasks.mazes.rules import ABSENT, FACING, SLOTS, SPOT, GameRules
-from gridnoise_gym.tasks.mazes.walls import N_SPOTS, open_cells
+from gridnoise_gym.tasks.mazes.walls import open_cells
 
 if TYPE_CHECKING:
     from gridnoise_gym.tasks.mazes.game import MazeGame
-
-_MOST_ITEM_BITS = 31  # With more, no `max_states` allows an enumeration.
 
 
 class OneBoard(GridTask):
     """A maze game that always plays one board. Its states have the same form as the game's.
 
     The digits of a state's index are, from the lowest: the player's cell, counted in reading order
-    among those that are not walls; a bit for each thing that can be taken, in reading order; and
+    among those that are not walls; a bit for each thing that can be taken, by its slot; and
     the number of the counters' values. Two last values of those digits stand for a win and a loss.
     """
 
@@ -35,18 +33,12 @@ class OneBoard(GridTask):
         is_open = open_cells(rules, start)
         (n_values,) = game.make_space("vector").shape or (0,)
         super().__init__(~is_open, n_values, [*centred_highs(rules), 1])
-        spots = start[SLOTS : rules.first_row]
-        items = np.sort(spots[(spots != ABSENT) & game.can_be_taken[rules.slots["kind"]]])
-        item_bits = np.zeros(N_SPOTS, np.int64)
-        item_bits[items[:_MOST_ITEM_BITS]] = 1 << np.arange(min(len(items), _MOST_ITEM_BITS))
         rows, columns = is_open.nonzero()
         pool = pool_of(range(board, board + 1))
         pool["starts"] = start[None]
-        self.rules = rules._replace(
-            **pool, pose_spots=32 * rows + columns, item_bits=item_bits, n_item_bits=len(items)
-        )
+        self.rules = rules._replace(**pool, pose_spots=32 * rows + columns)
         self.state_size, self.action_space = game.state_size, game.action_space
-        self.n_poses, self.n_items = len(rows), (len(rules.shown_values) << len(items)) + 2
+        self.n_poses, self.n_items = len(rows), (len(rules.shown_values) << rules.n_item_bits) + 2
         self.situations = game.situations
 
     def player_cell(self, state: Array) -> tuple[int, int]:

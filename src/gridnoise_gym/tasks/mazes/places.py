@@ -24,13 +24,14 @@ SLOT = np.dtype(
         ("plane", np.int16),  # 0 if the thing is hidden
         ("offset", np.int16),
         ("least_walls", np.int16),  # It is used on boards with this many inner walls; 0 on floor.
+        ("bit", np.int64),  # its bit among the items of a state's index; 0 if it is never taken
     ],
     align=True,
 )
 
 
 def generated_slots(things: Sequence[Kind], size: tuple[int, int]) -> Array:
-    """Return the `SLOT` records, without their planes, for generated boards of this size."""
+    """Return the `SLOT` records, without planes and bits, for generated boards of this size."""
     room = room_on(*size)
     most_walls = (size[0] - 2) * (size[1] - 2) - room
     on_floor = [thing for thing in things if isinstance(thing, Thing)]
@@ -47,19 +48,19 @@ def generated_slots(things: Sequence[Kind], size: tuple[int, int]) -> Array:
                 f"A board of size {size} has no room for the player and {counts}. Use fewer "
                 "things or a larger size."
             )
-        slots += [(things.index(thing), 0, -step if way else step, 0) for step in steps]
+        slots += [(things.index(thing), 0, -step if way else step, 0, 0) for step in steps]
     for way, wall_thing in enumerate(in_walls):
         share = Fraction(wall_thing.share).limit_denominator()  # so that a sixth of 18 is 3
         for count in range(1, 1 + math.floor(share * most_walls)):
             offset = -count if way else count - 1
-            slots.append((things.index(wall_thing), 0, offset, math.ceil(count / share)))
+            slots.append((things.index(wall_thing), 0, offset, math.ceil(count / share), 0))
     return np.array(slots, SLOT)
 
 
 def laid_out_slots(things: Sequence[Kind], layouts: Sequence[Layout]) -> Array:
-    """Return `SLOT` records, without their planes, that hold the things of any of `layouts`."""
+    """Return `SLOT` records, without planes and bits, that hold the things of any of `layouts`."""
     slots = []
     for kind, thing in enumerate(things):
         count = max(len(layout.find(thing.symbol)) for layout in layouts)
-        slots += [(kind, 0, 0, int(isinstance(thing, WallThing)))] * count
+        slots += [(kind, 0, 0, int(isinstance(thing, WallThing)), 0)] * count
     return np.array(slots, SLOT)

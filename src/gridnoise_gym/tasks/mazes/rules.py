@@ -41,6 +41,7 @@ class GameRules(NamedTuple):
     first_values: int  # the number of the counters' values at the start
     slots: Array  # `places.SLOT` records. Those of hidden things come last.
     n_shown: int  # how many slots are not hidden
+    n_item_bits: int  # how many slots hold things that can be taken
     counters_plane: int  # the first plane after those of the walls and the things
     shown_values: Array  # uint8 `[number of the values, counter]`, without the hidden counters
     shown_highs: Array  # float32 `[counter]`
@@ -55,10 +56,7 @@ class GameRules(NamedTuple):
     count: int  # type: ignore[assignment]
     starts: Array
     ends: Array
-    # The game on one board numbers its states. Its items are the things that can be taken.
-    pose_spots: Array  # by a pose's number
-    item_bits: Array  # by spot: the bit of the item that starts there, or 0
-    n_item_bits: int
+    pose_spots: Array  # by the number of a pose. Only the game on one board has them.
 
 
 @implements(task.start, GameRules)
@@ -211,10 +209,11 @@ def _count_playing(game: GameRules) -> int:
 def _encode(game: GameRules, state: Array) -> int:
     items = state[SITUATION] >> game.n_kinds << game.n_item_bits
     for k in range(len(game.slots)):
-        items |= game.item_bits[np.uint64(_spot_in(state, k))]
+        items |= game.slots[k].bit * (_spot_in(state, k) != ABSENT)
     if state[STATUS] != PLAYING:  # All wins share one value, and all losses another.
         items = _count_playing(game) + state[STATUS] - 1
-    return int(items * len(game.pose_spots) + task.pose_number(game, state))
+    n_poses = count_above(row_of(game, state, game.height - 1), False, 0)
+    return int(items * n_poses + task.pose_number(game, state))
 
 
 @implements(task.decode, GameRules)
@@ -226,6 +225,5 @@ def _decode(game: GameRules, index: int, state: Array) -> None:
         state[STATUS] = items - _count_playing(game) + 1
         return
     for k in range(len(game.slots)):
-        is_kept = game.item_bits[np.uint64(_spot_in(state, k))] & ~items == 0
-        state[SLOTS + k] *= is_kept
+        state[np.uint64(SLOTS + k)] *= game.slots[k].bit & ~items == 0
     state[SITUATION] = _situation(game, state, items >> game.n_item_bits)
