@@ -28,10 +28,10 @@ test-jax: install-jax
 test-gymnax-new:
 	$(JAX)/bin/pytest --quiet tests/test_jax.py
 
-# What differs with the older gymnax, which rejax needs.
+# What differs with the older gymnax, which rejax needs. Minari collects its data with JAX.
 test-gymnax-old:
 	PYTHONPATH=$(abspath $(JAX)/old) $(JAX)/bin/pytest --quiet -p no:cacheprovider \
-		tests/test_jax.py tests/test_examples.py -k "interface or rejax"
+		tests/test_jax.py tests/test_examples.py -k "interface or rejax or minari"
 
 # The tests nearest to what differs from BASE, without the slowest.
 BASE ?= main
@@ -89,6 +89,6 @@ $(JAX)/installed: pyproject.toml constraints.txt .ci/constraints-jax.txt
 	$(PYTHON) -m venv $(JAX)
 	grep -v '^gymnasium==' constraints.txt | cat - .ci/constraints-jax.txt > $(JAX)/constraints.txt
 	$(JAX)/bin/pip install --quiet --no-compile --constraint $(JAX)/constraints.txt \
-		--editable ".[jax]" hypothesis pytest rejax
+		--editable ".[jax]" hypothesis "minari[hdf5]" pytest rejax
 	$(JAX)/bin/pip install --quiet --no-deps --upgrade --target $(JAX)/old $(OLD_GYMNAX)
 	touch $@

@@ -160,3 +160,19 @@ def test_single_file_ppo(run):
     env = gym.make(**variables["game"])
     assert score == round(gn.score_on_boards(variables["agent"], env, range(5))["score"].mean(), 2)
     assert score > 0.5  # five seeds scored from 0.83 to 0.87
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # Minari leaves a temporary folder to go.
+def test_minari_dataset(run, tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari", reason="make test-jax runs it")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    with pytest.warns(UserWarning, match="is set to None"):  # Minari asks for an author and more.
+        variables, ((n_steps, n_wrong), (cost,)) = run("minari_dataset")
+    gaps, is_wrong = variables["gaps"], variables["actions"] != variables["best"]
+    assert 0 < n_wrong < variables["EPSILON"] * n_steps
+    assert not gaps[~is_wrong].any()
+    assert cost == round(gaps[is_wrong].sum() / variables["EPISODES"], 1) > 0
+    env = minari.load_dataset(variables["NAME"]).recover_environment()
+    episode = variables["episodes"][3]
+    again = [env.reset(seed=3)[1], *(env.step(action)[4] for action in episode.actions)]
+    np.testing.assert_array_equal([info["optimal_q"] for info in again], episode.infos["optimal_q"])

@@ -9,11 +9,12 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, SMALL
 from helpers.study import Script, assert_replays, command, open_roster, rows_of, study_of
 from scipy import stats
 
 from gridnoise_gym import (
+    MDP,
     GridnoiseError,
     ModelFree,
     analyze_dsf,
@@ -24,6 +25,7 @@ from gridnoise_gym.experiments import run_experiment
 from gridnoise_gym.experiments.loading import build_experiment
 from gridnoise_gym.people.players import analyze_games
 from gridnoise_gym.study import design, store
+from gridnoise_gym.study.grades import graded
 from gridnoise_gym.study.peers import read_agents
 from gridnoise_gym.study.records import read_records
 from gridnoise_gym.study.roster import Roster
@@ -57,7 +59,7 @@ def test_the_stored_sample_opens_replays_and_goes_on(tmp_path):
         "games": "game block stage env noise_mean noise_std return outcome steps seconds passed "
         "started_at env_id arguments seed",
         "steps": "game step action reward response_ms received_at jumped blocked "
-        "trial phase state left goal level inflow flow level_before entered",
+        "trial phase state left goal level inflow flow level_before entered gap random_gap",
     }
     for name, own in columns.items():
         assert list(rows_of(out / f"{name}.csv")[0]) == ["subject", "source", *own.split()]
@@ -323,3 +325,39 @@ def test_levels_of_slip_and_branching_replay_and_reach_the_report(tmp_path):
     assert len(analyze_games(out / "games.csv").summary.groupby(["env", "noise_slip"])) == 4
     command("study", "report", "--db", tmp_path / "s.db", "--out", tmp_path / "page", "--scripted")
     assert "<img" in (tmp_path / "page/report.html").read_text()
+
+
+def test_steps_are_graded_where_the_game_can_be_solved(tmp_path):
+    board = {"id": "PacmanNoisy-v3", "layout": SMALL, "name": "small", "games": 2}
+    study = study_of(board, {"id": "TwoStageNoisy-v0", "trials": 2}, levels=[{"std": 0.3}])
+    out, _ = played(tmp_path, study, players=3)
+    games = pd.read_csv(out / "games.csv")
+    steps = pd.read_csv(out / "steps.csv").merge(games[["subject", "game", "env"]])
+    assert (steps["gap"].notna() == (steps["env"] == "small")).all()
+    assert steps["blocked"].any()
+    for game in games.query("env == 'small'").itertuples():
+        env = gym.make(game.env_id, obs_type="index", **json.loads(game.arguments))
+        mdp = MDP.from_env(env)
+        q, state = mdp.solve(horizon=None, masked=False).q, env.reset(seed=game.seed)[0]
+        for step in steps.query("subject == @game.subject and game == @game.game").itertuples():
+            costs = q[state].max() - q[state]
+            expected = costs[step.action], costs[mdp.action_mask[state] == 1].mean()
+            assert (step.gap, step.random_gap) == pytest.approx(expected, abs=1e-5)
+            state = env.step(step.action)[0]
+
+    database = "--db", tmp_path / "s.db", "--scripted"
+    command("study", "report", *database, "--out", tmp_path / "report")
+    means = steps.groupby("subject")[["gap", "random_gap"]].mean()
+    assert pd.read_csv(tmp_path / "report/gaps.csv")["gap"].tolist() == pytest.approx(
+        [*means["gap"]]
+    )
+    page = (tmp_path / "report/report.html").read_text()
+    assert all(f"<td>{mean:.2f} <span>±" in page for mean in means.mean())
+    assert "have no gap, since the solver cannot take it" in page
+    command("study", "export", *database, "--out", tmp_path / "plain", "--no-gaps")
+    assert "gap" not in rows_of(tmp_path / "plain/steps.csv")[0]
+
+    records = read_records(tmp_path / "s.db", scripted=True)
+    records.steps["reward"] += 1  # This stands for rules that were edited after the study.
+    assert "gap" not in (found := graded(records)).steps
+    assert "no longer give the rewards" in " ".join(found.ungraded)

@@ -22,6 +22,7 @@ _BUILT_IN = ", ".join(catalogue.built_in_files("studies"))
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(help="The port; 0 takes any free one.")]
 Database = Annotated[Path, typer.Option(help="The study's SQLite file.")]
+Gaps = Annotated[bool, typer.Option(help="Solve the games, to grade each step.")]
 Scripted = Annotated[
     bool, typer.Option("--scripted", help="Take the scripted players in place of the people.")
 ]
@@ -104,18 +105,20 @@ def show(study: Annotated[str, typer.Argument(help=f"One of {_BUILT_IN}.")]) -> 
 
 
 @app.command()
-def export(db: Database, out: Out = None, scripted: Scripted = False) -> None:
+def export(db: Database, out: Out = None, scripted: Scripted = False, gaps: Gaps = True) -> None:
     """Write a study's data as CSV files."""
     from gridnoise_gym.study.export import export_tables
+    from gridnoise_gym.study.grades import graded
     from gridnoise_gym.study.records import read_records
 
     folder, records = new_folder(out, f"{db.stem}-export"), read_records(db, scripted)
+    records = graded(records) if gaps else records
     tables = export_tables(records)
     folder.mkdir(parents=True, exist_ok=True)
     # All files are written before anything is printed, since a closed pipe would end the command.
     for name, frame in tables.items():
         write_csv(folder / f"{name}.csv", frame)
-    print(records.describe())
+    print(records.describe(), *records.ungraded, sep="\n")
     for name, frame in tables.items():
         print(f"{folder / name}.csv: {len(frame):,} rows")
 
@@ -128,14 +131,16 @@ def report(
     ] = None,
     out: Out = None,
     scripted: Scripted = False,
+    gaps: Gaps = True,
 ) -> None:
     """Draw people beside agents, against the noise level."""
     from gridnoise_gym.people.report import headline
+    from gridnoise_gym.study.grades import graded
     from gridnoise_gym.study.records import read_records
     from gridnoise_gym.study.report import write_report
 
     folder, records = new_folder(out, f"{db.stem}-report"), read_records(db, scripted)
-    path, summary = write_report(records, agents or [], folder)
+    path, summary = write_report(graded(records) if gaps else records, agents or [], folder)
     print(records.describe())
     if len(summary):
         print_table(headline(summary))

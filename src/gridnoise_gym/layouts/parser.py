@@ -48,7 +48,7 @@ class Layout:
     @property
     def walls(self) -> npt.NDArray[np.uint8]:
         """A flat array with 1 for each cell that is a wall, and 0 for any other."""
-        return (np.frombuffer(self.symbols.encode("utf-32-le"), "<U1") == WALL).view(np.uint8)
+        return np.array(np.frombuffer(self.symbols.encode("utf-32-le"), "<U1") == WALL, np.uint8)
 
     def find(self, symbols: str) -> list[int]:
         """Return the numbers of the cells that hold any of `symbols`."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.mdp.compiled import Reachable, suits
+from gridnoise_gym.mdp.compiled import Reachable, closure, suits
 from gridnoise_gym.mdp.dynamics import Dynamics
 from gridnoise_gym.mdp.evaluating import Evaluation, PolicyTable
 from gridnoise_gym.mdp.factored import FactoredSweeps
@@ -72,7 +72,14 @@ class Solution:
 
         That happens if a zero-reward cycle lets the agent postpone a penalty for ever.
         """
-        policy = PolicyTable(self.policy, self._worlds[0].clean, None, True)
+        world, *others = self._worlds
+        is_best = best_actions(self.q.T) > 0
+        can_end = closure(
+            ~world.clean.playing, lambda known: (is_best * world.expect(known)).sum(0)
+        )
+        if can_end.all() and not others:
+            return  # Drawing among the best actions ends every episode, so it attains the values.
+        policy = PolicyTable(self.policy, world.clean, None, True)
         attained = np.array([Evaluation(each, policy, None, 1.0).values for each in self._worlds])
         if (attained < self.values - 1e-6 * (1 + np.abs(self.values))).any():
             raise UnsettledError(

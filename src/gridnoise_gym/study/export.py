@@ -13,6 +13,7 @@ from gridnoise_gym.experiments.env_entries import make_env
 from gridnoise_gym.noise import Level, by_level
 from gridnoise_gym.people.players import case_of
 from gridnoise_gym.study import forms
+from gridnoise_gym.study.grades import GRADES
 from gridnoise_gym.study.records import Records
 from gridnoise_gym.study.screens import Json
 from gridnoise_gym.tasks import Task
@@ -69,6 +70,9 @@ def export_tables(records: Records) -> dict[str, pd.DataFrame]:
         tables["events"] = records.events
     for suite in catalogue.modules("study"):
         tables |= suite.export(records)
+    # The grades come last, so that the other columns have the same places with and without them.
+    steps = tables["steps"]
+    tables["steps"] = steps[sorted(steps, key=lambda name: name in GRADES)]
     return tables
 
 

@@ -59,7 +59,8 @@ class Records:
     """The data of a study's people, or of its scripted players, as data frames.
 
     `steps` has a column for each detail that the tasks store. `others` counts the players of the
-    other kind, and `deleted` those who were deleted.
+    other kind, and `deleted` those who were deleted. Once the steps are graded, `ungraded` says why
+    some have no grade.
     """
 
     study: Json
@@ -71,6 +72,7 @@ class Records:
     steps: pd.DataFrame
     answers: pd.DataFrame
     events: pd.DataFrame
+    ungraded: tuple[str, ...] = ()
 
     def describe(self) -> str:
         """Say in a line whose data these are, and how many players were left out."""

@@ -9,6 +9,7 @@ from gridnoise_gym.core.files import write_csv
 from gridnoise_gym.people.players import analyze_games, case_of, joined
 from gridnoise_gym.people.report import METHOD, add_returns
 from gridnoise_gym.report.page import Page
+from gridnoise_gym.study.grades import add_gaps
 from gridnoise_gym.study.peers import read_agents
 from gridnoise_gym.study.records import Records
 
@@ -47,6 +48,8 @@ def write_report(
             add_returns(page, summary)
             for suite in catalogue.modules("study"):
                 suite.report(page, records)
+            if (gaps := add_gaps(page, records)) is not None:
+                write_csv(folder / "gaps.csv", gaps)
             _conduct(page, records)
             write_csv(folder / "summary.csv", summary)
             write_csv(folder / "people.csv", found.people)
