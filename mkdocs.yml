@@ -38,6 +38,7 @@ nav:
   - Guides:
       - contexts.md
       - exact.md
+      - review.md
       - agents.md
       - deep-rl.md
       - curricula.md
