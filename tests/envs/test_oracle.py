@@ -149,7 +149,21 @@ def test_a_gap_is_of_the_state_and_the_noise_that_were_set_since_the_last_step()
         native.set_state(state)
         worst = np.where(np.isfinite(q), q, np.inf).argmin()
         assert env.step(worst)[4]["gap"] == close(q.max() - q[worst])
-    assert any(game.is_whole for game in env._grader.solved.tables)
+    assert any(len(each.q) == len(each.rows) for each in env._grader.solved._tables.values())
+
+
+@pytest.mark.parametrize("change", ["set_state", "set_context", "reset", "step"])
+def test_a_vector_oracle_sees_what_is_done_to_the_env_inside_it(change):
+    envs = gn.VectorOracle(gym.make_vec(MAZES, 4, **TINY))
+    native, first = envs.unwrapped, envs.reset(seed=0)[1]["optimal_q"]
+    saved = native.get_state()
+    stale = envs.step(first.argmax(axis=1))[4]["optimal_q"]
+    argument = {"set_state": saved, "set_context": {"slip": 0.5}, "step": stale.argmax(axis=1)}
+    native.reset(seed=9) if change == "reset" else getattr(native, change)(argument[change])
+    q = true_q(native, native.state_records, native.context)
+    assert q != close(stale)
+    worst = np.where(np.isfinite(q), q, np.inf).argmin(axis=1)
+    assert envs.step(worst)[4]["gap"] == close(q.max(axis=1) - q[range(4), worst])
 
 
 @pytest.mark.parametrize("is_inside", [True, False])
@@ -203,7 +217,7 @@ def test_summed_gaps_are_the_regret_of_an_agent_with_a_memory():
 def test_solved_boards_stay_within_the_budget_and_the_least_recently_used_goes(monkeypatch):
     asked, solve = [], solved.SolvedGames._solve
     monkeypatch.setattr(
-        solved.SolvedGames, "_solve", lambda *args: asked.append(args[2].board) or solve(*args)
+        solved.SolvedGames, "_solve", lambda *args: asked.append(args[3].board) or solve(*args)
     )
     layouts = [SMALL, SMALL[::-1], "\n".join(SMALL.split("\n")[::-1])]
     size = gn.Oracle(gym.make(MAZES, layouts=layouts))._grader.solved.n_bytes
@@ -223,6 +237,9 @@ def test_a_blocked_move_is_refused_before_the_env_steps():
     env, envs = gn.Oracle(gym.make(PACMAN)), gn.VectorOracle(gym.make_vec(PACMAN, 2))
     with pytest.raises(gym.error.ResetNeeded):
         envs.step([2, 2])
+    envs.reset()
+    with pytest.raises(gn.GridnoiseError, match=r"actions\[1\] must be"):
+        envs.step(np.array([2, -1]))
     for each, action in (env, 0), (envs, [2, 0]):
         each.reset(seed=0)
         before = each.unwrapped.get_state()

@@ -15,6 +15,7 @@ from gridnoise_gym.envs.single import NoisyEnv
 from gridnoise_gym.envs.solved import Game, Lookup, SolvedGames
 from gridnoise_gym.envs.vector import NoisyVectorEnv
 from gridnoise_gym.envs.wrappers import AnyVectorWrapper, SelectContext, own_copy
+from gridnoise_gym.kernels import lookup
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.mdp.model import MEMORY_BUDGET
 from gridnoise_gym.mdp.unwrap import peel, peel_vector
@@ -36,16 +37,17 @@ class _Grader:
             checks.flag("masked", masked),
             checks.integer("memory_budget", memory_budget, 1),
         )
-        # An env that cannot be solved is refused here, and not at its first reset.
-        task = native.task
-        board = int(task.boards[0]) if isinstance(task, BoardTask) else 0
-        self.solved.provide([Game.of(board, native.live.contexts[:1])])
+        self.solved  # noqa: B018  (An env that cannot be solved is refused at once.)
 
     @functools.cached_property
     def solved(self) -> SolvedGames:
-        """The games that have been solved, and the means to solve more."""
-        problem = Problem.of_native(self._native, self._user)
-        return SolvedGames(problem, *self._options, getattr(self._native, "workers", 1))
+        """The games that have been solved, which begin with one of the env's own."""
+        native, task = self._native, self._native.task
+        problem, workers = Problem.of_native(native, self._user), getattr(native, "workers", 1)
+        solved = SolvedGames(problem, *self._options, workers)
+        board = int(task.boards[0]) if isinstance(task, BoardTask) else 0
+        solved.provide([Game.of(board, native.live.contexts[:1].tobytes())])
+        return solved
 
     @functools.cached_property
     def _present(self) -> Lookup:
@@ -64,7 +66,7 @@ class _Grader:
         """
         if not self._native.has_started:
             raise not_started(method)
-        return self._present(len(self._present.games))
+        return self._present(len(self._native.live.states))
 
     def in_final_states(self, which: Array, states: Array) -> tuple[Array, Array]:
         """Return the same for the last `states` of the envs numbered `which`, which have restarted.
@@ -74,10 +76,8 @@ class _Grader:
         """
         past, count = self._past, len(which)
         past.sheet.states[:count] = states
-        past.sheet.contexts[:count] = self._present.sheet.games[which, :-1]
-        found = past(count)
-        past.release(np.arange(count))
-        return found
+        past.sheet.contexts[:count] = self._present.sheet.known_contexts[which]
+        return past(count)
 
     def blocked(self, move: str) -> checks.GridnoiseError:
         """Build the error for a blocked move, which the words `move` describe."""
@@ -186,7 +186,8 @@ class VectorOracle(AnyVectorWrapper):
         self._grader = _Grader(self._native, "VectorOracle", discount, masked, memory_budget)
         super().__init__(envs)
         self._everyone = np.ones(self.num_envs, bool)
-        self._firsts = np.arange(self.num_envs) * self._native.task.n_actions
+        # These are the values that the last step found, and the env's `n_changes` at that time.
+        self._last = np.empty((0, 0)), np.empty(0), -1
 
     def optimal_q(self) -> Array:
         """Return the optimal values `[env, action]` in the present states, as after `set_state`."""
@@ -211,18 +212,21 @@ class VectorOracle(AnyVectorWrapper):
             last = self._grader.in_final_states(ended.nonzero()[0], self._native.final_states)
             _report_for(ended, info["final_info"], *last, gaps[ended])
         q, values = self._grader.now("step")
+        self._last = q, values, self._native.n_changes
         _report(self._everyone, info, q.copy(), values.copy(), gaps)
         return obs, rewards, terminated, truncated, info
 
     def _gaps_of(self, actions: Any) -> Array:
         """Return what each env's action costs in its present state, or raise if one is blocked."""
-        # The states or the noise may have been set since the last step, so this looks again.
-        q, values = self._grader.now("step")
-        chosen = checked_actions(self._native.task, actions, self.num_envs)
-        gaps: Array = values - q.take(self._firsts + chosen)
-        gaps[self._native.ended] = 0  # An env that restarts ignores its action.
-        if gaps[worst := gaps.argmax()] == np.inf:
-            raise self._grader.blocked(f"The action {chosen[worst]} of env {worst}")
+        native, (q, values, n_changes) = self._native, self._last
+        if n_changes != native.n_changes:  # The states or the noise have been set since then.
+            q, values = self._grader.now("step")
+        gaps = np.empty(len(values))
+        if type(actions) is not np.ndarray or (actions.dtype, actions.shape) != (int, gaps.shape):
+            actions = checked_actions(native.task, actions, len(gaps))
+        if (first := lookup.grade(q, values, actions, native.ended, gaps)) >= 0:
+            checked_actions(native.task, actions, len(gaps))
+            raise self._grader.blocked(f"The action {actions[first]} of env {first}")
         return gaps
 
 

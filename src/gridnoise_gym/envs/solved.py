@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-from collections import OrderedDict
-from collections.abc import Collection
+import hashlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,53 +14,58 @@ from gridnoise_gym.envs.problem import Problem, noise_in_effect
 from gridnoise_gym.kernels import lookup, weights
 from gridnoise_gym.kernels.guards import explaining
 from gridnoise_gym.kernels.jit import Array, specialise
-from gridnoise_gym.kernels.memory import Pinned
+from gridnoise_gym.kernels.memory import Pinned, aligned
 from gridnoise_gym.kernels.threads import as_they_end
 from gridnoise_gym.mdp.sweeps import UnsettledError
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.boards import BoardTask
 
-_BYTES_OF_OBJECTS = 1000  # what Python's objects add to the arrays of one table
+# A table counts as at least this large, which covers its objects and keeps the list of all short.
+_LEAST_BYTES = 2**13
 
 
 class Game(NamedTuple):
-    """What one table of values is for.
-
-    Attributes:
-        board: The board's number, or 0 if the task has only one.
-        noise: The context.
-        is_whole: Whether the table has all states. Otherwise it has those that an episode can
-            reach if it is played under this noise from its start.
-    """
+    """A board under a noise, which one table of values is for. With one board, its number is 0."""
 
     board: int
     noise: Noise
-    is_whole: bool = False
+    noise_number: int  # 62 bits of a hash, so that a kernel can tell noises apart
 
     @classmethod
-    def of(cls, board: int, context: Array) -> "Game":
-        """Return the game on a board, under the noise that an env's context record holds."""
-        return cls(board, _noise_of(context.tobytes()))
+    def of(cls, board: int, context: bytes) -> "Game":
+        """Return the game on a board, given the bytes of an env's context record."""
+        return cls(board, *_noise_of(context))
+
+    @property
+    def key(self) -> int:
+        """The number by which the kernel finds this game's table."""
+        return self.noise_number + self.board
+
+
+@functools.lru_cache(maxsize=1024)
+def _noise_of(context: bytes) -> tuple[Noise, int]:
+    """Return the part of a context record's noise that has an effect, and its number."""
+    noise = noise_in_effect(weights.unpack(np.frombuffer(context, weights.CONTEXT)[0]))
+    return noise, int.from_bytes(hashlib.sha256(repr(noise).encode()).digest()[:8]) >> 2
 
 
 class _Table:
     """The optimal values `q[row, action]` of some states, and each state's row or `NO_ROW`."""
 
     def __init__(self, n_states: int, states: Array, q: Array) -> None:
-        self._rows, self._q = np.full(n_states, lookup.NO_ROW, np.int32), np.ascontiguousarray(q)
-        self._rows[states] = np.arange(len(states))
-        self.binding = self._rows.ctypes.data, self._q.ctypes.data, n_states
-        self.n_bytes = self._rows.nbytes + self._q.nbytes + _BYTES_OF_OBJECTS
-        self.n_readers = 0  # A kernel reads it by its address, so it stays while it has any.
+        self.rows, self.q = np.full(n_states, lookup.NO_ROW, np.int32), aligned(q)
+        self.rows[states] = np.arange(len(states))
+        self.n_bytes = max(self.rows.nbytes + self.q.nbytes, _LEAST_BYTES)
 
 
 class SolvedGames:
     """Solves a problem on any board and under any noise, and keeps the most recently used tables.
 
     Attributes:
-        tables: The tables that are kept, from the least recently used one on.
-        n_bytes: The memory that they take.
+        entries: An `ENTRY` for each table that is kept, sorted by key.
+        n_bytes: The memory that those tables take.
+        time: The number of the present lookup. The tables that it uses are not dropped.
     """
 
     def __init__(
@@ -70,45 +75,44 @@ class SolvedGames:
         self.has_boards = isinstance(problem.task, BoardTask)
         self._discount, self._budget = discount, budget
         self._workers = workers if self.has_boards else 1  # One board's games share their tables.
-        self.tables: OrderedDict[Game, _Table] = OrderedDict()
-        self.n_bytes = 0
+        self._tables: dict[int, _Table] = {}
+        self.entries = np.zeros(0, lookup.ENTRY)
+        self.n_bytes = self.time = 0
 
-    def provide(self, games: Collection[Game]) -> None:
-        """Solve those of `games` that have no table, and mark all of them as just used."""
-        missing = []
-        for game in games:
-            try:
-                self.tables.move_to_end(game)
-            except KeyError:
-                missing.append(game)
+    def provide(self, games: Iterable[Game], is_whole: bool = False) -> None:
+        """Solve those of `games` that have no table.
+
+        A table has the states that an episode can reach if it is played under the game's noise from
+        its start. With `is_whole`, each game gets a new table with all states.
+        """
+        wanted = {game.key: game for game in games}
+        kept = np.searchsorted(self.entries["key"], [key for key in wanted if key in self._tables])
+        self.entries["used"][kept] = self.time
+        missing = [game for key, game in wanted.items() if is_whole or key not in self._tables]
         if not missing:
             return
-        missing, stop = list(dict.fromkeys(missing)), np.zeros(1, bool)
-        n_threads = 1
+        stop, n_threads = np.zeros(1, bool), 1
         if min(len(missing), self._workers) > 1:
             n_threads = self._problem_of(missing[0]).threads_that_fit(self._workers)
-        solve, wanted = functools.partial(self._solve, stop), set(games)
+        solve = functools.partial(self._solve, stop, is_whole)
         solved = as_they_end(solve, missing, n_threads, lambda: stop.fill(True))
         with progress_bar("Solving boards", len(missing)) as advance, contextlib.closing(solved):
-            for game, table in solved:
-                self._make_room(table.n_bytes, wanted)
-                self.tables[game] = table
-                self.n_bytes += table.n_bytes
+            for n_done, (game, table) in enumerate(solved):
+                self._keep(game.key, table, len(missing) - n_done)
                 advance(1)
 
     def _problem_of(self, game: Game) -> Problem:
-        return self.problem.replace(
-            noise=game.noise, **({"board": game.board} if self.has_boards else {})
-        )
+        problem = self.problem.replace(noise=game.noise)
+        return problem.on_board(game.board) if self.has_boards else problem
 
-    def _solve(self, stop: Array, game: Game) -> _Table:
+    def _solve(self, stop: Array, is_whole: bool, game: Game) -> _Table:
         problem = self._problem_of(game)
-        if game.is_whole and self.has_boards:
+        if is_whole and self.has_boards:
             problem = problem.replace(task=problem.game, board=None)
         mdp = problem.mdp()
         mdp.stop = stop
         try:
-            if game.is_whole:
+            if is_whole:
                 q = mdp.solve(horizon=None, discount=self._discount, masked=self.masked).q
                 return _Table(mdp.n_states, np.arange(mdp.n_states), q)
             q = mdp.reachable_q(self.masked, self._discount)
@@ -121,18 +125,32 @@ class SolvedGames:
             ) from None
         return _Table(mdp.n_states, mdp.reachable(self.masked), q)
 
-    def _make_room(self, n_bytes: int, wanted: Collection[Game]) -> None:
-        """Drop the least recently used tables that no env needs, until `n_bytes` more fit."""
-        while self.n_bytes + n_bytes > self._budget:
-            unread = (game for game, table in self.tables.items() if not table.n_readers)
-            if (oldest := next((game for game in unread if game not in wanted), None)) is None:
+    def _keep(self, key: int, table: _Table, n_waiting: int) -> None:
+        """Store a table, and drop the least recently used ones if it does not fit the budget.
+
+        `n_waiting` counts the tables that the present lookup still needs, with this one.
+        """
+        entries, n_bytes = self.entries, self.n_bytes + table.n_bytes
+        is_dropped = entries["key"] == key
+        n_bytes -= self._tables[key].n_bytes if key in self._tables else 0
+        while n_bytes > self._budget:
+            used = np.where(is_dropped, self.time, entries["used"])
+            if (used == self.time).all():
                 raise checks.TooLargeError(
                     f"{self.problem.user} keeps the values of each board and context that an env "
-                    f"is in. Those are {len({*self.tables, *wanted}):,} now, of about "
-                    f"{n_bytes / 1e6:.3g} MB each, and memory_budget is {self._budget / 1e6:.3g} "
-                    "MB. Raise it, or use fewer envs."
+                    f"is in. Those are {(~is_dropped).sum() + n_waiting:,} now, of about "
+                    f"{table.n_bytes / 1e6:.3g} MB each, and memory_budget is "
+                    f"{self._budget / 1e6:.3g} MB. Raise it, or use fewer envs."
                 )
-            self.n_bytes -= self.tables.pop(oldest).n_bytes
+            is_dropped[oldest := used.argmin()] = True
+            n_bytes -= self._tables[entries["key"][oldest]].n_bytes
+        entry = key, table.rows.ctypes.data, table.q.ctypes.data, len(table.rows), self.time
+        left = entries[~is_dropped]
+        # An entry holds addresses, so a table is freed only once it is no longer listed.
+        self.entries = np.insert(left, np.searchsorted(left["key"], key), entry)
+        self._tables[key], self.n_bytes = table, n_bytes
+        for dropped in set(entries["key"][is_dropped].tolist()) - {key}:
+            del self._tables[dropped]
 
 
 class Lookup:
@@ -141,71 +159,54 @@ class Lookup:
     It reads those two arrays anew at each call, and follows any change of a board or a context.
 
     Attributes:
-        games: For each row, the game whose table it is bound to, if any.
         sheet: The arrays that its kernel reads and writes.
     """
 
     def __init__(self, solved: SolvedGames, task: Task, states: Array, contexts: Array) -> None:
         size, words = len(states), contexts.view(np.int64).reshape(len(states), -1)
-        self._solved, self.games = solved, list[Game | None]([None] * size)
+        self._solved = solved
         self.sheet = lookup.Sheet(
             states,
             words,
-            np.zeros((size, words.shape[1] + 1), np.int64),
-            np.zeros(size, lookup.BINDING),
-            np.zeros(size, np.int64),
-            np.zeros((size, task.n_actions)),
-            np.zeros(size),
-            solved.has_boards,
-            solved.masked,
+            np.zeros_like(words),  # No context is all zeros, since its key is a hash.
+            *(np.zeros(size, np.int64) for _ in ("noises", "tables", "places")),
+            q=np.zeros((size, task.n_actions)),
+            values=np.zeros(size),
+            has_boards=solved.has_boards,
+            masked=solved.masked,
         )
         pinned = self._pinned = Pinned(task.kernel_rules, self.sheet)
-        compiled = specialise(lookup.look_up, pinned.kind, pinned.address, 0)
-        self._look_up = functools.partial(
-            explaining(compiled, task.kernel_rules), None, pinned.address
-        )
+        compiled = specialise(lookup.look_up, pinned.kind, pinned.address, solved.entries, 0, 0)
+        self._kernel = explaining(compiled, task.kernel_rules)
 
     def __call__(self, count: int) -> tuple[Array, Array]:
         """Return the optimal values `[row, action]` of the first `count` rows, and their maxima.
 
         The next call overwrites both arrays.
         """
+        self._solved.time += 1
         # A state that is missing from its game's table was reached under other noise.
         for is_whole in (False, True):
-            if not self._look_up(count):
+            if not self._count_missing(count):
                 break
-            self._bind(np.flatnonzero(self.sheet.places[:count] == lookup.NO_ROW), is_whole)
+            self._provide(count, is_whole)
         else:
-            assert not self._look_up(count), "A table of all states lacks one."
+            n_missing = self._count_missing(count)
+            assert not n_missing, "A table of all states lacks one."
         return self.sheet.q[:count], self.sheet.values[:count]
 
-    def release(self, rows: Array) -> None:
-        """Unbind some rows from their tables, which may then be dropped."""
-        self.sheet.bindings[rows] = 0
-        for row in rows.tolist():
-            if game := self.games[row]:
-                self._solved.tables.move_to_end(game)
-                self._solved.tables[game].n_readers -= 1
-                self.games[row] = None
+    def _count_missing(self, count: int) -> int:
+        """Look up the first `count` rows, and return how many of them have no values yet."""
+        solved = self._solved
+        return self._kernel(None, self._pinned.address, solved.entries, solved.time, count)
 
-    def _bind(self, rows: Array, is_whole: bool) -> None:
-        """Bind some rows to the tables of the games that they are in now."""
-        sheet, solved = self.sheet, self._solved
-        self.release(rows)
-        boards = sheet.states[rows, -1] * solved.has_boards
-        contexts = sheet.contexts[rows]
-        noises = map(_noise_of, contexts.view(f"V{weights.CONTEXT.itemsize}").ravel().tolist())
-        games = [Game(*pair, is_whole) for pair in zip(boards.tolist(), noises, strict=True)]
-        solved.provide(games)
-        tables = [solved.tables[game] for game in games]
-        for row, game, table in zip(rows.tolist(), games, tables, strict=True):
-            self.games[row] = game
-            table.n_readers += 1
-        sheet.games[rows, :-1], sheet.games[rows, -1] = contexts, boards
-        sheet.bindings[rows] = [table.binding for table in tables]
-
-
-@functools.lru_cache(maxsize=1024)
-def _noise_of(record: bytes) -> Noise:
-    """Return the part of the noise that has an effect, given the bytes of a context record."""
-    return noise_in_effect(weights.unpack(np.frombuffer(record, weights.CONTEXT)[0]))
+    def _provide(self, count: int, is_whole: bool) -> None:
+        """Find the games of the rows that have no values, and have those solved."""
+        sheet = self.sheet
+        rows = np.flatnonzero(sheet.places[:count] == lookup.NO_ROW)
+        boards, contexts = sheet.states[rows, -1] * sheet.has_boards, sheet.contexts[rows]
+        records = contexts.view(f"V{weights.CONTEXT.itemsize}").ravel()
+        games = list(map(Game.of, boards.tolist(), records.tolist()))
+        sheet.noises[rows] = [game.noise_number for game in games]
+        sheet.known_contexts[rows] = contexts
+        self._solved.provide(games, is_whole)

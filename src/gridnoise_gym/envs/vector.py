@@ -55,6 +55,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
     """
 
     device = "cpu"
+    n_changes = 0  # how often the states or the contexts have been changed
     final_states: Array  # the last states of the envs that same-step autoreset last restarted
 
     def __init__(
@@ -123,6 +124,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         which = None if mask is None else self._checked_mask("mask", mask)
         changes = as_changes(context) | as_changes(changes)
         self._use_contexts(contexts.changed(self._live.contexts, changes, which))
+        self.n_changes += 1
 
     def reset(
         self,
@@ -176,6 +178,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
             raise self._not_reset(self._progress.ended)
         if self._has_new_generator:
             self._seed_from_generator()
+        self.n_changes += 1
         view, results, info, out = self._outputs or self._new_outputs()
         steps = bound.packed_steps if self._may_be_packed else bound.steps
         info = info.copy()  # wrappers add keys to it
@@ -219,6 +222,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
         streams = np.frombuffer(state.streams, np.uint64)
         if seeds:
             streams, self._has_new_generator = seeded_streams(seeds)["counter"], False
+        self.n_changes += 1
         self._write_progress(states, streams, ages, ended)
         self._restore_choice(state)
         self._started = True
@@ -327,6 +331,7 @@ class NoisyVectorEnv(EnvCore, VectorEnv[Any, Any, Any]):
 
         Their seeds and contexts are already set. `starts` holds start states on chosen boards.
         """
+        self.n_changes += 1
         view = self._new_view()
         self.task.run(stepping.reset_episodes, self._live, view, which)
         if starts:
