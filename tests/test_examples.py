@@ -176,3 +176,14 @@ def test_minari_dataset(run, tmp_path, monkeypatch):
     episode = variables["episodes"][3]
     again = [env.reset(seed=3)[1], *(env.step(action)[4] for action in episode.actions)]
     np.testing.assert_array_equal([info["optimal_q"] for info in again], episode.infos["optimal_q"])
+
+
+def test_check_critic(run):
+    variables, ((size, bias), _) = run("check_critic")
+    env, states = gym.make("PacmanNoisy-v3", slip=0.2), variables["states"]
+    mdp, policy = gn.MDP.from_env(env), variables["policy"]
+    true = mdp.evaluate(gn.policy_of(variables["AsTrained"](), env), discount=0.95).values
+    critic = policy.predict_values(policy.obs_to_tensor(mdp.observations())[0]).detach().numpy()
+    errors = (variables["envs"].unnormalize_reward(critic.ravel()) - true)[states["state"]]
+    expected = [np.average(each, weights=states["visits"]) for each in (abs(errors), errors)]
+    assert [size, bias] == pytest.approx(expected, abs=0.51)

@@ -41,6 +41,7 @@ from .mdp.model import MDP as MDP
 from .mdp.transfer import transfer_regret as transfer_regret
 from .noise import Noise as Noise
 from .registry import env_ids as env_ids, register_task as register_task
+from .report.review import review as review
 from .scoring.agent_policies import policy_of as policy_of
 from .scoring.boards import score_on_boards as score_on_boards
 from .scoring.splits import board_split as board_split

@@ -53,7 +53,7 @@ def each_figure_drawn_once():
             page.image(f"{name}.png", lambda: png, caption)
             return
         _add_figure(page, name, figure, caption)
-        folder = page.path.parent / "figures"
+        folder = page._figures
         _drawn[kind] = [(folder / f"{name}.{suffix}").read_bytes() for suffix in ("png", "pdf")]
 
     with pictures_in_this_process(), mock.patch.object(Page, "figure", add):

@@ -40,6 +40,14 @@ def write_agent(path: Path, kind: Format, header: dict[str, Any], arrays: dict[s
 
 def read_agent(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Array]]:
     """Read a saved agent's header and arrays, or raise if the file is not of this `kind`."""
+    found, header, arrays = read_any_agent(path)
+    if found != kind:
+        raise GridnoiseError(f"{path} holds a {found.loader}. Use {found.loader}.load().")
+    return header, arrays
+
+
+def read_any_agent(path: Path) -> tuple[Format, dict[str, Any], dict[str, Array]]:
+    """Read a saved agent of any kind, and return that kind, its header and its arrays."""
     try:
         arrays = read_arrays(path.read_bytes()) or {}
         header = json.loads(arrays.pop("header").item())
@@ -49,11 +57,9 @@ def read_agent(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Arra
         raise GridnoiseError(f"{path}: cannot read the agent: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):
         raise damaged(path) from None
-    if found != kind:
-        raise GridnoiseError(f"{path} holds a {found.loader}. Use {found.loader}.load().")
     if is_newer:
         raise GridnoiseError(f"{path} was saved by a newer gridnoise-gym. Upgrade to load it.")
-    return header, arrays
+    return found, header, arrays
 
 
 def check_fit(saved: object, found: dict[str, Any]) -> None:

@@ -70,10 +70,10 @@ class FactoredSweeps:
             discount = 1.0
         else:
             best = self._swept(steps.sweeper("best", "return", discount), None, discount)
-        q, values = np.empty(legal.shape), aligned_zeros(steps.n_slots)
-        always = aligned_zeros(q.shape[1] * steps.n_slots).reshape(q.shape[1], -1)
-        for action in range(q.shape[1]):
-            always[:] = np.arange(q.shape[1])[:, None] == action
+        q, values, n_actions = np.empty(legal.shape), aligned_zeros(steps.n_slots), len(legal.T)
+        always = aligned_zeros(n_actions * steps.n_slots).reshape(n_actions, -1)
+        for action in range(n_actions):
+            always[:] = np.arange(n_actions)[:, None] == action
             back_up = steps.sweeper(always, "return", discount)
             for n_steps, rows in (1, slots < steps.first_odd), (2, slots >= steps.first_odd):
                 values[:] = best
@@ -108,6 +108,11 @@ class FactoredSweeps:
     def reachable(self) -> Array:
         """The indices of the states in which an episode can act, in rising order."""
         return self._reached[0]
+
+    @property
+    def start(self) -> Array:
+        """The probability that an episode starts in each reachable state."""
+        return np.asarray(self._reached[1] == self._steps.start, float)
 
     @property
     def legal(self) -> Array:

@@ -323,6 +323,12 @@ class MDP:
             self._reachable[masked] = reachable_states(self.dynamics(masked))
         return self._reachable[masked]
 
+    def reachable_start(self, masked: bool) -> Array:
+        """Return the probability of starting in each state of `reachable(masked)` (internal)."""
+        if sweeps := self._factored(masked, self.horizon):
+            return sweeps.start
+        return np.asarray(self.clean.start[self.reachable(masked)])
+
     def reachable_legal(self) -> Array:
         """Return the action mask `[state, action]` of the states that legal play reaches.
 

@@ -5,8 +5,9 @@ import contextlib
 import io
 import json
 import re
+import tempfile
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +21,8 @@ from matplotlib.figure import Figure
 from gridnoise_gym.core.files import replacing
 from gridnoise_gym.core.version import __version__
 from gridnoise_gym.report.background import Background
-from gridnoise_gym.report.plots import STYLE
+from gridnoise_gym.report.panels import WIDE, Panel
+from gridnoise_gym.report.plots import STYLE, gallery
 
 _CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2330; background: #fff;
@@ -52,6 +54,17 @@ th { border-bottom: 2px solid #1d2330; } td span { white-space: nowrap; }
 dl { display: grid; grid-template-columns: fit-content(30%) 1fr; gap: 0.3rem 1rem; }
 dt { font-weight: 600; } dd { margin: 0; } .finding, dt { overflow-wrap: break-word; }
 @media (max-width: 36rem) { dl { display: block; } dd { margin: 0 0 0.5rem 1rem; } }
+.numbers { display: grid; grid-template-columns: repeat(auto-fit, minmax(6.5rem, 1fr));
+           gap: 0.5rem; margin: 1.5rem 0; }
+.numbers div { background: #f4f5f8; border-radius: 6px; padding: 0.5rem 0.7rem; color: #555e70;
+               font-size: 0.85rem; }
+.numbers b { display: block; color: #1d2330; font-size: 1.25rem; }
+.panels { display: grid; grid-template-columns: repeat(4, 1fr); gap: 1rem; margin: 0.7rem 0; }
+.panels.wide, .beside { display: grid; grid-template-columns: 1fr 1fr; gap: 1rem; }
+.panels div { font-size: 0.85rem; line-height: 1.35; min-width: 0; } .beside figure { margin: 0; }
+.panels img { width: 100%; border-radius: 6px; cursor: auto; } .panels b { display: block; }
+@media (max-width: 44rem) { .panels { grid-template-columns: 1fr 1fr; }
+                            .panels.wide, .beside { grid-template-columns: 1fr; } }
 details, footer { margin-top: 2rem; }
 """
 
@@ -76,11 +89,37 @@ def _row(tag: str, cells: list[str], keys: int, is_marked: bool = False) -> str:
     return f"{start}{''.join(f'<{tag}{marks}>{cell}</{tag}>' for marks, cell in marked)}</tr>"
 
 
-class Page:
-    """Collects a report inside a `with` block, and writes it at the end of the block."""
+def _embedded(data: bytes, kind: str) -> str:
+    """Return the address that holds a picture's own bytes. `kind` is "png" or "gif"."""
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
-    def __init__(self, folder: Path, title: str, workers: int = 1) -> None:
-        self.path = folder / "report.html"
+
+def _grid(panels: Sequence[Panel]) -> str:
+    """Return the HTML of some panels, which take fewer columns on a narrow screen."""
+    cells, is_wide = [], False
+    for panel in panels:
+        picture, png = panel.draw(), io.BytesIO()
+        picture.save(png, "PNG")
+        is_wide = picture.width >= WIDE * picture.height
+        title, text = escape(panel.title), escape(panel.text).replace("\n", "<br>")
+        image = f'<img src="{_embedded(png.getvalue(), "png")}" alt="{title}">'
+        cells.append(f"<div>{image}<b>{title}</b>{text}</div>")
+    return f'<div class="panels{" wide" if is_wide else ""}">{"".join(cells)}</div>'
+
+
+class Page:
+    """Collects a report inside a `with` block, and writes it at the end of the block.
+
+    Args:
+        folder: It gets `report.html`, and each figure as a file under `figures/`.
+        title: The page's title.
+        workers: The processes that draw figures.
+        only_file: Another name for the page, which is then all that is written.
+    """
+
+    def __init__(self, folder: Path, title: str, workers: int = 1, only_file: str = "") -> None:
+        self.path, self._is_alone = folder / (only_file or "report.html"), bool(only_file)
+        self._figures = folder / "figures"
         self._title = escape(title)
         self._parts: list[str | tuple[str, str]] = []  # HTML, or a picture's file and caption
         self._findings: list[str] = []
@@ -99,6 +138,11 @@ class Page:
         """Add a paragraph of text to the report. Empty text adds nothing."""
         if text:
             self._parts.append(f"<p>{escape(text)}</p>")
+
+    def numbers(self, values: Mapping[str, str]) -> None:
+        """Add a row of headline figures, from a mapping of their names to their values."""
+        tiles = (f"<div><b>{escape(v)}</b>{escape(k)}</div>" for k, v in values.items())
+        self._parts.append(f'<div class="numbers">{"".join(tiles)}</div>')
 
     def terms(self, meanings: Mapping[str, str]) -> None:
         """Add a glossary to the report, from a mapping of terms to their explanations."""
@@ -123,8 +167,11 @@ class Page:
         )
         self.paragraph(" ".join(frame.attrs.get("notes", ())))
 
-    def figure(self, name: str, figure: Figure, caption: str) -> None:
-        """Add a Matplotlib figure to the report, and save it as `figures/NAME.png` and `.pdf`."""
+    def figure(self, name: str, figure: Figure, caption: str | None) -> None:
+        """Add a Matplotlib figure to the report, and save it as `figures/NAME.png` and `.pdf`.
+
+        Without a caption it is only saved.
+        """
 
         def draw() -> bytes:
             png, pdf = io.BytesIO(), io.BytesIO()
@@ -136,20 +183,46 @@ class Page:
 
         self.image(f"{name}.png", draw, caption)
 
-    def image(self, file_name: str, draw: Callable[[], bytes], caption: str) -> None:
-        """Add the PNG or the GIF that `draw` returns, and save it under `figures/`."""
+    def image(self, file_name: str, draw: Callable[[], bytes], caption: str | None) -> None:
+        """Save the PNG or the GIF that `draw` returns under `figures/`, and add it if captioned."""
         self._background.start(lambda: self._save(file_name, draw()))
-        self._parts.append((file_name, caption))
+        if caption is not None:
+            self._parts.append((file_name, caption))
+
+    def panels(self, name: str, groups: Mapping[str, Sequence[Panel]], caption: str) -> None:
+        """Add named groups of small pictures, and save them all as the figure `name`.
+
+        A group whose name is empty gets no label.
+        """
+        parts = []
+        for label, group in groups.items():
+            parts += [f"<b>{escape(label)}</b>" if label else "", _grid(group)]
+        link = ""
+        if not self._is_alone:
+            self.figure(name, gallery(groups), None)
+            link = f' Open them as <a href="figures/{escape(name)}.png">one file</a>.'
+        caption = f"<figcaption>{escape(caption)}{link}</figcaption>"
+        self._parts.append(f"<figure>{''.join(parts)}{caption}</figure>")
+
+    @contextlib.contextmanager
+    def side_by_side(self) -> Iterator[None]:
+        """Put the figures of a `with` block in two columns, on a screen that is wide enough."""
+        self._parts.append('<div class="beside">')
+        yield
+        self._parts.append("</div>")
 
     def _picture(self, file_name: str, caption: str) -> str:
         """Return the HTML that embeds a saved picture in the page, with its caption."""
-        data = (self.path.parent / "figures" / file_name).read_bytes()
-        source = f"data:image/{Path(file_name).suffix[1:]};base64,{base64.b64encode(data).decode()}"
+        source = _embedded((self._figures / file_name).read_bytes(), Path(file_name).suffix[1:])
+        link = (
+            ""
+            if self._is_alone
+            else f', or open <a href="figures/{escape(file_name)}">the file</a>'
+        )
         return (
             f'<figure><label><input type="checkbox" aria-label="Show at full size">'
             f'<img src="{source}" alt="{escape(caption)}"></label><figcaption>{escape(caption)} '
-            f'Tap it for full size, or open <a href="figures/{escape(file_name)}">the file</a>.'
-            "</figcaption></figure>"
+            f"Tap it for full size{link}.</figcaption></figure>"
         )
 
     def configuration(self, settings: dict[str, Any]) -> None:
@@ -158,12 +231,13 @@ class Page:
         self._parts.append(f"<details><summary>Configuration</summary><pre>{text}</pre></details>")
 
     def _save(self, file_name: str, data: bytes) -> None:
-        folder = self.path.parent / "figures"
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / file_name) as file:
+        self._figures.mkdir(parents=True, exist_ok=True)
+        with replacing(self._figures / file_name) as file:
             file.write(data)
 
     def __enter__(self) -> Self:
+        if self._is_alone:
+            self._figures = Path(self._drawing.enter_context(tempfile.TemporaryDirectory()))
         self._drawing.enter_context(matplotlib.rc_context(STYLE))
         self._drawing.enter_context(warnings.catch_warnings())
         # If the figures' font lacks a letter of a name, the page's text still shows the name.
@@ -173,8 +247,10 @@ class Page:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._drawing:
             self._background.wait()
-        if failure is not None:
-            return
+            if failure is None:
+                self._write()
+
+    def _write(self) -> None:
         lines = [
             '<!doctype html><html lang="en"><meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -183,5 +259,6 @@ class Page:
             *(part if isinstance(part, str) else self._picture(*part) for part in self._parts),
             f"<footer>gridnoise-gym {__version__}</footer></html>\n",
         ]
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path) as file:
             file.write("\n".join(lines).encode())

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from gridnoise_gym import noise
 from gridnoise_gym.noise import CLEAN, FIELDS, columns_of, level_name, level_of
-from gridnoise_gym.tasks.boards import BoardTask
+from gridnoise_gym.report.panels import WIDE, Panel
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -35,7 +35,7 @@ MAX_PANELS = 20
 _UNNAMED = re.compile(r"_nolegend_|_(child|container)\d+|")
 T = TypeVar("T")
 Size = tuple[float, float]  # the width and the height of a panel, in inches
-_BOARD_SIDE = 1.5  # inches
+_GALLERY_COLUMNS, _GALLERY_WIDTH = 4, 8.0  # The width is in inches.
 
 
 def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -246,21 +246,26 @@ def label(figure: Figure, x_label: str, y_label: str) -> None:
     legend(figure)
 
 
-def gallery(rows: Mapping[str, tuple[BoardTask, pd.DataFrame]]) -> Figure:
-    """Draw a figure with rows of boards. Each entry of `rows` gives a label, a task and a frame.
-
-    The frame's columns `board` and `title` hold each board's number and its caption.
-    """
-    columns = max(len(frame) for _, frame in rows.values())
-    figure = Figure(
-        (_BOARD_SIDE * columns + 0.5, (_BOARD_SIDE + 0.35) * len(rows)), layout="constrained"
-    )
+def gallery(groups: Mapping[str, Sequence[Panel]]) -> Figure:
+    """Draw named groups of panels as one figure. Each group begins a new row."""
+    first = next(iter(groups.values()))[0].draw()
+    ratio = first.width / first.height
+    most = _GALLERY_COLUMNS // 2 if ratio >= WIDE else _GALLERY_COLUMNS
+    rows = [
+        (name if start == 0 else "", group[start : start + most])
+        for name, group in groups.items()
+        for start in range(0, len(group), most)
+    ]
+    columns, width = max(len(row) for _, row in rows), _GALLERY_WIDTH / most
+    n_lines = max(len(each.text.splitlines()) + 1 for _, row in rows for each in row)
+    size = width * columns + 0.5, (width / ratio + 0.17 * n_lines) * len(rows)
+    figure = Figure(size, layout="constrained")
     grid = figure.subplots(len(rows), columns, squeeze=False)
-    for line, (label, (task, frame)) in zip(grid, rows.items(), strict=True):
+    for line, (name, row) in zip(grid, rows, strict=True):
         for axes in line:
             axes.set(xticks=[], yticks=[], frame_on=False)
-        for axes, board, title in zip(line, frame["board"], frame["title"], strict=False):
-            axes.imshow(task.picture(task.start_on(int(board))))
-            axes.set_title(f"board {board}\n{title}")
-        line[0].set_ylabel(textwrap.fill(label, 22))
+        for axes, panel in zip(line, row, strict=False):
+            axes.imshow(panel.draw())
+            axes.set_title(f"{panel.title}\n{panel.text}".strip(), fontsize=8)
+        line[0].set_ylabel(textwrap.fill(name, 22))
     return figure

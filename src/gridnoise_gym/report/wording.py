@@ -1,6 +1,6 @@
 """The sentences that reports share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -28,8 +28,14 @@ def about_noise(levels: Iterable[Mapping[str, Any]]) -> str:
     }
     if not used:
         return ""
-    sentences = ["A level is one setting of the noise, and the clean game has none."]
-    if used & {"mean", "std"}:
+    opening = "A level is one setting of the noise, and the clean game has none."
+    return f"{opening} {about_fields(used)}".strip()
+
+
+def about_fields(used: Collection[str]) -> str:
+    """Explain what some fields of the noise do, given their names."""
+    sentences = []
+    if "mean" in used or "std" in used:
         sentences.append(
             "A jump is a step that the noise takes in place of the game's own: all that moves "
             "lands somewhere else. Jumps grow more frequent with mean and std."

@@ -9,9 +9,10 @@ from gymnasium.vector import VectorEnv
 from gridnoise_gym.core import checks
 from gridnoise_gym.core.progress import progress_bar
 from gridnoise_gym.envs.common import EnvCore
-from gridnoise_gym.envs.problem import AnyEnv, Problem
+from gridnoise_gym.envs.problem import AnyEnv, OnBoards, Problem
 from gridnoise_gym.kernels.threads import count_workers
 from gridnoise_gym.scoring.agent_policies import agent_policy
+from gridnoise_gym.scoring.policies import Policy
 from gridnoise_gym.scoring.scores import score
 
 if TYPE_CHECKING:
@@ -56,13 +57,24 @@ def score_on_boards(
         workers: The threads that solve boards; by default one for each core. The agent is asked
             only on the calling thread.
     """
-    import pandas as pd
+    policy, problem = policy_and_problem(agent, env, "score_on_boards")
+    options = checked_options(masked, discount, exact, episodes, seed, workers)
+    return score_table(policy, problem.on_boards(boards), options)
 
-    problem, native = Problem.of_any(env, "score_on_boards"), cast(EnvCore, env.unwrapped)
-    native.check_free(problem.user)
+
+def policy_and_problem(agent: Any, env: AnyEnv, user: str) -> tuple[Policy, Problem]:
+    """Return an agent's policy and an env's problem, or raise if the two may not be scored."""
+    problem = Problem.of_any(env, user)
+    cast(EnvCore, env.unwrapped).check_free(user)
     space = env.single_observation_space if isinstance(env, VectorEnv) else env.observation_space
-    policy, problems = agent_policy(agent, space), problem.on_boards(boards)
-    options: dict[str, Any] = {
+    return agent_policy(agent, space), problem
+
+
+def checked_options(
+    masked: bool | None, discount: float, exact: bool, episodes: int, seed: int, workers: int | None
+) -> dict[str, Any]:
+    """Check the options of `score_on_boards`, and return them as `score` takes them."""
+    return {
         "masked": None if masked is None else checks.flag("masked", masked),
         "discount": checks.number("discount", discount, 0, 1),
         "exact": checks.flag("exact", exact),
@@ -70,6 +82,17 @@ def score_on_boards(
         "seed": checks.integer("seed", seed, 0) * _SEED_STRIDE % 2**62,
         "workers": count_workers(workers),
     }
+
+
+def score_table(
+    policy: Policy, problems: Sequence[Problem], options: dict[str, Any]
+) -> "DataFrame":
+    """Score a policy with the `options` of `score`, and return the table of `score_on_boards`.
+
+    A problem that has no numbered boards counts as board 0.
+    """
+    import pandas as pd
+
     with progress_bar("Scoring boards", len(problems)) as advance:
         found = score(policy, problems, with_wins=True, advance=advance, **options)
     columns = {
@@ -83,11 +106,12 @@ def score_on_boards(
         "win_probability": found.win_probabilities,
         "std_error": found.std_errors,
     }
-    table = pd.DataFrame(columns, pd.Index(problems.numbers, name="board"))
+    numbers = problems.numbers if isinstance(problems, OnBoards) else [0]
+    table = pd.DataFrame(columns, pd.Index(numbers, name="board"))
     if trivial := table.index[table["score"].isna() & table["optimal"].notna()].tolist():
         warnings.warn(
             f"No policy beats random play on the boards {checks.shown(trivial)}, so their score is "
             "NaN. Their returns and regrets hold.",
-            stacklevel=2,
+            stacklevel=3,
         )
     return table

@@ -44,12 +44,16 @@ def seed_of_test(seed: int, round_: int) -> int:
 
 
 class BatchStep(NamedTuple):
-    """The actions, rewards and wins of one step, in the envs whose numbers are in `playing`."""
+    """The actions, rewards and wins of one step, in the envs whose numbers are in `playing`.
+
+    `info` is that of all envs, and holds only until the next step.
+    """
 
     playing: Array
     actions: Array
     rewards: Array
     won: Array
+    info: dict[str, Any]
 
 
 class Evaluator:
@@ -116,7 +120,7 @@ class Evaluator:
             actions[playing] = actor(Turn(task, obs, info.get("action_mask"), playing, starts))
             obs, rewards, terminated, truncated, info = self.envs.step(actions)
             yield BatchStep(
-                playing, actions[playing], rewards[playing], info["is_success"][playing]
+                playing, actions[playing], rewards[playing], info["is_success"][playing], info
             )
             starts, ended = ended, terminated | truncated
             playing = playing[~ended[playing]]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnoise_gym.core.checks import TooLargeError
+from gridnoise_gym.core.checks import GridnoiseError, TooLargeError
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import as_they_end, check_stop
@@ -18,7 +18,12 @@ from gridnoise_gym.mdp.transfer import lead_over_random
 from gridnoise_gym.scoring.agent_policies import CHECKS
 from gridnoise_gym.scoring.episodes import Actor, Evaluator, Turn
 from gridnoise_gym.scoring.policies import NoTableError, Policy, PolicyRows, ask_policy
+from gridnoise_gym.scoring.traces import Trace, Tracer
 from gridnoise_gym.tasks.outcomes import playable
+
+# Gets a problem's place in the list, the problem, the policy's table or episodes there, and
+# whether the optimum keeps to legal actions.
+Examiner = Callable[[int, Problem, PolicyRows | Trace, bool], object]
 
 
 class Scores(NamedTuple):
@@ -72,12 +77,14 @@ class _Answer(NamedTuple):
     Attributes:
         found: Its table there, or else the outcome of its episodes.
         has_blocked: Whether it has taken a blocked move here or in any earlier problem.
+        trace: The steps of its episodes, if those were recorded.
     """
 
     place: int
     problem: Problem
     found: PolicyRows | _Outcome
     has_blocked: bool
+    trace: Trace | None = None
 
 
 def score(
@@ -94,6 +101,7 @@ def score(
     workers: int = 1,
     stop: Array | None = None,
     advance: Callable[[float], object] = lambda count: None,
+    examine: Examiner | None = None,
 ) -> Scores:
     """Find a policy's return in each problem, beside the optimal and the random one.
 
@@ -114,6 +122,8 @@ def score(
         workers: The threads that solve problems while the policy is asked about later ones.
         stop: An array of one boolean. If another thread sets it, this ends with `Stopped`.
         advance: Called, from any thread, with the share of a problem that has just been solved.
+        examine: Called, from any thread, with what the policy does in each problem. If a table
+            fails later, it is called again with episodes.
     """
     flag = np.zeros(1, bool) if stop is None else stop
     outcomes, bounds = np.empty((len(problems), 3)), np.empty((len(problems), 2))
@@ -132,10 +142,12 @@ def score(
             bounds[place] = problem.optimal_return(*options), problem.random_return(*options)
 
     def solve(answer: _Answer) -> None:
-        place, problem, found, has_blocked = answer
+        place, problem, found, has_blocked, trace = answer
         progress = 0 if place in had_blocked else 1  # A problem that is solved again counts once.
-        with sweeps_count_as(advance, progress, n_solves=3 + with_wins):
+        with sweeps_count_as(advance, progress, n_solves=3 + with_wins + 4 * bool(examine)):
             find_bounds(place, problem, has_blocked)
+            if examine and (play := found if isinstance(found, PolicyRows) else trace):
+                examine(place, problem, play, is_masked(has_blocked))
             if isinstance(found, PolicyRows):
                 found = _exact_outcome(found, problem, discount, with_wins)
         outcomes[place], had_blocked[place] = found, has_blocked
@@ -152,7 +164,7 @@ def score(
     asker = _Survey(policy, problems, observe, flag, has_tables=exact)
     solve_all(asker.tables())
     if not asker.has_tables:
-        solve_all(asker.samples(episodes, seed, discount))
+        solve_all(asker.samples(episodes, seed, discount, is_traced=bool(examine)))
     is_blocked = any(had_blocked.values())
     for place, has_blocked in had_blocked.items():  # All problems share one kind of optimum.
         if is_masked(has_blocked) != is_masked(is_blocked):
@@ -191,7 +203,9 @@ class _Survey:
             has_blocked = has_blocked or rows.takes_blocked_moves
             yield _Answer(place, problem, rows, has_blocked)
 
-    def samples(self, episodes: int, seed: int, discount: float) -> Iterator[_Answer]:
+    def samples(
+        self, episodes: int, seed: int, discount: float, is_traced: bool
+    ) -> Iterator[_Answer]:
         """Let the policy play `episodes` episodes in each problem, and yield its results."""
         has_blocked = False
 
@@ -202,9 +216,15 @@ class _Survey:
             return actions
 
         for place, problem in enumerate(self.problems):
-            outcome = _Outcome()
+            outcome, trace = _Outcome(), None
             if episodes:
-                evaluator = Evaluator(problem, [{}], episodes, list(self.observe))
+                if problem.time_limit is None and is_traced:
+                    raise GridnoiseError(
+                        f"{problem.user} must play episodes of this agent, and without a time "
+                        "limit they might never end. Give the env max_episode_steps."
+                    )
+                tracer = Tracer(problem, episodes, self.observe) if is_traced else None
+                evaluator = tracer or Evaluator(problem, [{}], episodes, list(self.observe))
                 actor = functools.partial(watched, self.policy.actor(seed))
                 returns, wins = np.zeros((2, episodes))
                 first_seed = seed + (problem.board or 0) * episodes
@@ -213,7 +233,8 @@ class _Survey:
                     wins[step.playing] = step.won
                 error = returns.std(ddof=1) / math.sqrt(episodes) if episodes > 1 else np.nan
                 outcome = _Outcome(returns.mean(), error, wins.mean())
-            yield _Answer(place, problem, outcome, has_blocked)
+                trace = tracer.trace if tracer else None
+            yield _Answer(place, problem, outcome, has_blocked, trace)
 
 
 def _exact_outcome(

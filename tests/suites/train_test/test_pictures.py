@@ -86,8 +86,10 @@ def test_every_task_can_be_watched(env_id, tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "FILM_STEPS", 3)
     monkeypatch.setattr("gridnoise_gym.suites.train_test.watch._RANDOM_EPISODES", 5)
     page = watch(env_id, {"mean": 0.3}, tmp_path / "out").read_text()
-    has_board = gym.make(env_id).unwrapped.task.board_shape is not None
-    assert (page.count("data:image/gif"), page.count("data:image/png")) == (1, 1 + has_board)
+    task = gym.make(env_id).unwrapped.task
+    n_stages = 3 if task.is_enumerable else 1  # Only then does a learner train.
+    n_maps = n_stages if task.board_shape else 0
+    assert (page.count("data:image/gif"), page.count("data:image/png")) == (1, 1 + n_maps)
 
 
 @pytest.mark.usefixtures("shortcuts")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
-from gridnoise_gym.report.plots import gallery
+from gridnoise_gym.report.panels import board_panel
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.cells import Cell
 from gridnoise_gym.suites.benchmark.experiment import NOT_LEARNING, Benchmark
@@ -148,11 +148,15 @@ def _write_boards(page: Page, experiment: Benchmark, tables: Tables) -> None:
     cell = next(cell for cell in experiment.cells if cell.has_boards)  # all share their boards
     task = with_boards(env_of(experiment.rules, cell).problem.task, "The report")
     means = tables["boards"].groupby(["agent", "board"], sort=False)["value"].mean().reset_index()
-    means["title"] = means["value"].map("score {:z.2f}".format)
-    by_agent = means.groupby("agent", sort=False)
-    figure = gallery({name: (task, rows.nsmallest(_WORST, "value")) for name, rows in by_agent})
+    worst = {
+        name: [
+            board_panel(task, row.board, f"score {row.value:z.2f}")
+            for row in rows.nsmallest(_WORST, "value").itertuples()
+        ]
+        for name, rows in means.groupby("agent", sort=False)
+    }
     caption = "Each learner's worst unseen boards, by its mean score over its runs and cells."
-    page.figure("worst-boards", figure, caption)
+    page.panels("worst-boards", worst, caption)
 
 
 def _described(cell: Cell, bounds: pd.DataFrame) -> dict[str, str]:

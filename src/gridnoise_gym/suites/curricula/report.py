@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
-from gridnoise_gym.report.plots import gallery
+from gridnoise_gym.report.panels import board_panel
 from gridnoise_gym.suites.curricula.experiment import UNIFORM, Curricula
 
 _SHOWN = 4  # boards at each end
@@ -122,8 +122,11 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     boards = tables["boards"][tables["boards"]["priority"] == UNIFORM]
     titled = boards.assign(title="regret " + statistics.with_interval(boards, 0))
     rows = {"most": titled.nlargest(_SHOWN, "value"), "least": titled.nsmallest(_SHOWN, "value")}
-    figure = gallery({name: (experiment.task, each) for name, each in rows.items()})
-    page.figure("boards", figure, "Unseen boards, with the regret after training on uniform draws.")
+    groups = {
+        name: [board_panel(experiment.task, row.board, row.title) for row in each.itertuples()]
+        for name, each in rows.items()
+    }
+    page.panels("boards", groups, "Unseen boards, with the regret after training on uniform draws.")
 
 
 def _scores(summary: pd.DataFrame) -> Figure:

@@ -10,12 +10,12 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.core.files import new_folder
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSet
+from gridnoise_gym.experiments import trained
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.experiments.conditions import read_env, read_learner
 from gridnoise_gym.experiments.env_entries import EnvEntry, make_env
 from gridnoise_gym.learners.base import Curriculum, Group
 from gridnoise_gym.learners.budget import Checkpoints
-from gridnoise_gym.learners.tabular_agents import TabularAgent
 from gridnoise_gym.noise import CLEAN, Level, completed, level_columns, level_name
 from gridnoise_gym.report import plots, statistics
 from gridnoise_gym.report.page import Page
@@ -44,6 +44,7 @@ def watch(
     file. By default it is Q-learning where the states can be enumerated, and otherwise random.
     """
     folder = new_folder(out, "watch")
+    arguments = trained.with_its_view(agent or "", arguments)
     entry = read_env({"id": env_id, "name": env_id} | arguments, Path())
     context = Problem.of(make_env(entry), "watch").noise
     level = {key: getattr(context, key) for key in completed({}, entry)}
@@ -71,7 +72,7 @@ def _record_agent(
     stop = np.zeros(1, bool)
     seed = checks.integer("seed", seed, 0)
 
-    if agent in ("random", "optimal") or Path(agent).is_file() or agent.endswith(".npz"):
+    if agent in ("random", "optimal") or trained.is_file(agent):
         if stages or train_clean:
             raise checks.GridnoiseError(
                 f"{agent} does not train: leave out --stage and --train-clean."
@@ -105,7 +106,7 @@ def _ready_policy(agent: str, problem: Problem) -> Policy:
         return RandomPolicy()
     if agent == "optimal":
         return OptimalPolicy(problem)
-    return agent_policy(TabularAgent.load(agent, problem.env()))
+    return agent_policy(trained.trained_agent(agent, problem.env()))
 
 
 def _random_returns(env: EnvEntry, level: Level, seed: int) -> pd.DataFrame:
