@@ -1,5 +1,6 @@
 """One noisy step of a whole MDP, which backs up values or pushes probabilities forward."""
 
+import copy
 import functools
 
 import numpy as np
@@ -57,6 +58,18 @@ class Dynamics:
             is_skipped = ~clean.within_reach(context.support, legal_only)
             self._jumps.skip(is_skipped)
             self._skipped = np.flatnonzero(is_skipped)
+
+    def within(self, states: Array) -> "Dynamics":
+        """Return a copy whose backups give 0 outside `states`, which episodes must never leave.
+
+        A dead end that no episode reaches then cannot keep values without a horizon from settling.
+        """
+        is_inside = np.zeros(self.clean.n_states, bool)
+        is_inside[states] = True
+        other = copy.copy(self)
+        vars(other).pop("_rewards_if_allowed", None)
+        other.rewards, other._skipped = self.rewards * is_inside, np.flatnonzero(~is_inside)
+        return other
 
     @functools.cached_property
     def sparse_step(self) -> tuple[sparse.csr_array, sparse.csr_array]:
@@ -131,7 +144,7 @@ class Dynamics:
         if self.is_noisy:
             result *= self.stay
             result += self._jumps.expect(values[self.landings])
-            result[:, self._skipped] = 0  # Their values would only delay convergence.
+        result[:, self._skipped] = 0  # Their values would only delay convergence.
         return self._with_slips(result)
 
     def best_backup(self, values: Array, discount: float) -> Array:

@@ -33,6 +33,10 @@ class FactoredSweeps:
         self.n_states = task.n_poses * (task.n_items or 0)
         self._stride = min(max(_VALUES_PER_CALL // steps.n_slots, 1), _PAIRS_PER_CALL)
 
+    def finds_optimum(self, horizon: int | None, discount: float) -> bool:
+        """Return whether some policy is sure to attain the best values that these sweeps find."""
+        return horizon is not None or discount < 1 or not self._steps.can_put_off_penalties
+
     def expected_sum(self, player: Player, goal: Goal = "return", discount: float = 1.0) -> float:
         """Return the expected return of the policy `player` from the start of an episode.
 

@@ -263,7 +263,7 @@ class MDP:
             masked: Whether only legal actions may be taken.
         """
         steps, discount, masked = self.checked(horizon, discount, masked)
-        if sweeps := self._factored(masked, steps):
+        if (sweeps := self._factored(masked, steps)) and sweeps.finds_optimum(steps, discount):
             return FactoredSolution(sweeps, discount, functools.partial(self.dynamics, masked))
         return Solution([self.dynamics(masked)], steps, discount)
 
@@ -344,10 +344,12 @@ class MDP:
         The states are those of `reachable(masked)`. With `masked`, a blocked move has minus
         infinity. Raise if the values need a discount.
         """
-        if sweeps := self._factored(masked, self.horizon):
+        sweeps = self._factored(masked, self.horizon)
+        if sweeps and sweeps.finds_optimum(None, discount):
             return sweeps.best_q(discount)
-        solution = Solution([self.dynamics(masked)], None, discount)
-        return np.asarray(solution.q[self.reachable(masked)])
+        states = self.reachable(masked)
+        solution = Solution([self.dynamics(masked).within(states)], None, discount)
+        return np.asarray(solution.q[states])
 
     def evaluate_reachable(self, rows: Array, masked: bool, discount: float = 1.0) -> Evaluation:
         """Evaluate a policy that is given only for the states where an episode can act.

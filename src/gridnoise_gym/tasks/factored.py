@@ -27,11 +27,14 @@ class FactoredSteps(abc.ABC):
         first_odd: The slots from this one on are those of odd steps. The last step of a sweeper's
             call leaves them alone, and the step before updates only them. If every step updates
             all slots, this is `n_slots`.
+        can_put_off_penalties: Whether a player may be able to wait at no cost before a penalty.
+            The best values without a horizon or a discount then need the general solver's check.
     """
 
     n_slots: int
     start: int
     first_odd: int
+    can_put_off_penalties = False
 
     @abc.abstractmethod
     def sweeper(self, player: Player, goal: Goal, discount: float) -> Callable[[Array, int], None]:

@@ -195,7 +195,7 @@ class MazeGame(MazeTask):
         return {each.name: value for each, value in zip(self.counters, values, strict=True)}
 
     def fixed(self, board: int) -> OneBoard:
-        return _one_board(self, int(board), self.max_states)
+        return _one_board(self, int(board), self.given_max_states)
 
     def fixed_states(self, states: Array) -> Array:
         return states
@@ -222,7 +222,8 @@ class MazeGame(MazeTask):
 
 
 @functools.lru_cache(maxsize=32)
-def _one_board(game: MazeGame, board: int, max_states: int) -> OneBoard:
+def _one_board(game: MazeGame, board: int, max_states: int | None) -> OneBoard:
     task = OneBoard(game, board)
-    task.max_states = max_states
+    if max_states is not None:
+        task.max_states = max_states
     return task

@@ -30,12 +30,19 @@ def centred_highs(game: GameRules) -> tuple[int, ...]:
     return (1,) * game.counters_plane + tuple(map(int, game.shown_highs))
 
 
+def vector_size(game: GameRules) -> int:
+    """Return the length of the `"vector"` observation.
+
+    It has the player's x and y, a flag for each cell of each plane, and one value for each counter.
+    """
+    return 2 + game.counters_plane * game.height * game.width + len(game.shown_highs)
+
+
 def make_space(game: GameRules, obs_type: str) -> spaces.Space[Any]:
     """Return the space of the `"vector"`, `"grid"` or `"rgb"` observation."""
     shape = game.height, game.width
     if obs_type == "vector":
-        size = 2 + game.counters_plane * game.height * game.width + len(game.shown_highs)
-        return spaces.Box(0.0, 1.0, (size,), np.float32)
+        return spaces.Box(0.0, 1.0, (vector_size(game),), np.float32)
     if obs_type == "grid":
         high = np.tile(np.array([*centred_highs(game), 1], np.uint8)[:, None, None], shape)
         return spaces.Box(np.zeros_like(high), high, dtype=np.uint8)

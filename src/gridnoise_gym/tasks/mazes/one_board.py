@@ -5,12 +5,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import drawing
 from gridnoise_gym.tasks.drawing import Canvas, Pen
 from gridnoise_gym.tasks.grid import DIRECTIONS, DX, DY, EAST, GridTask, walking_distances
-from gridnoise_gym.tasks.mazes.observations import FIRST_COUNTER_CELL, cell_at, centred_highs
+from gridnoise_gym.tasks.mazes.observations import (
+    FIRST_COUNTER_CELL,
+    cell_at,
+    centred_highs,
+    vector_size,
+)
 from gridnoise_gym.tasks.mazes.pool import pool_of
 from gridnoise_gym.tasks.mazes.rules import ABSENT, FACING, SLOTS, SPOT, GameRules
+from gridnoise_gym.tasks.mazes.sweeps import MOST_STATES, ReachableSteps
 from gridnoise_gym.tasks.mazes.walls import open_cells
 
 if TYPE_CHECKING:
@@ -26,13 +33,13 @@ class OneBoard(GridTask):
     """
 
     rules: GameRules
+    n_items: int
     action_names = DIRECTIONS
 
     def __init__(self, game: "MazeGame", board: int) -> None:
         self._game, start, rules = game, game.start_on(board), game.rules
         is_open = open_cells(rules, start)
-        (n_values,) = game.make_space("vector").shape or (0,)
-        super().__init__(~is_open, n_values, [*centred_highs(rules), 1])
+        super().__init__(~is_open, vector_size(rules), [*centred_highs(rules), 1])
         rows, columns = is_open.nonzero()
         pool = pool_of(range(board, board + 1))
         pool["starts"] = start[None]
@@ -40,6 +47,13 @@ class OneBoard(GridTask):
         self.state_size, self.action_space = game.state_size, game.action_space
         self.n_poses, self.n_items = len(rows), (len(rules.shown_values) << rules.n_item_bits) + 2
         self.situations = game.situations
+
+    def has_factored_steps(self, noise: Noise, masked: bool) -> bool:
+        limit = self.given_max_states or MOST_STATES
+        return not (noise.mean or noise.std) and self.n_items * self.n_poses <= limit
+
+    def factored_steps(self, noise: Noise, masked: bool) -> ReachableSteps:
+        return ReachableSteps(self.rules, self.n_items * self.n_poses, noise.slip, masked)
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return divmod(int(state[SPOT]), 32)
