@@ -25,6 +25,7 @@ from gridnoise_gym.tasks.mazes.rules import (
     SPOT,
     GameRules,
     begin,
+    count_state_fields,
     generate,
 )
 from gridnoise_gym.tasks.mazes.task import MazeTask, checked_size
@@ -98,7 +99,6 @@ class MazeGame(MazeTask):
             shape, slots = parsed[0].shape, places.laid_out_slots(things, parsed)
         super().__init__(shape, boards, parsed)
         rules = self._build_rules(outcomes, slots)
-        self.state_size = rules.first_floor + rules.height + 1
         self.centred_highs = observations.centred_highs(rules)
         self._use_rules(rules, parsed)
 
@@ -133,6 +133,11 @@ class MazeGame(MazeTask):
         return tuple(planes)
 
     @property
+    def state_size(self) -> int:  # type: ignore[override]
+        """The number of integers in a state."""
+        return count_state_fields(self.rules)
+
+    @property
     def shown_counters(self) -> list[Counter]:
         """The counters that the player sees, in the order of their planes."""
         by_name = {counter.name: counter for counter in self.counters}
@@ -148,6 +153,7 @@ class MazeGame(MazeTask):
         slots["bit"][items[:_MOST_ITEM_BITS]] = 1 << np.arange(len(items[:_MOST_ITEM_BITS]))
         columns = [self.counters.index(counter) for counter in shown]
         (height, width), first_row = self.board_shape, SLOTS + len(slots)
+        first_floor = first_row + height if slots["least_walls"].any() else first_row
         return GameRules(
             outcomes=outcomes,
             n_kinds=len(names),
@@ -161,7 +167,8 @@ class MazeGame(MazeTask):
             height=height,
             width=width,
             first_row=first_row,
-            first_floor=first_row + height if slots["least_walls"].any() else first_row,
+            first_floor=first_floor,
+            first_byte=first_floor + height,
             **pool_of(self.own_boards),
             pose_spots=np.empty(0, np.int64),
         )

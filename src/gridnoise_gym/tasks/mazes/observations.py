@@ -11,14 +11,13 @@ from gymnasium import spaces
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.interface import implements
 from gridnoise_gym.kernels.jit import Array, inline, kernel
+from gridnoise_gym.kernels.memory import copy_bytes
 from gridnoise_gym.tasks.drawing import pixel_space
 from gridnoise_gym.tasks.mazes.rules import ABSENT, SITUATION, SLOTS, SPOT, GameRules
 from gridnoise_gym.tasks.mazes.views import (
     clear_all_but_walls,
+    is_in_view,
     mark_walls,
-    place_in_view,
-    start_flags,
-    start_grid,
     write_centred_walls,
 )
 
@@ -73,7 +72,12 @@ def _write_things(game: GameRules, state: Array, first: int, out: Array) -> None
 def _observe_vector(game: GameRules, state: Array, out: Array) -> None:
     out[0] = np.float32(state[SPOT] & 31) / np.float32(game.width - 1)
     out[1] = np.float32(state[SPOT] >> 5) / np.float32(game.height - 1)
-    start_flags(game, state, 2, out)
+    walls = state[game.first_byte :].view(np.uint8)
+    flags, area = out[2:], np.uint64(game.height * game.width)
+    for cell in range(area):
+        flags[cell] = walls[cell]
+    for i in range(area, np.uint64(len(flags))):
+        flags[i] = 0
     _write_things(game, state, 2, out)
     first = len(out) - len(game.shown_highs)
     for k in range(len(game.shown_highs)):
@@ -83,7 +87,9 @@ def _observe_vector(game: GameRules, state: Array, out: Array) -> None:
 @implements(task.observe_grid, GameRules)
 def _observe_grid(game: GameRules, state: Array, out: Array) -> None:
     area, player = game.height * game.width, cell_at(game, state[SPOT])
-    start_grid(game, state, out)
+    copy_bytes(out, 0, state[game.first_byte :].view(np.uint8), 0, area)
+    for i in range(np.uint64(area), np.uint64(len(out))):
+        out[i] = 0
     _write_things(game, state, 0, out)
     for k in range(len(game.shown_highs)):
         out[np.uint64((game.counters_plane + k) * area + player)] = _shown_value(game, state, k)
@@ -96,13 +102,16 @@ def _observe_centred(game: GameRules, state: Array, out: Array) -> None:
     top, left = (state[SPOT] >> 5) - side // 2, (state[SPOT] & 31) - side // 2
     write_centred_walls(game, state, top, left, out)
     clear_all_but_walls(out)
+    flat, centre = out.flat, side * side // 2
     for k in range(game.n_shown):
         spot, plane = state[np.uint64(SLOTS + k)], game.slots[np.uint64(k)].plane
-        y, x, is_seen = place_in_view((spot >> 5) - top, (spot & 31) - left, side)
-        out[np.uint64(plane), y, x] |= is_seen & (spot != ABSENT)
-    centre = np.uint64(side // 2)
+        y, x = (spot >> 5) - top, (spot & 31) - left
+        is_seen = is_in_view(y, x, side) & (spot != ABSENT)
+        # A branch would be hard to predict, so the others write 0 where the player stands.
+        flat[np.uint64((plane * side + y) * side + x if is_seen else centre)] = is_seen
     for k in range(len(game.shown_highs)):
-        out[np.uint64(game.counters_plane + k), centre, centre] = _shown_value(game, state, k)
+        place = (game.counters_plane + k) * side * side + centre
+        flat[np.uint64(place)] = _shown_value(game, state, k)
 
 
 def mark_cells(game: GameRules, states: Array, codes: Array) -> None:

@@ -1,5 +1,6 @@
 """The compiled rules that all games of the class `MazeGame` share. A game is only their data."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gridnoise_gym.kernels.jit import Array, Record, inline, short_kernel
 from gridnoise_gym.kernels.memory import on_stack
 from gridnoise_gym.tasks.grid import DX, DY, EAST
 from gridnoise_gym.tasks.mazes.pool import STARTED, copy_start, draw_board
+from gridnoise_gym.tasks.mazes.views import start_grid
 from gridnoise_gym.tasks.mazes.walls import (
     N_SPOTS,
     add_counts,
@@ -22,7 +24,8 @@ from gridnoise_gym.tasks.mazes.walls import (
     row_of,
 )
 
-# The fields of a state. After the slots come the rows, and the board's number ends it.
+# The fields of a state. After the slots come the rows and the walls' plane, and the board's number
+# ends it.
 STATUS = 0
 FACING = 1  # the player's last action. Only pictures for people show it.
 SPOT = 2  # the player's
@@ -49,6 +52,7 @@ class GameRules(NamedTuple):
     width: int
     first_row: int  # where a state holds the rows of all cells that are not walls
     first_floor: int  # and those of the floor, where jumps land. They may be the same rows.
+    first_byte: int  # where it holds the walls again, as bytes that observations only copy
     # These are the fields of a `Pool`.
     listed: Array
     start: int
@@ -57,6 +61,11 @@ class GameRules(NamedTuple):
     starts: Array
     ends: Array
     pose_spots: Array  # by the number of a pose. Only the game on one board has them.
+
+
+def count_state_fields(game: GameRules) -> int:
+    """Return the number of integers in a state. The walls' plane has 8 bytes to spill into."""
+    return game.first_byte + math.ceil(game.height * game.width / 8) + 2
 
 
 @implements(task.start, GameRules)
@@ -117,6 +126,7 @@ def _begin(game: GameRules, board: int, state: Array) -> None:
             floor[np.uint32(spot >> 5)] &= ~((game.slots[k].least_walls > 0) << (spot & 31))
         add_counts(floor, game.height)
     add_counts(rows, game.height)
+    start_grid(game, state, state[game.first_byte : len(state) - 1].view(np.uint8))
     state[STATUS], state[FACING] = PLAYING, EAST
     state[SITUATION] = _situation(game, state, game.first_values)
     state[len(state) - 1] = board

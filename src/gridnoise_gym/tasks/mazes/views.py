@@ -1,7 +1,5 @@
 """What the observations of all games on mazes share: their walls, and the centred view's frame."""
 
-from typing import Any
-
 import numpy as np
 
 from gridnoise_gym.kernels.jit import Array, inline, kernel
@@ -59,14 +57,9 @@ def clear_all_but_walls(out: Array) -> None:
 
 
 @inline
-def place_in_view(y: int, x: int, side: int) -> tuple[Any, Any, int]:
-    """Return a row and a column that are counted from a view's corner, and 1 if they lie inside it.
-
-    Return three zeros if they lie outside. Callers write in either case, since a branch here would
-    be hard to predict.
-    """
-    is_seen = int((np.uint64(y) < np.uint64(side)) & (np.uint64(x) < np.uint64(side)))
-    return np.uint64(y * is_seen), np.uint64(x * is_seen), is_seen
+def is_in_view(y: int, x: int, side: int) -> int:
+    """Return 1 if a row and a column, counted from a view's corner, lie inside it, and else 0."""
+    return int((np.uint64(y) < np.uint64(side)) & (np.uint64(x) < np.uint64(side)))
 
 
 @kernel

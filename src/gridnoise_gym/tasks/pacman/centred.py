@@ -7,7 +7,7 @@ import numpy as np
 from gridnoise_gym.kernels import interface as task
 from gridnoise_gym.kernels.interface import implements
 from gridnoise_gym.kernels.jit import Array, inline
-from gridnoise_gym.tasks.mazes.views import clear_all_but_walls, place_in_view
+from gridnoise_gym.tasks.mazes.views import clear_all_but_walls, is_in_view
 from gridnoise_gym.tasks.pacman import numbering, places
 from gridnoise_gym.tasks.pacman.board import CELL, SCARED_STEPS, Board
 from gridnoise_gym.tasks.pacman.observations import steps_scared
@@ -66,6 +66,12 @@ def write_things(board: Any, state: Array, out: Array) -> None:
 
 @inline
 def _place(board: Any, cell: int, top: int, left: int, side: int) -> tuple[Any, Any, int]:
-    """Return what `place_in_view` does for a cell of the board, given the view's corner."""
+    """Return a board cell's row and column in Pacman's centred view, and 1 to say that it is seen.
+
+    Return three zeros if the cell lies outside the view. Callers write in either case, since a
+    branch here would be hard to predict.
+    """
     record = board.cells[np.uint64(cell)]
-    return place_in_view(record.y - top, record.x - left, side)
+    y, x = record.y - top, record.x - left
+    is_seen = is_in_view(y, x, side)
+    return np.uint64(y * is_seen), np.uint64(x * is_seen), is_seen
