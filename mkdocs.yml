@@ -34,7 +34,7 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - Start: [Overview: index.md, tutorial.md, noise.md, benchmark.md, deep-benchmark.md, findings.md, claims.md]
-  - Tasks: [pacman.md, breakout.md, pong.md, eaters.md, two-stage.md, loca.md, dsf.md]
+  - Tasks: [pacman.md, mazes.md, breakout.md, pong.md, eaters.md, two-stage.md, loca.md, dsf.md]
   - Guides:
       - contexts.md
       - exact.md
@@ -44,6 +44,7 @@ nav:
       - curricula.md
       - own-agent.md
       - own-learner.md
+      - own-maze-game.md
       - own-task.md
       - experiments.md
       - runs.md

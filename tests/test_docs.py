@@ -15,8 +15,8 @@ from gridnoise_gym.cli import app
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {page.name: "\n".join(BLOCK.findall(page.read_text())) for page in PAGES}
-# The README shows a first import, and the other two define classes in a user's main script.
-IN_A_NEW_PROCESS = "README.md", "own-learner.md", "own-task.md"
+# The README shows a first import, and the others define classes in a user's main script.
+IN_A_NEW_PROCESS = "README.md", "own-learner.md", "own-maze-game.md", "own-task.md"
 
 
 @pytest.mark.parametrize("name", IN_A_NEW_PROCESS)

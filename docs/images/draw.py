@@ -15,6 +15,12 @@ SCENES = {
         ("PacmanNoisy-v3", {}, []),
         ("PacmanNoisy-SmallClassic-v0", {}, [2, 2, 2, 2, 0, 0, 3]),
     ],
+    "maze-games": [
+        ("DoorKeyNoisy-Mazes-v0", {"boards": [3]}, []),
+        ("DoorKeyNoisy-Mazes-v0", {"boards": [0], "size": (9, 15), "lava": 0.25}, []),
+        ("EatersNoisy-Mazes-v0", {"boards": [1]}, []),
+        ("EatersNoisy-Mazes-v0", {"boards": [2], "size": (11, 11), "food": 8, "moves": 20}, []),
+    ],
     "breakout": [
         ("BreakoutNoisy-v0", {}, [1, 0, 0]),
         ("BreakoutNoisy-v0", {"layout": "medium"}, [1, 0, 2]),
@@ -49,11 +55,14 @@ def beside(panels: list[Image.Image]) -> Image.Image:
 
 
 def gallery() -> Image.Image:
-    """Draw the first scene of each task, in two rows of the same width."""
+    """Draw a scene of each task, in two rows of the same width."""
     width, rows = 1200, []
-    for names in (["pacman", "breakout", "pong"], ["eaters", "two-stage", "dsf", "loca"]):
-        panels = [panel(*SCENES[name][0]) for name in names]
-        if names[-1] == "loca":  # it is too wide to stand at full height
+    door_key, _, eaters, _ = SCENES["maze-games"]
+    upper = [SCENES["pacman"][0], door_key, eaters, SCENES["breakout"][0], SCENES["pong"][0]]
+    lower = [SCENES[name][0] for name in ("eaters", "two-stage", "dsf", "loca")]
+    for scenes in (upper, lower):
+        panels = [panel(*scene) for scene in scenes]
+        if scenes is lower:  # LoCA is too wide to stand at full height.
             panels[-1].thumbnail((560, HEIGHT), Image.Resampling.LANCZOS)
         row = beside(panels)
         rows.append(row.resize((width, HEIGHT * width // row.width), Image.Resampling.LANCZOS))

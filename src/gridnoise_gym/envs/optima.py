@@ -23,7 +23,7 @@ def optimal_returns(
     """Return the exact optimal return of each board, under the env's noise and time limit.
 
     Args:
-        env: A `PacmanNoisy-Mazes-v0`: a single env, or a vector env with one context for all.
+        env: An env with generated boards: a single one, or a vector env with one context for all.
         boards: Their numbers. They need not be among the env's own.
         workers: The threads that solve boards; by default one for each core.
     """

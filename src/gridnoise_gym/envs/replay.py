@@ -26,7 +26,7 @@ class BoardReplay(AnyVectorWrapper):
     with a seed starts it anew.
 
     Args:
-        envs: A native vector env of `PacmanNoisy-Mazes-v0`. The pool comes from the boards that
+        envs: A native vector env with generated boards. The pool comes from the boards that
             it draws from now. The wrapper calls its `set_boards`.
         priority: `"regret"`: the exact optimum minus the recent mean return. `"best_return"`: the
             best return seen, minus that mean. `"learnability"`: `p (1 - p)` for the recent rate of

@@ -131,6 +131,8 @@ def load_layout(source: LayoutSource, game: str, symbols: str) -> Layout:
     if isinstance(source, str) and source in shipped:
         return _parse(name, (_FOLDER / game / f"{source}.lay").read_text("utf-8"), symbols)
     if not os.path.isfile(path):
+        if not shipped:
+            raise LayoutError(f"layout {name[:300]!r} is neither a file nor a text with line ends.")
         raise LayoutError(
             f"layout {name[:300]!r} is neither a file nor a shipped name. "
             + checks.suggestion(name[:300], shipped)

@@ -43,8 +43,8 @@ def score_on_boards(
 
     Args:
         agent: Anything with `predict` or `action_probabilities`.
-        env: A single or a vector `PacmanNoisy-Mazes-v0`, for its observations, its noise, its size
-            of board and its `max_states`.
+        env: A single or a vector env with generated boards, for its observations, its noise, its
+            size of board and its `max_states`.
         boards: Their numbers. They need not be among the env's own.
         masked: Whether the optimal and the random policy keep to legal actions. By default they do
             unless the agent takes blocked moves, so that it cannot beat the optimum.

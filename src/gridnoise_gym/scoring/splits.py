@@ -6,7 +6,6 @@ import numpy as np
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import MOST_BOARDS, AnyEnv, Problem
-from gridnoise_gym.layouts import WALL
 from gridnoise_gym.tasks.boards import BoardTask, with_boards
 
 _SEARCHED = 100  # boards for each unseen one that is wanted
@@ -22,8 +21,9 @@ class BoardSplit(NamedTuple):
 def board_split(env: AnyEnv, training: int, test: int) -> BoardSplit:
     """Choose boards for training, and boards for tests whose walls none of those has.
 
-    Walls count as the same if a rotation or a reflection makes them so. The training boards are
-    the first ones, from 0. The test boards are the first after those, and differ from each other.
+    Walls count as the same if a rotation or a reflection makes them so, and lava counts as wall.
+    The training boards are the first ones, from 0. The test boards are the first after those, and
+    differ from each other.
 
     Args:
         env: A single or a vector env with numbered boards, for the size of its boards.
@@ -56,6 +56,7 @@ def unseen_boards(task: BoardTask, training: range, count: int) -> list[int]:
 
 def _walls(task: BoardTask, board: int) -> str:
     """Return a text that boards share if a rotation or a reflection gives them the same walls."""
-    walls = np.array([list(row) for row in task.layout(board).splitlines()]) == WALL
+    symbols = np.array([list(row) for row in task.layout(board).splitlines()])
+    walls = np.isin(symbols, list(task.wall_symbols))
     turned = (np.rot90(each, k) for each in (walls, walls.T) for k in range(4))
     return min(f"{each.shape}{each.tobytes().hex()}" for each in turned)

@@ -114,7 +114,7 @@ class BoardScreen(Screen):
         """Draw the game at this moment as a scene of sprites."""
         task, state = self.task, now.state
         if isinstance(task, MazeTask):
-            task, state = task.fixed(state[-1]), task.fixed_states(state)
+            state, task = task.fixed_states(state), task.fixed(state[-1])
         if not isinstance(task, GridTask):
             return Scene.of_picture(task.picture(state))
         scene = scene_of_walls(task.walls)

@@ -69,6 +69,7 @@ class Task(abc.ABC):
     layout_names: tuple[str, ...] = ()  # the names of layouts that are not read from files
     mark_cells: Any = None  # a kernel `(rules, states, codes)`: see `tasks.tiles`
     centred_highs: tuple[int, ...] = ()  # the largest value in each plane of `observe_centred`
+    _left_to_subclass: tuple[str, ...] = ()  # parameters of `__init__` that no env takes
     index_decides_observations = False  # whether that holds in terminal states too
     _kernel_rules: tuple[Any, Any] | None = None  # `rules`, and the same as kernels take them
 
@@ -296,7 +297,8 @@ def _roughly(count: int) -> str:
     return f"{count:,}" if count < 10**12 else f"about 1e{round(math.log10(count))}"
 
 
-def _factory(task: TaskLike) -> Any:
+def task_class(task: TaskLike) -> Any:
+    """Return the class that a built-in name or a `"module:Class"` stands for, or a class itself."""
     if isinstance(task, type) and issubclass(task, Task):
         return task
     is_path = isinstance(task, str) and ":" in task
@@ -315,7 +317,9 @@ def argument_names(factory: Any) -> list[str]:
     hands_on = any(p.kind is p.VAR_KEYWORD for p in parameters)
     if hands_on and isinstance(factory, type) and issubclass(factory, Task) and factory is not Task:
         base = next(each for each in factory.__bases__ if issubclass(each, Task))
-        names += [name for name in argument_names(base) if name not in names]
+        names += [
+            name for name in argument_names(base) if name not in (*names, *base._left_to_subclass)
+        ]
     return names
 
 
@@ -336,7 +340,7 @@ def make_task(
             built = copy.copy(task)  # envs that were made before the edit keep their rules
             del vars(built)["_kernel_rules"]
     else:
-        factory = _factory(task)
+        factory = task_class(task)
         own = argument_names(factory)
         if clashing := sorted(set(own) & {*FIELDS, "view_radius", "workers"}):
             raise checks.GridnoiseError(

@@ -10,6 +10,7 @@ import numpy as np
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.dice import cumulative
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.layouts import WALL
 from gridnoise_gym.tasks.base import Task
 
 Boards = range | Array
@@ -25,6 +26,11 @@ class Choice(NamedTuple):
 
     listed: range | bytes
     ends: bytes = b""
+
+    @property
+    def wall_symbols(self) -> str:
+        """The symbols of a layout that stand for a wall, or for something in a wall's place."""
+        return WALL
 
     @property
     def boards(self) -> Boards:
@@ -85,6 +91,11 @@ class BoardTask(Task):
 
         With None, resets draw from the boards that the task was made with.
         """
+
+    @property
+    def wall_symbols(self) -> str:
+        """The symbols of a layout that stand for a wall, or for something in a wall's place."""
+        return WALL
 
     @property
     def boards(self) -> Boards:

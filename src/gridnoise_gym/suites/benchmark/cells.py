@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import gymnasium as gym
+
+from gridnoise_gym.tasks.base import Task, task_class
+from gridnoise_gym.tasks.boards import BoardTask
+
 TRACKS = ("learning", "robustness", "adaptation", "boards")
 
 
@@ -35,9 +40,15 @@ class Cell(NamedTuple):
         return f"{self.track}/{self.name}"
 
     @property
+    def task_class(self) -> type[Task]:
+        """The class of the task that the cell's id plays."""
+        found: type[Task] = task_class(gym.spec(self.env["id"]).kwargs["task"])
+        return found
+
+    @property
     def has_boards(self) -> bool:
         """Whether the cell trains agents on generated boards, and scores them on others."""
-        return bool(self.env["id"] == _MAZES["id"])
+        return issubclass(self.task_class, BoardTask)
 
     @property
     def is_scored_at_end(self) -> bool:

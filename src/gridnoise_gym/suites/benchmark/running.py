@@ -37,7 +37,7 @@ class Entrant(NamedTuple):
         The scripted rule plays only Pacman, and a learner that replays boards needs generated ones.
         """
         if self.entry is None:
-            return self.name == OPTIMAL or cell.env["id"].startswith("Pacman")
+            return self.name == OPTIMAL or issubclass(cell.task_class, ScriptedPolicy.tasks)
         return cell.has_boards or not self.entry.needs_boards
 
 

@@ -8,8 +8,9 @@ from gridnoise_gym.kernels.jit import Array, inline, kernel
 from gridnoise_gym.scoring.episodes import Actor
 from gridnoise_gym.scoring.policies import Policy, States
 from gridnoise_gym.tasks.outcomes import states_of
-from gridnoise_gym.tasks.pacman import numbering
+from gridnoise_gym.tasks.pacman import Pacman, numbering
 from gridnoise_gym.tasks.pacman.board import CELL, NO_ITEM, Board
+from gridnoise_gym.tasks.pacman.mazes import Mazes
 
 MARGIN = 2
 _FAR, _NO_WAY = 2**20, -1
@@ -83,6 +84,8 @@ class ScriptedPolicy(Policy):
     It looks for a path that stays more than two steps from every ghost, or else more than one. If
     there is no such path, it moves away from the nearest ghost. It sees the whole board.
     """
+
+    tasks = Pacman, Mazes  # the only ones that it can play
 
     def actor(self, seed: int) -> Actor:
         raise TypeError("The scripted rule is only ever scored exactly, through its table.")

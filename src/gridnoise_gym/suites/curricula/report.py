@@ -75,7 +75,7 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     noise = wording.under(experiment.env.table)
     page.heading("The task and the priorities")
     page.paragraph(
-        f"A PPO agent learns Pacman on many mazes, called boards, {noise}. "
+        f"A PPO agent learns a game on many mazes, called boards, {noise}. "
         "A curriculum gives each board a priority, and replays those with a high priority more "
         "often. A board's regret is its optimal return minus the agent's, so it says how much is "
         "left to learn there. These are the priorities:"

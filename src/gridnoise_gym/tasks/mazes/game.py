@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.layouts import Layout, LayoutSource
+from gridnoise_gym.layouts import WALL, Layout, LayoutSource
 from gridnoise_gym.tasks import drawing
 from gridnoise_gym.tasks.drawing import Pen
 from gridnoise_gym.tasks.mazes import observations, places, turns
@@ -33,6 +33,7 @@ from gridnoise_gym.tasks.mazes.things import (
     Counter,
     Kind,
     Thing,
+    WallThing,
     check_distinct,
     check_parts,
 )
@@ -70,6 +71,7 @@ class MazeGame(MazeTask):
     loss_notice = "The game is over."
 
     rules: GameRules
+    _left_to_subclass = ("things", "counters", "planes")
     browser_screen = "gridnoise_gym.study.screens:MazeScreen"
     mark_cells, _has_tiles = staticmethod(observations.mark_cells), True
 
@@ -78,7 +80,6 @@ class MazeGame(MazeTask):
         things: Sequence[Kind],
         counters: Sequence[Counter] = (),
         planes: Sequence[str] | None = None,
-        /,
         *,
         size: Sequence[int] | None = None,
         boards: range | Sequence[int] | None = None,
@@ -200,6 +201,10 @@ class MazeGame(MazeTask):
         shape = [counter.most + 1 for counter in self.counters]
         values = np.unravel_index(numbers, shape) if shape else ()
         return {each.name: value for each, value in zip(self.counters, values, strict=True)}
+
+    @property
+    def wall_symbols(self) -> str:
+        return WALL + "".join(each.symbol for each in self.things if isinstance(each, WallThing))
 
     def fixed(self, board: int) -> OneBoard:
         return _one_board(self, int(board), self.given_max_states)

@@ -10,7 +10,7 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.layouts import WALL, Layout, LayoutSource
 from gridnoise_gym.tasks.base import argument_names
 from gridnoise_gym.tasks.mazes.layouts import LayoutFormat, check_connected, read_layouts
-from gridnoise_gym.tasks.mazes.things import Thing, WallThing
+from gridnoise_gym.tasks.mazes.things import Thing
 
 if TYPE_CHECKING:
     from gridnoise_gym.tasks.mazes.game import MazeGame
@@ -47,8 +47,7 @@ def _check(game: "MazeGame", layout: Layout) -> None:
         game.check_counts({thing.name: len(layout.find(thing.symbol)) for thing in on_floor})
     except checks.GridnoiseError as error:
         raise layout.error(str(error)) from None
-    in_walls = "".join(thing.symbol for thing in game.things if isinstance(thing, WallThing))
-    check_connected(layout, "the player", start, in_walls)
+    check_connected(layout, "the player", start, game.wall_symbols)
 
     to_walls = {ord(game.things[kind].symbol): WALL for kind in game.is_deadly.nonzero()[0]}
     safe = replace(layout, rows=tuple(row.translate(to_walls) for row in layout.rows))

@@ -7,7 +7,7 @@ import numpy as np
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import drawing
-from gridnoise_gym.tasks.drawing import Canvas, Pen
+from gridnoise_gym.tasks.drawing import Canvas, Colour, Pen
 from gridnoise_gym.tasks.grid import DIRECTIONS, DX, DY, EAST, GridTask, walking_distances
 from gridnoise_gym.tasks.mazes.observations import (
     FIRST_COUNTER_CELL,
@@ -18,6 +18,7 @@ from gridnoise_gym.tasks.mazes.observations import (
 from gridnoise_gym.tasks.mazes.pool import pool_of
 from gridnoise_gym.tasks.mazes.rules import ABSENT, FACING, SLOTS, SPOT, GameRules
 from gridnoise_gym.tasks.mazes.sweeps import MOST_STATES, ReachableSteps
+from gridnoise_gym.tasks.mazes.things import Thing, WallThing
 from gridnoise_gym.tasks.mazes.walls import open_cells
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class OneBoard(GridTask):
         for counter in game.counters:
             fields[counter.name] = counters[counter.name].astype(bool if counter.most == 1 else int)
         unsafe = self.walls.copy()
-        for kind in np.flatnonzero(game.is_deadly):
+        for kind in np.flatnonzero(game.is_deadly).tolist():
             unsafe.ravel()[self._cells_of(kind, start)] = True
         for kind, thing in enumerate(game.things):
             slots = SLOTS + np.flatnonzero(self.rules.slots["kind"] == kind)
@@ -97,10 +98,12 @@ class OneBoard(GridTask):
         for kind, thing in shown:
             if callable(thing.look):
                 canvas.stamp(self._cells_of(kind, state), thing.look)
+            elif isinstance(thing, WallThing):
+                canvas.stamp(self._cells_of(kind, state), _paint_patch, thing.look)
         facing = int(state[FACING]) if for_people else EAST
         canvas.stamp(player, game.paint_player, DX[facing], DY[facing])
         for kind, thing in shown:  # The player would hide a dot.
-            if not callable(thing.look):
+            if isinstance(thing, Thing) and not callable(thing.look):
                 canvas.stamp(self._cells_of(kind, state), drawing.paint_dot, 0.2, thing.look)
         values = game.counters_in(state)
         for cell, counter in enumerate(game.shown_counters, FIRST_COUNTER_CELL):
@@ -109,6 +112,10 @@ class OneBoard(GridTask):
             else:
                 caption = counter.name.replace("_", " ") if for_people else ""
                 canvas.stamp(cell, _paint_number, values[counter.name], caption)
+
+
+def _paint_patch(pen: Pen, colour: Colour) -> None:
+    pen.box(0.04, 0.04, 0.96, 0.96, colour, radius=0.16)
 
 
 def _paint_number(pen: Pen, value: int, caption: str) -> None:

@@ -50,7 +50,8 @@ class WallThing(_Kind):
     never lands there, and no other cell is cut off by it.
 
     Args:
-        name: As for `Thing`. So are `symbol` and `look`.
+        name: As for `Thing`, like `symbol`. An argument of that name must be the share.
+        look: A colour that fills its cell, or a function that draws it with a `Pen`.
         share: The share of a generated board's inner walls that it replaces, rounded down.
     """
 
