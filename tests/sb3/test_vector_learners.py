@@ -20,6 +20,7 @@ import gridnoise_gym as gn
 from gridnoise_gym.core import progress
 from gridnoise_gym.experiments import load_experiment, run_experiment
 from gridnoise_gym.sb3 import NoisyVecEnv, RecurrentPPOAgent, VectorPPOAgent
+from gridnoise_gym.sb3.network_inputs import Standardiser
 from gridnoise_gym.scoring.agent_policies import agent_policy
 from gridnoise_gym.scoring.episodes import Evaluator
 from gridnoise_gym.scoring.policies import RandomPolicy
@@ -38,13 +39,45 @@ def weights_of(agent):
 
 def test_it_learns_unseen_boards_and_its_exact_return_is_the_sampled_one():
     arguments = {"obs_type": "egocentric", "slip": 0.1}
-    agent = VectorPPOAgent(envs(MAZES, 256, boards=range(10**6), **arguments)).learn(400_000)
+    agent = VectorPPOAgent(envs(MAZES, 256, boards=range(10**6), **arguments)).learn(120_000)
     table = gn.score_on_boards(agent, gym.make(MAZES, **arguments), range(10**6, 10**6 + 5))
     assert table["exact"].all()
     assert table["score"].mean() > 0.5  # nearer to the optimum than to random play
     tests = gym.make_vec(MAZES, 3000, boards=[10**6], **arguments)
     returns, _ = first_games(tests, lambda obs, info, _: agent.predict(obs, info["action_mask"])[0])
     assert_mean_is(returns, table["return"].iloc[0])
+
+
+def test_it_leaves_the_safe_loop_of_clean_breakout_and_wins():
+    agent, env = VectorPPOAgent(envs("BreakoutNoisy-v0", 256)), gym.make("BreakoutNoisy-v0")
+    mdp = gn.MDP.from_env(env)
+    policies = (gn.policy_of(agent.learn(100_000), env) for _ in range(10))
+    assert any(mdp.evaluate(policy).win_probability > 0.5 for policy in policies)
+
+
+def test_the_standardiser_has_the_statistics_of_all_its_batches():
+    batches = np.random.default_rng(0).normal([[[0]], [[5]], [[1]]], [1, 3, 0], (3, 50, 3))
+    layer, inputs = Standardiser(3), torch.tensor(batches, dtype=torch.float32)
+    for batch in inputs:
+        layer.add(batch)
+    rows = batches.reshape(-1, 3)
+    expected = (rows - rows.mean(axis=0)) / np.sqrt(rows.var(axis=0) + 0.01)
+    found = layer(2 * inputs.flatten(0, 1), scales=torch.full((3,), 0.5))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@BOTH
+def test_a_policy_that_is_too_sure_is_made_to_explore(kind, tmp_path):
+    def trained(bias, **settings):
+        agent = kind(envs("PongNoisy-v0"), learning_rate=0, ent_coef=0.05, **settings)
+        agent.model.policy.action_net.bias.data[0] = bias
+        return agent.learn(512)
+
+    sure = trained(10)
+    assert sure.model.ent_coef == pytest.approx(0.05 * np.exp(2 * 0.2), rel=0.1)
+    assert trained(0).model.ent_coef == trained(10, entropy_floor=0).model.ent_coef == 0.05
+    sure.save(tmp_path / "agent.npz")
+    assert kind.load(tmp_path / "agent.npz").model.ent_coef == sure.model.ent_coef
 
 
 def test_only_a_memory_solves_a_task_that_needs_one():
@@ -100,7 +133,7 @@ def test_the_defaults_beat_random_play_whatever_the_size_of_the_rewards(env_id):
     )
     ours, random = (
         evaluator.play(policy.actor(0), 0)[0]
-        for policy in (agent_policy(agent.learn(200_000)), RandomPolicy())
+        for policy in (agent_policy(agent.learn(80_000)), RandomPolicy())
     )
     assert (ours - random).mean() > 5 * (ours - random).std() / np.sqrt(500)
 
@@ -174,6 +207,7 @@ def test_an_agent_saves_and_loads(kind, tmp_path):
         (lambda: VectorPPOAgent(envs(), vector_envs=3), "that of envs, 16"),
         (lambda: VectorPPOAgent(envs(), learning_rte=1), "Did you mean 'learning_rate'"),
         (lambda: VectorPPOAgent(envs(), device="gpu"), "device cannot be"),
+        (lambda: VectorPPOAgent(envs(), layer_norm="no"), "layer_norm must be"),
         (lambda: VectorPPOAgent(envs()).learn(-1), "total_timesteps must be"),
         (lambda: RecurrentPPOAgent(envs()).predict(np.zeros(6)), "action_masks must be"),
         (lambda: NoisyVecEnv(envs(), slip=0.2), "slip belongs in"),

@@ -66,6 +66,8 @@ class Experiment(abc.ABC):
         file: The keys of its file, after the checks that each key allows by itself.
         settings: The full configuration: plain data with every default filled in and every file
             read in. It builds the same experiment again, on any machine.
+        recorded_settings: For a stored run, the configuration in its folder. It lacks the settings
+            that were added since, whose defaults that run did not have.
         cases: What `read` found to vary, such as an env with a learner. All agents go through each.
         device: Where its jobs run, if they can. Results do not depend on it, so it is no setting.
         gpu: The GPU to use, if the device is `"cuda"`.
@@ -74,6 +76,7 @@ class Experiment(abc.ABC):
 
     device, n_shards = "cpu", 1
     gpu: Gpu | None = None
+    recorded_settings: dict[str, Any] | None = None
     cases: Sequence[Any]
     job_size: int  # the agents of a job, where that is the same in all cases
     kind: ClassVar[str]

@@ -51,6 +51,9 @@ class DeepSettings:
                 if (priority := getattr(self, field.name)) is not None:
                     checks.choice("replay", priority, PRIORITIES)
                 continue
+            if field.type is bool:
+                checks.flag(field.name, getattr(self, field.name))
+                continue
             check: Any = checks.integer if field.type is int else checks.number
             bounds = _RANGES.get(field.name, (1, 10**9) if field.type is int else (0, 1))
             value = check(field.name, getattr(self, field.name), *bounds)
@@ -152,6 +155,11 @@ class VectorPPOSettings(DeepSettings):
         batch_size: The most steps in one update. A rollout is cut into batches of equal size.
         halving_steps: The learning rate is divided by `1 + steps / halving_steps`. That needs no
             total of steps, so training can be cut into parts, or go on.
+        ent_coef: The least weight of the policy's entropy in the loss.
+        entropy_floor: That weight rises while the entropy is below this share of random play's.
+            The share falls as the learning rate does. With 0 the weight stays at `ent_coef`.
+        standardise: Whether each input is standardised by its mean and spread in training.
+        layer_norm: Whether each hidden layer has layer normalisation.
         replay: A priority of `BoardReplay`, which then chooses the boards of training.
     """
 
@@ -164,7 +172,10 @@ class VectorPPOSettings(DeepSettings):
     n_epochs: int = 1
     gae_lambda: float = 0.7
     clip_range: float = 0.2
-    ent_coef: float = 0.02
+    ent_coef: float = 0.05
+    entropy_floor: float = 0.8
+    standardise: bool = True
+    layer_norm: bool = True
     hidden_size: int = 128
     hidden_layers: int = 2
     device: str = "cpu"

@@ -22,8 +22,8 @@ class Format(NamedTuple):
 
 TABULAR = Format("gridnoise-agent", 2, "TabularAgent")
 DQNS = Format("gridnoise-dqns", 1, "BatchedDQN")
-VECTOR_PPO = Format("gridnoise-vector-ppo", 1, "VectorPPOAgent")
-RECURRENT_PPO = Format("gridnoise-recurrent-ppo", 1, "RecurrentPPOAgent")
+VECTOR_PPO = Format("gridnoise-vector-ppo", 2, "VectorPPOAgent")
+RECURRENT_PPO = Format("gridnoise-recurrent-ppo", 2, "RecurrentPPOAgent")
 _FORMATS = {each.name: each for each in (TABULAR, DQNS, VECTOR_PPO, RECURRENT_PPO)}
 
 

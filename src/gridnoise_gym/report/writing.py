@@ -20,7 +20,7 @@ def write_report(
         page.paragraph(experiment.description)
         catalogue.report_writer(experiment.kind)(page, experiment, tables)
         _say_which_code(page, Path(folder))
-        page.configuration(experiment.settings)
+        page.configuration(experiment.recorded_settings or experiment.settings)
     return page.path
 
 

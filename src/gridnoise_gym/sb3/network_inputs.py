@@ -15,6 +15,8 @@ from gridnoise_gym.sb3.vec_env import NoisyVecEnv
 from gridnoise_gym.scoring.asking import Observations
 from gridnoise_gym.tasks.outcomes import playable
 
+_ADDED_VARIANCE = 0.01  # It limits the factor of an input that has hardly varied in training.
+
 
 class MaskedInputs:
     """A converter from observations and their action masks to a network's flat inputs.
@@ -94,16 +96,72 @@ class AsInputs(VecEnvWrapper):
         return self._inputs(obs, self.venv.action_masks()), rewards, ended, infos
 
 
+class Standardiser(torch.nn.Module):
+    """A layer that subtracts each input's mean in training, and divides by its spread.
+
+    Most inputs hardly vary: a wall is nearly always there, and a ghost nearly never. Without this
+    layer an update moves the policy in all states alike, and it can settle on one habit before it
+    has told states apart. Only `add` changes the statistics, so an answer never depends on the
+    rest of its batch.
+    """
+
+    means: torch.Tensor
+    variances: torch.Tensor
+    batches: torch.Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("means", torch.zeros(size))
+        self.register_buffer("variances", torch.ones(size))
+        self.register_buffer("batches", torch.tensor(0))
+
+    def add(self, inputs: torch.Tensor) -> None:
+        """Update the statistics with a batch `[batch, input]`. All batches count equally."""
+        self.batches += 1
+        share, means = 1 / int(self.batches), inputs.mean(0)
+        variances, shift = (inputs - means).square().mean(0), means - self.means
+        self.variances.lerp_(variances + (1 - share) * shift.square(), share)
+        self.means += share * shift
+
+    def forward(self, inputs: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+        """Return `inputs * scales`, standardised. Folding the factors saves a pass over a batch."""
+        factors = (self.variances + _ADDED_VARIANCE).rsqrt()
+        return torch.addcmul(-self.means * factors, inputs.float(), scales * factors)
+
+
 class DenseLayers(BaseFeaturesExtractor):
-    """The hidden layers, which the policy and the value share."""
+    """The hidden layers, which the policy and the value share.
+
+    Args:
+        space: The space of the flat inputs.
+        widths: The units of each layer.
+        n_actions: How many of the last inputs are the action mask.
+        standardise: Whether the inputs go through a `Standardiser`.
+        layer_norm: Whether each layer's sums are normalised before their ReLU.
+    """
 
     scales: torch.Tensor
 
-    def __init__(self, space: spaces.Box, widths: list[int], n_actions: int) -> None:
-        super().__init__(space, widths[-1] if widths else space.shape[0])
-        self.register_buffer("scales", torch.ones(space.shape))
-        self.layers = torch.nn.Sequential(*create_mlp(space.shape[0], 0, widths))
+    def __init__(
+        self,
+        space: spaces.Box,
+        widths: list[int],
+        n_actions: int,
+        standardise: bool,
+        layer_norm: bool,
+    ) -> None:
+        size = space.shape[0]
+        super().__init__(space, widths[-1] if widths else size)
+        self.register_buffer("scales", torch.ones(size))
+        self.standardiser = Standardiser(size) if standardise else None
+        norms: list[type[torch.nn.Module]] = [torch.nn.LayerNorm] if layer_norm else []
+        self.layers = torch.nn.Sequential(*create_mlp(size, 0, widths, post_linear_modules=norms))
         self._n_actions = n_actions
+
+    def note_inputs(self, inputs: torch.Tensor) -> None:
+        """Add a batch of training inputs to the statistics that standardise all later ones."""
+        if self.standardiser:
+            self.standardiser.add(inputs * self.scales)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """Compute the features `[batch, feature]` of flat observations that end in action masks.
@@ -111,7 +169,9 @@ class DenseLayers(BaseFeaturesExtractor):
         The masks are remembered, so that the policy can then rule out the illegal actions.
         """
         self._is_illegal = inputs[:, -self._n_actions :] == 0
-        return cast(torch.Tensor, self.layers(inputs * self.scales))
+        if self.standardiser:
+            return cast(torch.Tensor, self.layers(self.standardiser(inputs, self.scales)))
+        return cast(torch.Tensor, self.layers(inputs.float() * self.scales))
 
     def mask_logits(
         self, layer: torch.nn.Module, features: object, logits: torch.Tensor

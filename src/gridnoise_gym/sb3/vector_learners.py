@@ -32,6 +32,13 @@ from gridnoise_gym.tasks.base import CENTRED
 
 _PASSED_ON = ("n_steps", "batch_size", "n_epochs", "gae_lambda", "clip_range", "ent_coef", "device")
 _REWARD_STATISTICS = ("mean", "var", "count")
+# A sample of a rollout's inputs gives their statistics. The stride is prime, so that the sample
+# has every step of a rollout of the usual lengths.
+_SAMPLED_EVERY = 7
+_ENTROPY_GAIN = 0.2  # One rollout multiplies the weight of the entropy by at most exp of this.
+_MOST_ENT_COEF = 0.3  # With more, an agent that has learned would throw games away.
+# Files of version 1 lack these settings, and their agents had none of the three.
+_AS_IN_VERSION_1 = {"entropy_floor": 0, "standardise": False, "layer_norm": False}
 
 
 class _VectorAgent:
@@ -70,10 +77,15 @@ class _VectorAgent:
         inner = AsInputs(envs, self._inputs) if envs else _without_episodes(self._inputs)
         # Scaling rewards by the spread of the returns lets one set of defaults serve every task.
         self._scaler = VecNormalize(inner, norm_obs=False, gamma=settings.discount)
-        layers = {"widths": [settings.hidden_size] * settings.hidden_layers}
+        layers = {
+            "widths": [settings.hidden_size] * settings.hidden_layers,
+            "n_actions": self._inputs.n_actions,
+            "standardise": settings.standardise,
+            "layer_norm": settings.layer_norm,
+        }
         network = {
             "features_extractor_class": DenseLayers,
-            "features_extractor_kwargs": layers | {"n_actions": self._inputs.n_actions},
+            "features_extractor_kwargs": layers,
             "net_arch": [],
             "optimizer_kwargs": dict(PPO_ADAM),
         }
@@ -122,13 +134,35 @@ class _VectorAgent:
             progress_bar("Training", steps) as advance,
         ):
             while (before := self.num_timesteps) < due:
-                rate = settings.learning_rate / (1 + before / settings.halving_steps)
-                self.model.lr_schedule = ConstantSchedule(rate)
-                self.model.learn(1, reset_num_timesteps=False, log_interval=None)
+                self._learn_from_rollout(decay=1 + before / settings.halving_steps)
                 advance(self.num_timesteps - before)
         self._surplus = self.num_timesteps - due
         check_finite(self.model.policy.parameters())
         return self
+
+    def _learn_from_rollout(self, decay: float) -> None:
+        """Play one rollout and learn from it, with the learning rate divided by `decay`."""
+        model, settings = self.model, self.settings
+        model.lr_schedule = ConstantSchedule(settings.learning_rate / decay)
+        model.learn(1, reset_num_timesteps=False, log_interval=None)
+        seen = model.rollout_buffer.observations.reshape(-1, *self._inputs.space.shape)
+        sample = seen[::_SAMPLED_EVERY]
+        model.policy.features_extractor.note_inputs(self._tensor(sample))
+        if settings.entropy_floor:
+            self._keep_exploring(sample, settings.entropy_floor / decay)
+
+    def _keep_exploring(self, inputs: Array, floor: float) -> None:
+        """Raise the weight of the entropy while the policy's is too low, and otherwise lower it.
+
+        A policy that is sure of its actions tries no others, and so never learns that it is wrong.
+        `floor` is a share of the entropy that random play has in the states of `inputs`.
+        """
+        n_legal = inputs[:, -self._inputs.n_actions :].sum(axis=1)
+        if not (wanted := floor * float(np.log(n_legal).mean())):
+            return
+        entropy = -float(self.model.logger.name_to_value["train/entropy_loss"])
+        weight = self.model.ent_coef * math.exp(_ENTROPY_GAIN * (1 - entropy / wanted))
+        self.model.ent_coef = max(min(weight, _MOST_ENT_COEF), self.settings.ent_coef)
 
     def seed_ties(self, seed: int) -> None:
         """Seed the random draws with which `predict` picks actions.
@@ -148,6 +182,7 @@ class _VectorAgent:
             "spaces": self._inputs.form,
             "seed": self.seed,
             "num_timesteps": self.num_timesteps,
+            "ent_coef": self.model.ent_coef,
             "learned_behind": self.learned_behind,
             "returns": {name: float(getattr(spread, name)) for name in _REWARD_STATISTICS},
         }
@@ -172,6 +207,9 @@ class _VectorAgent:
         if adapter:
             changes["vector_envs"] = adapter.num_envs
         try:
+            if header["format_version"] == 1:
+                header["settings"] |= _AS_IN_VERSION_1
+                header["ent_coef"] = header["settings"]["ent_coef"]
             agent._set_up(adapter, header["spaces"], header["seed"], header["settings"] | changes)
             agent._restore(header, arrays)
         except (ValueError, LookupError, TypeError, RuntimeError):
@@ -189,7 +227,7 @@ class _VectorAgent:
         policy.optimizer.load_state_dict(adam)
         for name in _REWARD_STATISTICS:
             setattr(self._scaler.ret_rms, name, header["returns"][name])
-        self.model.num_timesteps = header["num_timesteps"]
+        self.model.num_timesteps, self.model.ent_coef = header["num_timesteps"], header["ent_coef"]
         self.learned_behind = header.get("learned_behind") or self.learned_behind
         self._seed_envs()
 

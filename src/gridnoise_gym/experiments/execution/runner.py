@@ -161,6 +161,7 @@ def load_results(folder: str | Path) -> tuple[Experiment, Tables]:
     results = RunFolder(Path(folder))
     with config.within(str(results.folder / "run.json")):
         experiment = build_experiment(results.record["config"])
+    experiment.recorded_settings = results.record["config"]
     cases = range(experiment.n_cases)
     if short := [case for case in cases if not results.is_whole(case, experiment.agents)]:
         raise checks.GridnoiseError(
