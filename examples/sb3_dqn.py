@@ -14,11 +14,11 @@ envs = VecNormalize(NoisyVecEnv(ID, 8, obs_type="grid"), norm_obs=False)  # rewa
 model = DQN(
     "CnnPolicy",
     envs,
-    learning_rate=2e-4,
+    learning_rate=1e-3,
     buffer_size=100_000,
     gamma=0.95,
     train_freq=1,
-    target_update_interval=800,
+    target_update_interval=200,
     exploration_fraction=0.5,
     policy_kwargs={"features_extractor_class": BoardCNN, "net_arch": []},
     seed=0,

@@ -13,8 +13,9 @@ STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
 ID = "PacmanNoisy-v3"
 
 envs = NoisyVecEnv(ID, 32, selector=gn.ContextRanges(std=(0, 0.2)))
-envs = VecNormalize(envs, norm_obs=False)  # rewards reach 500
-model = MaskablePPO("MlpPolicy", envs, n_steps=32, batch_size=256, seed=0, device="cpu")
+envs = VecNormalize(envs)  # Rewards reach 500, and neighbouring cells look nearly alike.
+settings = {"learning_rate": 2e-3, "n_steps": 32, "batch_size": 256, "gamma": 0.95}
+model = MaskablePPO("MlpPolicy", envs, seed=0, device="cpu", **settings)
 model.learn(STEPS)
 
 for std in (0, 0.1, 0.5):

@@ -64,12 +64,19 @@ def test_train_clean_test_noisy(run):
 
 
 def test_sb3_maskable_ppo(run):
-    variables, lines = run("sb3_maskable_ppo")
+    _, lines = run("sb3_maskable_ppo", 16_384)
     assert len(lines) == 3
     for std, value, regret in lines:
-        optimum = gn.MDP.from_env(gym.make(variables["ID"], std=std)).solve().value
+        mdp = mdp_of(std=std)
         assert regret >= 0
-        assert value + regret == pytest.approx(optimum, abs=0.11)
+        assert value + regret == pytest.approx(mdp.solve().value, abs=0.11)
+        assert_has_learned(value, mdp)
+
+
+def assert_has_learned(value, mdp):
+    """It has come a fifth of the way from random to optimal play. Untrained networks score 0."""
+    random = mdp.evaluate(None).value
+    assert (value - random) / (mdp.solve().value - random) > 0.2
 
 
 def assert_is_a_return_on_v2(value):
@@ -82,24 +89,26 @@ def exact_return(model, env):
 
 
 def test_sb3_ppo(run):
-    variables, ((episodes, mean),) = run("sb3_ppo")
+    variables, ((episodes, mean),) = run("sb3_ppo", 8192)
     model, env = variables["model"], gym.make("PacmanNoisyLow-v2")
-    assert model.num_timesteps >= 2048
+    assert model.num_timesteps >= 8192
     assert_is_a_return_on_v2(mean)
     value, error = exact_return(model, env), variables["deviation"] / np.sqrt(episodes)
     assert abs(mean - value) <= SIGMAS * error + 0.5
-    assert value > gn.MDP.from_env(env).evaluate(None).value  # the untrained network is far below
+    assert_has_learned(value, gn.MDP.from_env(env))
 
 
 def test_sb3_dqn(run):
-    variables, ((steps, _, _, *means),) = run("sb3_dqn")
-    assert steps >= 2048
+    variables, ((steps, _, _, *means),) = run("sb3_dqn", 6000)
+    assert steps >= 6000
     returns = variables["tests"].returns[-1]
     assert means == returns.mean(axis=1).round().tolist()
     for mean, sampled, level in zip(means, returns, variables["LEVELS"], strict=True):
         assert_is_a_return_on_v2(mean)
         env = gym.make(variables["ID"], obs_type="grid", **level)
-        assert_mean_is(sampled, exact_return(variables["model"], env))
+        assert_mean_is(sampled, value := exact_return(variables["model"], env))
+    # So early, a greedy network may still pace between two cells, unless jumps throw it out.
+    assert_has_learned(value, gn.MDP.from_env(env))
 
 
 def test_sb3_dsf(run):
@@ -126,9 +135,10 @@ def test_torch_loop(run):
 
 
 def test_unseen_boards(run):
-    variables, ((score, regret),) = run("unseen_boards", 8192)
+    variables, ((score, regret),) = run("unseen_boards", 122_880)
     scores, agent = variables["scores"], variables["agent"]
-    assert agent.num_timesteps == 8192
+    assert agent.num_timesteps == 122_880
+    assert score > 0.2
     assert (score, regret) == (round(scores["score"].mean(), 2), round(scores["regret"].mean()))
     board, arguments = scores.index[0], {"slip": 0.2, "obs_type": "egocentric"}
     env = gym.make("PacmanNoisy-v3", layout=gn.maze(board, (9, 9), 3), **arguments)
@@ -142,17 +152,17 @@ def test_unseen_boards(run):
 
 
 def test_rejax_seeds(run):
-    """These steps are too few to learn from. `make check-libraries` shows that rejax does."""
     pytest.importorskip("rejax", reason="make test-jax runs it")
-    variables, lines = run("rejax_seeds", 8192, 2)
+    variables, lines = run("rejax_seeds", 2**16, 2)
     assert [line[:2] for line in lines] == [[0, 0], [0, 1], [0.2, 0], [0.2, 1]]
     assert len({tuple(line[2:]) for line in lines}) == 4  # each seed and context has its own run
     env = gym.make("PacmanNoisy-v3", obs_type="egocentric", view_radius=2)
     last_policy = variables["policy"](*env.unwrapped.view_states(range(1296)))
     for slip, regret in zip(variables["SLIPS"], lines[-1][2:], strict=True):
         mdp = mdp_of(slip=slip)
-        exact = mdp.solve(masked=False).value - mdp.evaluate(last_policy).value
-        assert regret == pytest.approx(exact, abs=0.06)
+        value = mdp.evaluate(last_policy).value
+        assert regret == pytest.approx(mdp.solve(masked=False).value - value, abs=0.06)
+        assert_has_learned(value, mdp)
 
 
 def test_single_file_ppo(run):
