@@ -1,7 +1,7 @@
 """The least work that PPO can do on the vector env: the peer of `vector_ppo`.
 
-It has that learner's network and settings, but no scaling of rewards, no value after a time limit,
-and no infos. It is for timing, and not a learner to use.
+It has that learner's layers and settings, but no scaling of inputs or rewards, no floor under the
+entropy, no value after a time limit, and no infos. It is for timing, and not a learner to use.
 """
 
 import itertools
@@ -20,7 +20,9 @@ def training(envs: Any, rollouts: int) -> Work:
     """Work that collects some rollouts and learns from each."""
     obs, info = envs.reset(seed=0)
     widths = [obs[0].size, *[S.hidden_size] * S.hidden_layers]
-    hidden = [part for pair in itertools.pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
+    hidden: list[nn.Module] = []
+    for before, after in itertools.pairwise(widths):
+        hidden += [nn.Linear(before, after), nn.LayerNorm(after), nn.ReLU()]
     network = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(widths[-1], 5))
     optimiser = torch.optim.Adam(network.parameters(), S.learning_rate, fused=True)
 

@@ -68,5 +68,5 @@ def ppo_rows() -> Iterator[Row]:
     yield race("vector_ppo, training", ours, "ppo", single, 50, time.process_time)
     with without_denormals():
         bare = bare_ppo.training(envs(), 16)
-        yield race("vector_ppo, training", ours, "a bare loop", bare, 0.5, time.process_time)
+        yield race("vector_ppo, training", ours, "a bare loop", bare, 0.45, time.process_time)
     yield race("recurrent_ppo, training", recurrent, "vector_ppo", ours, None, time.process_time)

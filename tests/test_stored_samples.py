@@ -70,6 +70,28 @@ def test_saved_ppo_agents_act_as_they_did_and_learn_on():
     assert hidden == pytest.approx([-0.16257, 0.21544, -0.15121, 0.07922], abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "sample", "drawn"),
+    [
+        ("VectorPPOAgent", "vector-ppo-v2.npz", "310033333330303033130033333333330331333232323303"),
+        (
+            "RecurrentPPOAgent",
+            "recurrent-ppo-v2.npz",
+            "300033332330303032010033313333310320233131311303",
+        ),
+        ("ImitationAgent", "imitation-v1.npz", "300033333330303033030033303333330330333333331303"),
+    ],
+)
+def test_saved_agents_with_standardised_inputs_act_as_they_did(name, sample, drawn):
+    from gridnoise_gym import sb3
+
+    view = {"obs_type": "egocentric", "view_radius": 1}
+    obs, masks = gym.make("PacmanNoisy-v3", **view).unwrapped.view_states(range(0, 1296, 27))
+    agent = getattr(sb3, name).load(SAMPLES / sample)
+    actions = agent.predict(obs, action_masks=np.ones_like(masks))[0]
+    assert "".join(map(str, actions)) == drawn
+
+
 def earned(env):
     """The rewards of 40 steps, which the release that wrote the samples earned too."""
     total = 0.0

@@ -46,6 +46,20 @@ def test_each_priority_follows_from_the_finished_episodes(priority, mode):
     assert envs.priorities == pytest.approx(expected[priority].to_numpy())
 
 
+@pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
+def test_the_oracles_gaps_give_each_episodes_regret_where_nothing_is_left_to_chance(mode):
+    """In DoorKey without noise, the gaps and the value cut off are the optimum minus the return."""
+    doors = {"id": "DoorKeyNoisy-Mazes-v0", "size": (5, 6), "boards": range(6)}
+    game = gym.make_vec(**doors, num_envs=64, autoreset_mode=mode, max_episode_steps=8)
+    with pytest.raises(gn.GridnoiseError, match="masked=False"):  # The replay adds its own oracle.
+        episodes_of(gn.BoardReplay(game, "oracle_gaps"), 60)
+    envs = gn.BoardReplay(gn.VectorOracle(game, masked=False), "oracle_gaps", memory=1)
+    by_board = episodes_of(envs, 60)
+    assert 0 < by_board["won"].mean().mean() < 1  # The other episodes were truncated.
+    regrets = gn.optimal_returns(gym.make(**doors), range(6)) - by_board["return"].last()
+    assert envs.priorities == pytest.approx(regrets.to_numpy(), abs=1e-3)
+
+
 def test_older_episodes_fade():
     envs = gn.BoardReplay(make(), "best_return", memory=1)
     returns = episodes_of(envs, 50)["return"]

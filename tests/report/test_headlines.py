@@ -172,8 +172,8 @@ def test_eaters(agents, data):
 @given(COUNTS, st.sampled_from([[-0.2, 0, 0.03], [0, 0.5, 0.52, 0.9]]), st.data())
 def test_curricula(agents, means, data):
     experiment = experiment_of("curricula", agents=agents, test_boards=2, training_boards=4)
-    scores = data.draw(results(agents, (4, 2), means))
-    ranked = data.draw(results(agents, (2, 5, 3), [0, 1]))
+    scores = data.draw(results(agents, (5, 2), means))
+    ranked = data.draw(results(agents, (2, 6, 3), [0, 1]))
     by_case = [
         {"scores": each, "regrets": each, "ranked": ranked} for each in scores.swapaxes(0, 1)
     ]
@@ -186,11 +186,12 @@ def test_curricula(agents, means, data):
         return
     for row in experiment.headline(tables).itertuples():
         assert f"{row.mean_score} for {row.priority}" in text
-    won, _, lost = text.partition("loses to")
-    for row in tables["gaps"].itertuples():
-        claim = f"{row.over} in the {row.metric.replace('_', ' ')}"
-        assert (claim in won, claim in lost) == (row.verdict == "wins", row.verdict == "loses")
-    assert ("no verdict" in text) == (agents == 1)
+    for text, table in zip(found, ["gaps", "oracle_gaps"], strict=False):
+        won, _, lost = text.partition("loses to")
+        for row in tables[table].itertuples():
+            claim = f"{row.over} in the {row.metric.replace('_', ' ')}"
+            assert (claim in won, claim in lost) == (row.verdict == "wins", row.verdict == "loses")
+        assert ("no verdict" in text) == (agents == 1)
 
 
 @FEWER

@@ -74,7 +74,7 @@ def test_a_policy_that_is_too_sure_is_made_to_explore(kind, tmp_path):
         return agent.learn(512)
 
     sure = trained(10)
-    assert sure.model.ent_coef == pytest.approx(0.05 * np.exp(2 * 0.2), rel=0.1)
+    assert sure.model.ent_coef == pytest.approx(0.05 * np.exp(2 * 0.6), rel=0.1)
     assert trained(0).model.ent_coef == trained(10, entropy_floor=0).model.ent_coef == 0.05
     sure.save(tmp_path / "agent.npz")
     assert kind.load(tmp_path / "agent.npz").model.ent_coef == sure.model.ent_coef

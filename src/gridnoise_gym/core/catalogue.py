@@ -19,7 +19,10 @@ SUITES = {
         "regret-split": ("why:WhyCleanWins", "paired_reports:write_why"),
     },
     "benchmark": {"benchmark": ("experiment:Benchmark", "report:write")},
-    "curricula": {"curricula": ("experiment:Curricula", "report:write")},
+    "curricula": {
+        "curricula": ("experiment:Curricula", "report:write"),
+        "unseen-boards": ("unseen:UnseenBoards", "unseen_report:write"),
+    },
     "eaters": {"episodic-memory": ("experiment:EpisodicMemoryExperiment", "report:write")},
     "two_stage": {
         "two-stage-loca": ("experiment:TwoStageLoCAExperiment", "report:write_loca"),

@@ -7,7 +7,14 @@ from gymnasium.vector import VectorEnv
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.optima import solve_boards
-from gridnoise_gym.envs.priorities import PRIORITIES, add_episodes, new_records
+from gridnoise_gym.envs.oracle import VectorOracle
+from gridnoise_gym.envs.priorities import (
+    BY_GAPS,
+    PRIORITIES,
+    add_episodes,
+    costs_of_step,
+    new_records,
+)
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.vector import NoisyVectorEnv
 from gridnoise_gym.envs.wrappers import AnyVectorWrapper, has_wrapper, own_copy
@@ -28,9 +35,10 @@ class BoardReplay(AnyVectorWrapper):
     Args:
         envs: A native vector env with generated boards. The pool comes from the boards that
             it draws from now. The wrapper calls its `set_boards`.
-        priority: `"regret"`: the exact optimum minus the recent mean return. `"best_return"`: the
-            best return seen, minus that mean. `"learnability"`: `p (1 - p)` for the recent rate of
-            wins. `"uniform"`: equal weights.
+        priority: `"regret"`: the exact optimum minus the recent mean return. `"oracle_gaps"`: the
+            recent mean of an episode's gaps, from a `VectorOracle`, which is added if `envs` has
+            none. `"best_return"`: the best return seen, minus the mean return. `"learnability"`:
+            `p (1 - p)` for the recent rate of wins. `"uniform"`: equal weights.
         capacity: The most boards in the pool.
         renewal: If the env has more boards than that: the new boards for each finished episode.
             They replace those of the lowest priority.
@@ -68,8 +76,10 @@ class BoardReplay(AnyVectorWrapper):
         if priority == "regret":
             first = Problem.ignoring_view(envs, "BoardReplay").on_boards(own[:1])[0]
             first.replace(user="Regret").check_solvable()
+        if priority == BY_GAPS and not has_wrapper(envs, VectorOracle):
+            envs = VectorOracle(envs)
         super().__init__(envs)
-        self._returns = np.zeros(envs.num_envs)
+        self._returns, self._costs = np.zeros(envs.num_envs), np.zeros(envs.num_envs)
         self._records, self._weights = new_records(np.empty(0)), np.empty(0)
 
     @property
@@ -101,17 +111,20 @@ class BoardReplay(AnyVectorWrapper):
         if not len(self._records) or (seeds and which.all()):
             self._begin(np.random.default_rng([*seeds.values()] or None))
         result = self.env.reset(seed=seed, options=own_copy(options))
-        self._returns[which] = 0
+        self._returns[which] = self._costs[which] = 0
         return result
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """Take a step in every env, and note the episodes that end."""
         result = _, rewards, terminated, truncated, info = self.env.step(actions)
         self._returns += rewards
+        if self.priority == BY_GAPS:
+            self._costs += costs_of_step(info, truncated)
         if (ended := terminated | truncated).any():
             last = info.get("final_info", info)
-            self._note(last["board"][ended], self._returns[ended], last["is_success"][ended])
-            self._returns[ended] = 0
+            outcomes = self._returns, last["is_success"], self._costs
+            self._note(last["board"][ended], *(each[ended] for each in outcomes))
+            self._returns[ended] = self._costs[ended] = 0
         return result
 
     def _begin(self, generator: np.random.Generator) -> None:
@@ -125,12 +138,13 @@ class BoardReplay(AnyVectorWrapper):
         places = self._generator.choice(len(self._boards), count, replace=False)
         return np.array([self._boards[place] for place in places.tolist()], np.int64)
 
-    def _note(self, boards: Array, returns: Array, wins: Array) -> None:
+    def _note(self, boards: Array, returns: Array, wins: Array, costs: Array) -> None:
         records = self._records
         places = np.searchsorted(records["board"], boards).clip(max=len(records) - 1)
         in_pool = records["board"][places] == boards
         records["idle"] += len(boards)
-        add_episodes(records, places[in_pool], returns[in_pool], wins[in_pool], self.memory)
+        kept = (each[in_pool] for each in (places, returns, wins, costs))
+        add_episodes(records, *kept, self.memory)
         self._waiting += len(boards)
         if self._waiting >= _UPDATE_EPISODES:
             if (context := self._native.shared_context) != self._context:

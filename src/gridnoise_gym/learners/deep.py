@@ -2,20 +2,23 @@
 
 import copy
 import dataclasses
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from gridnoise_gym.core import checks, extras
+from gridnoise_gym.envs.oracle import VectorOracle
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.replay import BoardReplay
 from gridnoise_gym.learners.base import Curriculum, Group, Learner, Look, Testing, Trained
 from gridnoise_gym.learners.budget import Checkpoints
 from gridnoise_gym.learners.cohort import Rounds
-from gridnoise_gym.learners.deep_settings import BatchedDQNSettings, DeepSettings
+from gridnoise_gym.learners.deep_settings import BatchedDQNSettings, DeepSettings, ImitationSettings
 from gridnoise_gym.learners.objects import AnyEnv, ObjectLearner
 from gridnoise_gym.scoring.agent_policies import agent_policy
 from gridnoise_gym.scoring.policies import Policy
+from gridnoise_gym.tasks.base import CENTRED
 
 
 class _DeepLearner(Learner):
@@ -71,6 +74,17 @@ class SB3Learner(_DeepLearner, ObjectLearner):
         self._settings_class.check_env(env)
         if self.settings.get("replay"):
             BoardReplay(env, self.settings["replay"])
+
+
+class ImitationLearner(SB3Learner):
+    """The learner `imitation`, which the solver teaches."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        super().__init__("ImitationAgent", ImitationSettings, CENTRED, given)
+
+    def check(self, curriculum: Curriculum, tested_in: Problem) -> None:
+        super().check(curriculum, tested_in)
+        VectorOracle(cast(VectorEnv[Any, Any, Any], self.trial_env(curriculum)))
 
 
 class BatchedDQNLearner(_DeepLearner):

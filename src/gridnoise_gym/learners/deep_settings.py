@@ -146,18 +146,15 @@ class PPOSettings(SingleEnvSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class VectorPPOSettings(DeepSettings):
-    """The settings of PPO on a vector env. Fields that are not listed mean what they do in
-    `PPOSettings` and `BatchedDQNSettings`.
+class VectorSettings(DeepSettings):
+    """The settings of a deep learner on a vector env. Fields that are not listed mean what they do
+    in `PPOSettings` and `BatchedDQNSettings`.
 
     Attributes:
         vector_envs: The envs that an agent learns in at once. A rollout has `n_steps` in each.
         batch_size: The most steps in one update. A rollout is cut into batches of equal size.
         halving_steps: The learning rate is divided by `1 + steps / halving_steps`. That needs no
             total of steps, so training can be cut into parts, or go on.
-        ent_coef: The least weight of the policy's entropy in the loss.
-        entropy_floor: That weight rises while the entropy is below this share of random play's.
-            The share falls as the learning rate does. With 0 the weight stays at `ent_coef`.
         standardise: Whether each input is standardised by its mean and spread in training.
         layer_norm: Whether each hidden layer has layer normalisation.
         replay: A priority of `BoardReplay`, which then chooses the boards of training.
@@ -170,14 +167,10 @@ class VectorPPOSettings(DeepSettings):
     halving_steps: int = 1_000_000
     n_steps: int = 16
     n_epochs: int = 1
-    gae_lambda: float = 0.7
-    clip_range: float = 0.2
-    ent_coef: float = 0.05
-    entropy_floor: float = 0.8
-    standardise: bool = True
-    layer_norm: bool = True
     hidden_size: int = 128
     hidden_layers: int = 2
+    standardise: bool = True
+    layer_norm: bool = True
     device: str = "cpu"
     replay: str | None = None
 
@@ -186,6 +179,37 @@ class VectorPPOSettings(DeepSettings):
         super().check_env(env)
         if not cast(EnvCore, env.unwrapped).task.n_actions:
             raise checks.GridnoiseError("This learner needs discrete actions. Use ppo.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImitationSettings(VectorSettings):
+    """The settings of the learner that the solver teaches.
+
+    Attributes:
+        discount: The discount of the solver's values.
+        temperature: The weight of the policy's entropy, beside its expected gap in units of a
+            random action's. It falls as the learning rate does.
+    """
+
+    discount: float = 1.0
+    halving_steps: int = 250_000
+    temperature: float = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorPPOSettings(VectorSettings):
+    """The settings of PPO on a vector env.
+
+    Attributes:
+        ent_coef: The least weight of the policy's entropy in the loss.
+        entropy_floor: That weight rises while the entropy is below this share of random play's.
+            The share falls as the learning rate does. With 0 the weight stays at `ent_coef`.
+    """
+
+    gae_lambda: float = 0.7
+    clip_range: float = 0.2
+    ent_coef: float = 0.05
+    entropy_floor: float = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import Any
 from gridnoise_gym.core import checks, own_code
 from gridnoise_gym.learners import deep_settings
 from gridnoise_gym.learners.base import Learner
-from gridnoise_gym.learners.deep import BatchedDQNLearner, SB3Learner
+from gridnoise_gym.learners.deep import BatchedDQNLearner, ImitationLearner, SB3Learner
 from gridnoise_gym.learners.objects import OwnClass
 from gridnoise_gym.learners.tabular import TabularLearner
 from gridnoise_gym.learners.tabular_settings import ALGORITHMS, is_learner
@@ -23,8 +23,12 @@ LEARNERS: dict[str, Callable[[dict[str, Any]], Learner]] = {
     "recurrent_ppo": partial(
         SB3Learner, "RecurrentPPOAgent", deep_settings.RecurrentPPOSettings, CENTRED
     ),
+    "imitation": ImitationLearner,
     "batched_dqn": BatchedDQNLearner,
 }
+# These words end the name of a learner that is told the optimal values, in all results.
+READS_SOLVER = "(reads the solver)"
+_TAUGHT = ("imitation", "gridnoise_gym.sb3:ImitationAgent")
 
 
 class LearnerEntry:
@@ -33,7 +37,7 @@ class LearnerEntry:
     Making it imports neither torch nor a user's module, so stored results open without them.
 
     Args:
-        name: Its name in the results.
+        name: Its name in the results. `READS_SOLVER` is added if the solver teaches it.
         algorithm: A name in `LEARNERS`, or `"module:Class"`.
         given: The settings that the entry names.
         folder: Where a user's module may lie.
@@ -46,6 +50,8 @@ class LearnerEntry:
     def __init__(
         self, name: str, algorithm: str, given: dict[str, Any], folder: Path = Path()
     ) -> None:
+        if algorithm in _TAUGHT and READS_SOLVER not in name:
+            name = f"{name} {READS_SOLVER}"
         self.name, self.algorithm, self._folder = name, algorithm, folder
         self.settings, self.needs_boards = given, False
         if ":" not in algorithm:

@@ -24,7 +24,8 @@ TABULAR = Format("gridnoise-agent", 2, "TabularAgent")
 DQNS = Format("gridnoise-dqns", 1, "BatchedDQN")
 VECTOR_PPO = Format("gridnoise-vector-ppo", 2, "VectorPPOAgent")
 RECURRENT_PPO = Format("gridnoise-recurrent-ppo", 2, "RecurrentPPOAgent")
-_FORMATS = {each.name: each for each in (TABULAR, DQNS, VECTOR_PPO, RECURRENT_PPO)}
+IMITATION = Format("gridnoise-imitation", 1, "ImitationAgent")
+_FORMATS = {each.name: each for each in (TABULAR, DQNS, VECTOR_PPO, RECURRENT_PPO, IMITATION)}
 
 
 def write_agent(path: Path, kind: Format, header: dict[str, Any], arrays: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ extras.require_deep_learning()
 
 from gridnoise_gym.sb3.callback import ContextEvalCallback  # noqa: E402
 from gridnoise_gym.sb3.extractor import BoardCNN  # noqa: E402
+from gridnoise_gym.sb3.imitation import ImitationAgent  # noqa: E402
 from gridnoise_gym.sb3.learners import DQNAgent, PPOAgent  # noqa: E402
 from gridnoise_gym.sb3.vec_env import NoisyVecEnv  # noqa: E402
 from gridnoise_gym.sb3.vector_learners import RecurrentPPOAgent, VectorPPOAgent  # noqa: E402
@@ -14,6 +15,7 @@ __all__ = [
     "BoardCNN",
     "ContextEvalCallback",
     "DQNAgent",
+    "ImitationAgent",
     "NoisyVecEnv",
     "PPOAgent",
     "RecurrentPPOAgent",

@@ -173,11 +173,12 @@ class DenseLayers(BaseFeaturesExtractor):
             return cast(torch.Tensor, self.layers(self.standardiser(inputs, self.scales)))
         return cast(torch.Tensor, self.layers(inputs.float() * self.scales))
 
+    def masked(self, logits: torch.Tensor) -> torch.Tensor:
+        """Give the illegal actions of the last forward pass a very low logit."""
+        return logits.masked_fill(self._is_illegal, -1e8)
+
     def mask_logits(
         self, layer: torch.nn.Module, features: object, logits: torch.Tensor
     ) -> torch.Tensor:
-        """Give the illegal actions of the last forward pass a very low logit.
-
-        This is a forward hook for the policy's last layer.
-        """
-        return logits.masked_fill(self._is_illegal, -1e8)
+        """Apply `masked`, as a forward hook of the policy's last layer."""
+        return self.masked(logits)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridnoise_gym.envs.oracle import VectorOracle
 from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.envs.selectors import ContextSet
 from gridnoise_gym.envs.wrappers import VectorSelectContext
@@ -46,13 +47,14 @@ def seed_of_test(seed: int, round_: int) -> int:
 class BatchStep(NamedTuple):
     """The actions, rewards and wins of one step, in the envs whose numbers are in `playing`.
 
-    `info` is that of all envs, and holds only until the next step.
+    `truncated` and `info` are those of all envs, and hold only until the next step.
     """
 
     playing: Array
     actions: Array
     rewards: Array
     won: Array
+    truncated: Array
     info: dict[str, Any]
 
 
@@ -67,6 +69,7 @@ class Evaluator:
         noise_masks: To play all of that once for each of several agents, a number for each, which
             is XORed into its `noise_seed`.
         render_mode: That of the vector env.
+        graded: Whether `info` has the keys of `VectorOracle`. Actions must then be legal.
     """
 
     def __init__(
@@ -77,6 +80,7 @@ class Evaluator:
         observe: Observed = False,
         noise_masks: Array | None = None,
         render_mode: str | None = None,
+        graded: bool = False,
     ) -> None:
         changes = ContextSet(contexts).contexts
         masks = np.zeros(1, np.int64) if noise_masks is None else noise_masks
@@ -93,6 +97,9 @@ class Evaluator:
         self.envs: Any = self.native
         if observed_fields("observe_context", observe):
             self.envs = VectorSelectContext(self.native, ContextSet(), observe)
+        self._is_graded = graded
+        if graded:
+            self.envs = VectorOracle(self.envs)
 
     def steps(
         self,
@@ -117,11 +124,12 @@ class Evaluator:
         while len(playing):
             if stop is not None:
                 check_stop(stop)
+            if self._is_graded:  # The oracle refuses a blocked move even where no episode counts.
+                actions = info["action_mask"].argmax(axis=1)
             actions[playing] = actor(Turn(task, obs, info.get("action_mask"), playing, starts))
             obs, rewards, terminated, truncated, info = self.envs.step(actions)
-            yield BatchStep(
-                playing, actions[playing], rewards[playing], info["is_success"][playing], info
-            )
+            won = info["is_success"][playing]
+            yield BatchStep(playing, actions[playing], rewards[playing], won, truncated, info)
             starts, ended = ended, terminated | truncated
             playing = playing[~ended[playing]]
 

@@ -16,7 +16,7 @@ SMALL = {
     "training_boards": 12,
     "test_boards": 5,
     "episodes": 100,
-    "priorities": ["regret"],
+    "priorities": ["regret", "oracle_gaps"],
     "agents": 2,
 }
 
@@ -25,9 +25,11 @@ def test_a_run_answers_both_questions(tmp_path):
     tables = run_built_in("curricula", tmp_path, **SMALL)
     agents = tables["agents"].set_index("priority")
     assert (agents["worst_tenth"] < agents["mean_score"]).all()
-    lead = agents.loc["regret", "mean_score"].mean() - agents.loc["uniform", "mean_score"].mean()
-    assert tables["gaps"]["value"].iloc[0] == pytest.approx(lead)
-    assert lead != 0
+    means = agents.groupby("priority")["mean_score"].mean()
+    for priority, table in ("regret", "gaps"), ("oracle_gaps", "oracle_gaps"):
+        lead = means[priority] - means["uniform"]
+        assert tables[table]["value"].iloc[0] == pytest.approx(lead)
+        assert lead != 0
     with np.load(next(tmp_path.rglob("case0-agents0-0*"))) as job:
         truth, estimate = job["ranked"][0, :, 0], job["ranked"][0, :, 1]
     # A return lies within a span of about 1,100, so its deviation is at most half of that.

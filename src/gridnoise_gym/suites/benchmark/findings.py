@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from gridnoise_gym.learners.entries import READS_SOLVER
 from gridnoise_gym.report import statistics
 from gridnoise_gym.report.wording import listed
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
@@ -21,7 +22,7 @@ def findings(standings: pd.DataFrame, own: Sequence[str]) -> list[str]:
     rows = statistics.as_shown(standings, DIGITS)
     rows["score"] = statistics.with_bounds(standings, DIGITS)
     found = [_finding(rows, track, own) for track in main_tracks(standings)]
-    if caution := _about_few_runs(rows[~is_script(rows["agent"])]):
+    if caution := _about_few_runs(rows[_is_ranked(rows["agent"])]):
         found.append(caution)
     return found
 
@@ -32,6 +33,15 @@ def is_script(names: pd.Series) -> pd.Series:
     A copy from another run counts too, although that run's name is added to it.
     """
     return names.str.startswith(NOT_LEARNING)
+
+
+def reads_solver(names: pd.Series) -> pd.Series:
+    """Return which of these names stand for learners that the solver teaches."""
+    return names.str.contains(READS_SOLVER, regex=False)
+
+
+def _is_ranked(names: pd.Series) -> pd.Series:
+    return ~(is_script(names) | reads_solver(names))
 
 
 def main_tracks(standings: pd.DataFrame) -> list[str]:
@@ -53,7 +63,7 @@ def where(track: str) -> str:
 def _finding(standings: pd.DataFrame, track: str, own: Sequence[str]) -> str:
     rows = standings[standings["track"] == track]
     rows = rows.sort_values("value", ascending=False, kind="stable")
-    scripts, learners = rows[is_script(rows["agent"])], rows[~is_script(rows["agent"])]
+    scripts, learners = rows[is_script(rows["agent"])], rows[_is_ranked(rows["agent"])]
     sentences = []
     if len(learners):
         sentences.append(_ahead(learners))
@@ -63,6 +73,8 @@ def _finding(standings: pd.DataFrame, track: str, own: Sequence[str]) -> str:
         score = scripts["score"].iloc[0]
         script = f"the script, which learns nothing and is not ranked, scores {score}."
         sentences.append(script.capitalize() if sentences else script)
+    for taught in rows[reads_solver(rows["agent"])].itertuples():
+        sentences.append(f"{taught.agent} is not ranked, and scores {taught.score}.")
     if absent := [name for name in standings["agent"].unique() if name not in set(rows["agent"])]:
         sentences.append(f"There is no such score for {listed(absent)}.")
     return f"{where(track)}, {' '.join(sentences)}"

@@ -12,7 +12,13 @@ from gridnoise_gym.report.panels import board_panel
 from gridnoise_gym.suites.benchmark.aggregates import OVERALL
 from gridnoise_gym.suites.benchmark.cells import Cell
 from gridnoise_gym.suites.benchmark.experiment import NOT_LEARNING, Benchmark
-from gridnoise_gym.suites.benchmark.findings import findings, is_script, main_tracks, where
+from gridnoise_gym.suites.benchmark.findings import (
+    findings,
+    is_script,
+    main_tracks,
+    reads_solver,
+    where,
+)
 from gridnoise_gym.suites.benchmark.running import env_of
 from gridnoise_gym.suites.benchmark.standings import marked_names, own_learners, standings
 from gridnoise_gym.tasks.boards import with_boards
@@ -35,6 +41,11 @@ def write(page: Page, experiment: Benchmark, tables: Tables) -> None:
         page.paragraph(
             f"{NOT_LEARNING} is a rule for Pacman that sees the whole board. It walks to the "
             "nearest food by a path that keeps away from the ghosts. It is not ranked."
+        )
+    if reads_solver(agents["agent"]).any():
+        page.paragraph(
+            "A learner that reads the solver is told the optimal value of every action while it "
+            "trains. It shows what its network can do, and is not ranked."
         )
     page.paragraph(
         f"This is version {experiment.version} of the benchmark. A score is (return - random) / "

@@ -3,18 +3,21 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gridnoise_gym.envs.priorities import BY_GAPS
 from gridnoise_gym.experiments.base import Tables
 from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.report.panels import board_panel
-from gridnoise_gym.suites.curricula.experiment import UNIFORM, Curricula
+from gridnoise_gym.suites.curricula.experiment import LEADS, REGRET, UNIFORM, Curricula
 
 _SHOWN = 4  # boards at each end
 _METRICS = {"mean_score": "mean score", "worst_tenth": "worst tenth"}
+_LEADERS = {REGRET: "the exact regret", BY_GAPS: "the oracle's gaps"}
 _LEARNED = 0.1  # the least score that counts: a tenth of the way from random to optimal play
 _PRIORITIES = {
     UNIFORM: "All boards are drawn equally often. This is training without a curriculum.",
     "regret": "The board's exact optimum, from the solver, minus the agent's recent mean return.",
+    BY_GAPS: "What the agent's actions cost in a recent episode, by the solver's value of each.",
     "best_return": "The usual guess at the regret: the best return seen, minus the recent mean.",
     "learnability": "p (1 - p) for the agent's rate p of wins. It is highest at even odds.",
     "failure_rate": "The share of episodes that the agent does not win. No agent trains by it.",
@@ -32,8 +35,12 @@ def findings(tables: Tables) -> list[str]:
         ]
     else:
         scores = wording.ranking(tables["summary"].query("metric == 'mean_score'"), "priority", 3)
-        verdict = f"{_verdict(tables['gaps'])} " if "gaps" in tables else ""
-        found = [f"{verdict}The mean score on unseen boards is {scores}."]
+        first, *found = [
+            _verdict(tables[table], _LEADERS[priority])
+            for priority, table in LEADS.items()
+            if table in tables
+        ] or [""]
+        found.insert(0, f"{first} The mean score on unseen boards is {scores}.".lstrip())
     stages = [
         f"{stage.capitalize()} in training, it is {wording.ranking(rows, 'ranker', 2)}."
         for stage, rows in tables["ranking"].groupby("stage", sort=False)
@@ -46,10 +53,10 @@ def findings(tables: Tables) -> list[str]:
     return found
 
 
-def _verdict(gaps: pd.DataFrame) -> str:
-    """Say where replay by regret is ahead or behind, as far as the tests show."""
+def _verdict(gaps: pd.DataFrame, leader: str) -> str:
+    """Say where replay by `leader` is ahead or behind, as far as the tests show."""
     if (gaps["verdict"] == "untested").all():
-        return "One agent gives no interval, and so no verdict on replay by the exact regret."
+        return f"One agent gives no interval, and so no verdict on replay by {leader}."
     where = gaps["over"] + " in the " + gaps["metric"].map(_METRICS)
     parts = [
         f"{verb} {wording.listed(where[gaps['verdict'] == verdict])}"
@@ -58,10 +65,10 @@ def _verdict(gaps: pd.DataFrame) -> str:
     ]
     if not parts:
         return (
-            "Replay by the exact regret is not shown to train a better or a worse agent than "
+            f"Replay by {leader} is not shown to train a better or a worse agent than "
             f"{wording.listed(gaps['over'].unique())}."
         )
-    text = f"Replay by the exact regret {', and '.join(parts)}."
+    text = f"Replay by {leader} {', and '.join(parts)}."
     if undecided := (~gaps["verdict"].isin(["wins", "loses"])).sum():
         text += f" The tests leave {undecided} of {len(gaps)} comparisons undecided."
     return text
@@ -72,7 +79,7 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     ranking, summary = tables["ranking"], tables["summary"]
     for finding in findings(tables):
         page.finding(finding)
-    noise = wording.under(experiment.env.table)
+    noise = wording.under(experiment.game.table)
     page.heading("The task and the priorities")
     page.paragraph(
         f"A PPO agent learns a game on many mazes, called boards, {noise}. "
@@ -81,7 +88,7 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
         "left to learn there. These are the priorities:"
     )
     page.terms(_PRIORITIES)
-    page.paragraph(wording.about_noise([experiment.env.table]))
+    page.paragraph(wording.about_noise([experiment.game.table]))
     page.paragraph(wording.about_means(experiment.agents, "agent"))
 
     page.heading("Which priority ranks boards by their regret?")
@@ -108,13 +115,14 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     )
     page.figure("scores", _scores(summary), "Scores on unseen boards, by the priority of training.")
     page.table(experiment.headline(tables))
-    if "gaps" in tables:
+    for priority, table in LEADS.items():
+        if (gaps := tables.get(table)) is None:
+            continue
         page.paragraph(
-            "The next table gives the score under regret minus that under each other priority, "
-            "paired by seed. Verdicts come from t-tests at 5%, with Holm's correction for their "
-            "number. A tie means that the test shows no difference."
+            f"The next table gives the score under {priority} minus that under each other "
+            "priority, paired by seed. Verdicts come from t-tests at 5%, with Holm's correction "
+            "for their number. A tie means that the test shows no difference."
         )
-        gaps = tables["gaps"]
         cells = statistics.with_interval(gaps, 3) + " (" + gaps["verdict"] + ")"
         page.table(statistics.spread(gaps.assign(cell=cells), ["over"], "metric"))
 
@@ -123,7 +131,7 @@ def write(page: Page, experiment: Curricula, tables: Tables) -> None:
     titled = boards.assign(title="regret " + statistics.with_interval(boards, 0))
     rows = {"most": titled.nlargest(_SHOWN, "value"), "least": titled.nsmallest(_SHOWN, "value")}
     groups = {
-        name: [board_panel(experiment.task, row.board, row.title) for row in each.itertuples()]
+        name: [board_panel(experiment.game.task, row.board, row.title) for row in each.itertuples()]
         for name, each in rows.items()
     }
     page.panels("boards", groups, "Unseen boards, with the regret after training on uniform draws.")
