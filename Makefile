@@ -26,12 +26,12 @@ test-jax: install-jax
 	$(MAKE) --jobs 2 test-gymnax-new test-gymnax-old
 
 test-gymnax-new:
-	$(JAX)/bin/pytest --quiet tests/test_jax.py
+	$(JAX)/bin/pytest --quiet tests/test_jax.py tests/test_jax_mazes.py
 
 # What differs with the older gymnax, which rejax needs. Minari collects its data with JAX.
 test-gymnax-old:
 	PYTHONPATH=$(abspath $(JAX)/old) $(JAX)/bin/pytest --quiet -p no:cacheprovider \
-		tests/test_jax.py tests/test_examples.py -k "interface or rejax or minari"
+		tests/test_jax.py tests/test_jax_mazes.py tests/test_examples.py -k "interface or rejax or minari or jax_ppo"
 
 # The tests nearest to what differs from BASE, without the slowest.
 BASE ?= main
@@ -60,7 +60,7 @@ check-libraries:
 	$(PYTHON) -m venv .venv/libraries
 	.venv/libraries/bin/python -m pip install --quiet --no-compile --editable . \
 		$(shell grep -E '^(torch|ray)==' constraints.txt) \
-		torchrl tianshou "ray[rllib]" "minari[create,hdf5]" rejax $(OLD_GYMNAX)
+		torchrl tianshou "ray[rllib]" "minari[create,hdf5]" rejax jaxued $(OLD_GYMNAX)
 	.venv/libraries/bin/python .ci/check_libraries.py
 
 # The env tests, with numba's bounds checks on.

@@ -41,6 +41,7 @@ nav:
       - review.md
       - agents.md
       - deep-rl.md
+      - jax.md
       - curricula.md
       - own-agent.md
       - own-learner.md

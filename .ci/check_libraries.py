@@ -1,4 +1,4 @@
-"""Train briefly in TorchRL, Tianshou, RLlib's env runner and rejax, and replay a Minari dataset.
+"""Train briefly in TorchRL, Tianshou, RLlib's env runner and rejax; replay in JaxUED and Minari.
 
 `make check-libraries` installs them and runs this. No Ray is started.
 """
@@ -111,6 +111,54 @@ def check_rejax() -> None:
     assert exact.share < 0.75
 
 
+def check_jaxued() -> None:
+    """Check that JaxUED replays a level, and samples that of the highest regret most often."""
+    import jax
+
+    jax.tree_map = jax.tree.map  # JaxUED 0.0.1 calls it, and JAX has removed it.
+    from jaxued.level_sampler import LevelSampler
+    from jaxued.wrappers import AutoReplayWrapper
+
+    from gridnoise_gym.jax import evaluate, for_jaxued, make, optimal_returns
+
+    limit, n_episodes = 10, 4000
+    env, params = make("PacmanNoisy-Mazes-v0", boards=range(8), slip=0.2, max_episode_steps=limit)
+    adapter, sampler = for_jaxued(env), LevelSampler(8, staleness_coeff=0, duplicate_check=True)
+    replaying = AutoReplayWrapper(adapter)
+
+    def random_policy(obs: jax.Array | None, masks: jax.Array) -> jax.Array:
+        return masks / masks.sum(axis=-1, keepdims=True)
+
+    def advance(state: object, key: jax.Array) -> tuple[object, tuple[jax.Array, ...]]:
+        for_action, for_step = jax.random.split(key)
+        action = jax.random.choice(for_action, 4, p=random_policy(None, adapter.action_mask(state)))
+        _, state, reward, done, _ = replaying.step(for_step, state, action, params)
+        return state, (reward, done, state.env_state.board)
+
+    def sampled_regret(key: jax.Array, level: object) -> tuple[jax.Array, jax.Array, jax.Array]:
+        state = replaying.reset_to_level(key, level, params)[1]
+        keys = jax.random.split(key, limit * n_episodes)
+        rewards, done, boards = jax.lax.scan(advance, state, keys)[1]
+        returns = jax.ops.segment_sum(rewards, done.cumsum() - done, n_episodes)
+        regret = optimal_returns(env, params, level) - returns.mean()
+        return regret, returns.std() / n_episodes**0.5, (boards == level.board).all()
+
+    @jax.jit
+    def fill_and_replay(key: jax.Array) -> tuple[jax.Array, ...]:
+        found = jax.vmap(sampled_regret)(jax.random.split(key, 8), params.levels)
+        buffer = sampler.initialize(adapter.sample_level(key))
+        buffer, _ = sampler.insert_batch(buffer, params.levels, found[0])
+        _, (_, levels) = sampler.sample_replay_levels(buffer, key, 2000)
+        return *found, levels.board
+
+    regrets, errors, stayed, replayed = jax.device_get(fill_and_replay(jax.random.key(0)))
+    exact = evaluate(random_policy, env, params)["regret"].to_numpy()
+    print(f"JaxUED: sampled regrets {regrets.round()}; exact ones {exact.round()}")
+    assert stayed.all()
+    assert (abs(regrets - exact) < 4.5 * errors).all()
+    assert np.bincount(replayed).argmax() == regrets.argmax()
+
+
 def check_minari() -> None:
     """Check that an episode stored with Minari replays in the env that the dataset rebuilds."""
     import minari
@@ -135,6 +183,13 @@ def check_minari() -> None:
 
 
 if __name__ == "__main__":
-    for check in (check_torchrl, check_tianshou, check_rllib, check_rejax, check_minari):
+    for check in (
+        check_torchrl,
+        check_tianshou,
+        check_rllib,
+        check_rejax,
+        check_jaxued,
+        check_minari,
+    ):
         check()
         print(f"{check.__name__}: passed", flush=True)

@@ -1,4 +1,4 @@
-"""Our JAX env against gymnax's Breakout, on one core. It needs the extra `jax`."""
+"""Our JAX envs against gymnax's Breakout, on one core. It needs the extra `jax`."""
 
 import importlib.metadata
 import importlib.util
@@ -12,6 +12,8 @@ from benchmarks.measure import NOISE, Row, Work, race
 from gridnoise_gym.jax import make
 
 SIZE, WHAT = 1024, "1,024 JAX envs in lax.scan"
+POOL = {"boards": range(2000), "size": (9, 9), "slip": 0.2, "obs_type": "egocentric"}
+GAMES = {"Pacman": {"food": 3}, "DoorKey": {}, "Eaters": {}}
 
 
 def _scanning(env: Any, params: Any, steps: int) -> Work:
@@ -38,8 +40,8 @@ def _scanning(env: Any, params: Any, steps: int) -> Work:
     return work
 
 
-def rows(steps: int = 1000) -> Iterator[Row]:
-    """Measure the processor time of our JAX envs against gymnax's, and yield the result."""
+def rows(steps: int = 500) -> Iterator[Row]:
+    """Measure the processor time of our JAX envs against gymnax's, and yield the results."""
     if not importlib.util.find_spec("gymnax"):
         yield Row(WHAT, "skipped", "gymnax is not installed")
         return
@@ -50,6 +52,10 @@ def rows(steps: int = 1000) -> Iterator[Row]:
     ours = _scanning(*make(V3, **NOISE), steps)
     peer = _scanning(*gymnax.make("Breakout-MinAtar"), steps)
     name = f"gymnax {importlib.metadata.version('gymnax')}, Breakout"
-    row = race(WHAT, ours, name, peer, 2, time.process_time)
+    found = [race(WHAT, ours, name, peer, 2, time.process_time)]
+    for game, arguments in GAMES.items():
+        ours = _scanning(*make(f"{game}Noisy-Mazes-v0", **POOL, **arguments), steps)
+        what = f"1,024 JAX envs on 2,000 boards of {game}, egocentric"
+        found.append(race(what, ours, name, peer, 1.5, time.process_time))
     os.sched_setaffinity(0, cores)
-    yield row
+    yield from found

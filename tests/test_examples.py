@@ -165,6 +165,17 @@ def test_rejax_seeds(run):
         assert_has_learned(value, mdp)
 
 
+def test_jax_ppo_on_boards(run):
+    pytest.importorskip("gymnax", reason="make test-jax runs it")
+    variables, ((score, regret),) = run("jax_ppo_on_boards", 200_000, 7)
+    scores, regrets = variables["scores"], np.asarray(variables["regrets"])
+    assert (score, regret) == (round(scores["score"].mean(), 2), round(scores["regret"].mean()))
+    assert not set(scores.index) & set(variables["training"])
+    assert score > 0.3  # The untrained network plays at random, and so scores 0.
+    chances = np.asarray(variables["replay_chances"](regrets))
+    assert chances[regrets.argmax()] > 1.5 * chances[regrets.argmin()]
+
+
 def test_single_file_ppo(run):
     variables, ((score,),) = run("single_file_ppo", 200_000)
     env = gym.make(**variables["game"])

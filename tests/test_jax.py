@@ -6,12 +6,11 @@ A folder `tests/jax` would pass for JAX itself, since `tests` is on the import p
 import copy
 import functools
 import importlib.metadata
-import re
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import CAPSULE_BOARD, KINDS, ROOT, SMALL, assert_counts_follow, assert_mean_is, python
+from helpers import CAPSULE_BOARD, KINDS, SMALL, assert_counts_follow, assert_mean_is, python
 from helpers.corridor import corridor
 
 import gridnoise_gym as gn
@@ -279,6 +278,26 @@ def test_an_episode_of_breakout_looks_and_is_drawn_as_in_gymnasium_to_its_end():
     np.testing.assert_array_equal(step(KEY, state, 1, params)[0], obs)
 
 
+def test_the_oracle_gives_the_solvers_values_in_each_context():
+    env, _ = make(V3, layout=SMALL, oracle={"discount": 0.9})
+    contexts, (states, actions) = [{}, KINDS["all"]], some_pairs(env.mdp, 200)
+
+    def step(params, index, action):
+        _, after, *_, info = env.step_env(KEY, state_at(index), action, params)
+        return after.index, info
+
+    steps = jax.vmap(jax.vmap(step, (None, 0, 0)), (0, None, None))
+    found = jax.device_get(jax.jit(steps)(stack_params(env, contexts), states, actions))
+    for i, context in enumerate(contexts):
+        (afters, info), mdp = pick(found, i), env.mdp.with_context(context)
+        q = mdp.solve(horizon=None, discount=0.9).q
+        counts = np.isin(states, mdp.reachable(True)) & (mdp.action_mask[states, actions] == 1)
+        assert counts.sum() > 20
+        gaps = np.where(counts, q[states].max(axis=1) - q[states, actions], np.nan)
+        np.testing.assert_allclose(info["gap"], gaps, atol=1e-3)
+        np.testing.assert_allclose(info["optimal_q"][counts], q[afters[counts]], atol=1e-3)
+
+
 @pytest.mark.parametrize("x64", [False, True])
 def test_an_ended_episode_stays_and_a_bad_action_pays_nan(x64):
     with jax.enable_x64(x64):
@@ -406,14 +425,3 @@ def test_an_env_that_is_made_under_jit_works_outside_it():
     jax.jit(lambda: made.append(make(V3, layout=SMALL)))()
     ((env, params),) = made
     assert env.mdp.start[env.reset(KEY, params)[1].index] == 1
-
-
-def test_the_manuals_code_runs_on_either_interface(capsys):
-    section = (ROOT / "docs/deep-rl.md").read_text().partition("\n## JAX\n")[2]
-    variables = {}
-    exec("".join(re.findall(r"```py\n(.*?)```", section.partition("\n## ")[0], re.S)), variables)
-    value, regret = map(float, capsys.readouterr().out.split())
-    mdp = gn.MDP.from_env(gym.make(V3, slip=0.2))
-    assert value == pytest.approx(mdp.evaluate(None).value, abs=1e-3)
-    assert value + regret == pytest.approx(mdp.solve().value)
-    assert variables["rewards"].shape == (3, 100)

@@ -11,8 +11,6 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import as_they_end, count_workers
 from gridnoise_gym.mdp.sweeps import sweeps_count_as
 
-_OPTIMAL = "optimal", True, 1.0  # its key among a problem's `known_bounds`
-
 
 def optimal_returns(
     env: AnyEnv,
@@ -32,24 +30,28 @@ def optimal_returns(
     return solve_boards(problems, count_workers(workers))
 
 
-def solve_boards(problems: OnBoards, workers: int) -> Array:
+def solve_boards(
+    problems: OnBoards, workers: int, masked: bool = True, discount: float = 1.0
+) -> Array:
     """Return the optimal return of each of `problems`, which are one game on different boards.
 
-    Up to `workers` threads solve the boards whose result is not cached yet.
+    Up to `workers` threads solve the boards whose result is not cached yet. With `masked`, only
+    legal actions are allowed.
     """
+    key = "optimal", masked, discount  # among a problem's `known_bounds`
     known, stop = [problem.known_bounds for problem in problems], np.zeros(1, bool)
     # Equal boards share their dict of bounds, so each of them is solved only once.
-    waiting = {id(each): k for k, each in enumerate(known) if _OPTIMAL not in each}
+    waiting = {id(each): k for k, each in enumerate(known) if key not in each}
 
     def solve(k: int) -> float:
         problem = problems[k]
         problem.mdp().stop = stop
         with sweeps_count_as(advance, 1, n_solves=1):
-            return problem.optimal_return()
+            return problem.optimal_return(masked, discount)
 
     n_threads = problems[0].threads_that_fit(workers)
     solved = as_they_end(solve, waiting.values(), n_threads, lambda: stop.fill(True))
     with progress_bar("Solving boards", len(waiting)) as advance, contextlib.closing(solved):
         for k, value in solved:
-            known[k][_OPTIMAL] = value
-    return np.array([each[_OPTIMAL] for each in known])
+            known[k][key] = value
+    return np.array([each[key] for each in known])

@@ -347,7 +347,12 @@ class Problem:
         return self._viewer.view_game(self.game, self.board, indices)
 
     def view_of(self, states: Array) -> tuple[Array, Array]:
-        """Return the observations and the action masks of valid states, as kernels hold them."""
+        """Return the observations and the action masks of valid states of `game`.
+
+        The states are rows of fields, as kernels hold them.
+        """
+        if self.board is not None and isinstance(self.task, BoardTask):
+            states = self.task.states_on(self.board, states)
         return self._viewer.view_of(states)
 
     @property

@@ -101,6 +101,12 @@ class SolvedGames:
                 self._keep(game.key, table, len(missing) - n_done)
                 advance(1)
 
+    def copy_into(self, game: Game, out: Array) -> None:
+        """Write a provided game's values into `out[state, action]`, for the states that it has."""
+        table = self._tables[game.key]
+        states = np.flatnonzero(table.rows != lookup.NO_ROW)
+        out[states] = table.q[table.rows[states]]
+
     def _problem_of(self, game: Game) -> Problem:
         problem = self.problem.replace(noise=game.noise)
         return problem.on_board(game.board) if self.has_boards else problem

@@ -89,7 +89,7 @@ def task_arrays(problem: Problem, clean: CleanPart, endings: Endings | None) -> 
         playing=clean.playing,
         won=clean.won,
         firsts=table.firsts.astype(np.int32),
-        ends=_as_ends(table.ends / ROLLS),
+        ends=as_ends(table.ends / ROLLS),
         successors=(endings or table).successors.astype(np.int32),
         rewards=table.rewards.astype(np.float32),
     )
@@ -137,19 +137,11 @@ def context_arrays(
         arrays["landings"][i, :, : each.n_targets] = landed
         arrays["landing_rewards"][i, :, : each.n_targets] = rewards
         _fill_jumps(each, arrays["jump_ends"][i], arrays["branch_targets"][i])
-    return arrays | {
-        "n_targets": np.array([each.n_targets for each in jumps], np.int32),
-        "slip": np.array([context.slip for context in contexts], np.float32),
-        "record": weights.pack(contexts).view(np.uint32).reshape(len(contexts), -1),
-    }
+    return arrays | {"n_targets": np.array([each.n_targets for each in jumps], np.int32)}
 
 
-def context_of(record: Any) -> Noise:
-    """Decode a `Noise` from the `record` array in which the JAX params store their context."""
-    return weights.unpack(np.array(record).view(weights.CONTEXT)[0])
-
-
-def _as_ends(cumulative: Array) -> Array:
+def as_ends(cumulative: Array) -> Array:
+    """Scale cumulative probabilities to whole numbers that end at `DRAWS`."""
     return np.asarray(np.rint(cumulative * DRAWS), np.uint32)
 
 
@@ -186,4 +178,4 @@ def _fill_jumps(jumps: Jumps, ends: Array, targets: Array) -> None:
             column = 1 + targets.shape[1]
             chances[:, column : column + jumps.n_targets] = jumps.source_rows(sources, actions)
         chances[:, 0] = 1 - chances.sum(axis=1)
-        ends[rows] = _as_ends(chances.cumsum(axis=1))
+        ends[rows] = as_ends(chances.cumsum(axis=1))

@@ -1,8 +1,9 @@
 """What all our gymnax envs share: the time limit, the spaces, `info`, and drawing a state."""
 
 import abc
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import gymnasium as gym
 import jax
@@ -13,7 +14,8 @@ from gymnax.environments import environment, spaces
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import Problem
-from gridnoise_gym.jax import arrays
+from gridnoise_gym.jax import draws, oracle
+from gridnoise_gym.kernels import weights
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import Task
@@ -21,9 +23,22 @@ from gridnoise_gym.tasks import Task
 NO_LIMIT = 2**31 - 1
 # From 1.0 on, gymnax's `step` applies the time limit, and gives `truncated` as a value of its own.
 _IS_NEW_GYMNAX = hasattr(environment.Environment, "is_truncated")
+_ORACLE_KEYS = "optimal_q", "optimal_value", "gap"
 
-State = environment.EnvState
+State: TypeAlias = environment.EnvState
 Info = dict[str, Any]
+Tree = TypeVar("Tree")
+
+
+def read_context(record: Array, slip: float | Array) -> Noise:
+    """Decode the `record` of some params, with their `slip`, which a user may have replaced."""
+    noise, rounded = weights.unpack(np.array(record).view(weights.CONTEXT)[0]), np.float32(slip)
+    return noise if rounded == np.float32(noise.slip) else noise.replace(slip=float(str(rounded)))
+
+
+def read_time_limit(max_steps_in_episode: int | Array) -> int | None:
+    """Convert the time limit of some params to the form that the solver takes."""
+    return None if max_steps_in_episode == NO_LIMIT else int(max_steps_in_episode)
 
 
 class Params(struct.PyTreeNode):  # type: ignore[misc]
@@ -35,21 +50,19 @@ class Params(struct.PyTreeNode):  # type: ignore[misc]
     max_steps_in_episode: int | jax.Array
     slip: jax.Array
     record: jax.Array  # the context's bytes. As an array, it stays with a slice of a stack.
+    values: oracle.Values | None
     task_identity: bytes = struct.field(pytree_node=False)
 
     @property
     def context(self) -> Noise:
         """The noise that a JAX env's params encode. It cannot be read under `jit` or `vmap`."""
         self.check_single()
-        noise = arrays.context_of(self.record)
-        slip = np.float32(self.slip)
-        return noise if slip == np.float32(noise.slip) else noise.replace(slip=float(str(slip)))
+        return read_context(self.record, self.slip)
 
     @property
     def time_limit(self) -> int | None:
         """The time limit as the solver takes it. It cannot be read under `jit` or `vmap`."""
-        limit = int(self.max_steps_in_episode)
-        return None if limit == NO_LIMIT else limit
+        return read_time_limit(self.max_steps_in_episode)
 
     def check_single(self) -> None:
         """Raise if a JAX env's params are a stack for several noise settings."""
@@ -81,13 +94,20 @@ def choose(flag: jax.Array, if_true: State, if_false: State) -> State:
     return jax.tree.map(lambda a, b: a if a is b else jnp.where(flag, a, b), if_true, if_false)
 
 
+def for_each(function: Callable[[Tree], jax.Array], batch: Tree, n_axes: int) -> jax.Array:
+    """Apply a function of one state or level to a batch that has `n_axes` axes in front."""
+    for _ in range(n_axes):
+        function = jax.vmap(function)
+    return function(batch)
+
+
 class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
     """One of our Gymnasium envs as a gymnax env. `gridnoise_gym.jax.make` builds it.
 
     Args:
-        problem: The task, noise, time limit and observations of the Gymnasium env.
-        space: Its space of observations.
-        name: Its id.
+        source: The Gymnasium env.
+        problem: Its task, noise, time limit and observations.
+        options: Those of the oracle, or None for none.
         memory_budget: The most bytes for the arrays of the env and of one `params`.
     """
 
@@ -95,21 +115,31 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
     _default: Params
 
     def __init__(
-        self, problem: Problem, space: gym.Space[Any], name: str, memory_budget: int
+        self,
+        source: gym.Env[Any, Any],
+        problem: Problem,
+        options: oracle.Options | None,
+        memory_budget: int,
     ) -> None:
-        self.problem, self._space, self._name, self._budget = problem, space, name, memory_budget
+        self.problem, self._options, self._budget = problem, options, memory_budget
+        self._name = source.spec.id if source.spec else type(problem.task).__name__
+        self._space = source.unwrapped.observation_space
         self._time_limit = min(problem.time_limit or NO_LIMIT, NO_LIMIT)
 
     @abc.abstractmethod
-    def stacked_params(self, contexts: Sequence[Noise]) -> Params:
-        """Build the params of several contexts, stacked along a first axis. This is internal."""
+    def _params_on_host(self, contexts: Sequence[Noise]) -> Params:
+        """Build the params of several contexts in NumPy arrays, stacked along a first axis."""
 
     @abc.abstractmethod
-    def _start(self, key: jax.Array, params: Params) -> State:
-        """Draw the first state of an episode."""
+    def _start(self, drawn: jax.Array, params: Params) -> State:
+        """Return the first state of an episode, given one random draw."""
 
     @abc.abstractmethod
-    def _advance(self, key: jax.Array, state: State, action: jax.Array, params: Params) -> Step:
+    def _count_draws(self, params: Params) -> int:
+        """Return how many random draws a step takes."""
+
+    @abc.abstractmethod
+    def _advance(self, drawn: jax.Array, state: State, action: jax.Array, params: Params) -> Step:
         """Take one noisy step. It is ignored if the episode has ended or the action is none."""
 
     @abc.abstractmethod
@@ -127,6 +157,10 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
     @abc.abstractmethod
     def _is_won(self, state: State) -> jax.Array:
         """Return whether the episode has been won."""
+
+    @abc.abstractmethod
+    def _look_up(self, q: jax.Array, state: State, params: Params) -> jax.Array:
+        """Return one state's row of the optimal values `q`, or NaN if they lack its board."""
 
     @abc.abstractmethod
     def _on_host(self, state: State) -> tuple[Task, Array]:
@@ -147,6 +181,28 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
         """The params of the context that the env was made with."""
         return self._default
 
+    def stacked_params(self, contexts: Sequence[Noise]) -> Params:
+        """Build the params of several contexts, stacked along a first axis. This is internal."""
+        stack: Params = jax.device_put(self._params_on_host(contexts))
+        return stack
+
+    def _own_params(self) -> Params:
+        """Build the params of the env's own context."""
+        stack = self._params_on_host([self.problem.noise])
+        own = jax.device_put(jax.tree.map(lambda leaf: leaf[0], stack))
+        # For one context the limit stays an int, so that it can be the length of a scan.
+        own = own.replace(max_steps_in_episode=self._time_limit)
+        return cast(Params, own)
+
+    def _shared_fields(self, contexts: Sequence[Noise]) -> dict[str, Any]:
+        """Return the fields of `Params` for a stack of contexts, except for `values`."""
+        return {
+            "max_steps_in_episode": np.full(len(contexts), self._time_limit, np.int32),
+            "slip": np.array([context.slip for context in contexts], np.float32),
+            "record": weights.pack(contexts).view(np.uint32).reshape(len(contexts), -1),
+            "task_identity": self._identity,
+        }
+
     def check_params(self, params: object) -> None:
         """Raise unless `params` belong to this env's task and hold a single context.
 
@@ -162,8 +218,34 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
     def reset_env(self, key: jax.Array, params: Params) -> tuple[jax.Array, State]:
         """Draw a start state, and return its observation and the state."""
         self.check_params(params)
-        state = self._start(key, params)
+        state = self._start(draws.draw(key, 1)[0], params)
         return self._observe(state), state
+
+    @functools.partial(jax.jit, static_argnames="self")
+    def step(
+        self, key: jax.Array, state: State, action: int | jax.Array, params: Params | None = None
+    ) -> tuple[Any, ...]:
+        """Take one noisy step, and start a new episode if this one ends.
+
+        Return the observation, state, reward, end flags and info. As in the installed gymnax, the
+        flags are `terminated` and `truncated`, or before version 1.0 a single `done`.
+        """
+        params = params or self._default
+        self.check_params(params)
+        for_step, for_start = self._draw_for_both(key, params)
+        after, reward, info = self._step(for_step, state, action, params)
+        done = info["terminated"] | info["truncated"]
+        state = choose(done, self._start(for_start, params), after)
+        if params.values:
+            info["final_info"] = {name: info[name] for name in _ORACLE_KEYS}
+            info |= self._optimal_info(state, params)
+        ends = (info["terminated"], info["truncated"]) if _IS_NEW_GYMNAX else (done,)
+        return self._observe(state), state, reward, *ends, info
+
+    def _draw_for_both(self, key: jax.Array, params: Params) -> tuple[jax.Array, jax.Array]:
+        """Return the random draws for a step, and one more for the reset that may follow it."""
+        drawn = draws.draw(key, self._count_draws(params) + 1)
+        return drawn[:-1], drawn[-1]
 
     def step_env(
         self, key: jax.Array, state: State, action: int | jax.Array, params: Params
@@ -173,13 +255,21 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
         It never resets: an episode that has ended stays as it is, and pays nothing.
         """
         self.check_params(params)
+        drawn = draws.draw(key, self._count_draws(params))
+        after, reward, info = self._step(drawn, state, action, params)
+        return info["final_observation"], after, reward, self.is_terminal(after, params), info
+
+    def _step(
+        self, drawn: jax.Array, state: State, action: int | jax.Array, params: Params
+    ) -> tuple[State, jax.Array, Info]:
+        """Take the step that some random draws give, and return the state, reward and info."""
         action = jnp.asarray(action)
         if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
             raise checks.GridnoiseError(
                 f"An action is one whole number, not {action.dtype} of shape {action.shape}. "
                 "jax.vmap steps many envs."
             )
-        step = self._advance(key, state, action.astype(jnp.int32), params)
+        step = self._advance(drawn, state, action.astype(jnp.int32), params)
 
         # Compiled code cannot raise, and another state's row must not answer for a bad action.
         is_action = (action >= 0) & (action <= self.num_actions - 1)
@@ -187,7 +277,6 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
         reward = jnp.where(counts, step.reward, jnp.where(is_action, 0, jnp.nan))
         after = choose(counts, step.state, state).replace(time=state.time + 1)
 
-        obs = self._observe(after)
         info = {
             "jumped": step.jumped & counts,
             "slipped": step.slipped & counts,
@@ -195,9 +284,36 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
             "terminated": self.is_terminated(after, params),
             "truncated": self.is_truncated(after, params),
             "discount": self.discount(after, params),
-            "final_observation": obs,  # It outlasts the reset in `step`.
+            "final_observation": self._observe(after),
         }
-        return obs, after, reward, self.is_terminal(after, params), info
+        if params.values:
+            before = self.optimal_q(state, params)
+            gap = before.max() - before[action]
+            info["gap"] = jnp.where(is_action & jnp.isfinite(gap), gap, jnp.nan)
+            info |= self._optimal_info(after, params)
+        return after, reward, info
+
+    def _optimal_info(self, state: State, params: Params) -> Info:
+        q = self.optimal_q(state, params)
+        return {"optimal_q": q, "optimal_value": q.max()}
+
+    def optimal_q(self, state: State, params: Params | None = None) -> jax.Array:
+        """Return the optimal value of each action in a state, or in each state of a batch.
+
+        The params must come from `make(..., oracle=True)`. The result is NaN where their values do
+        not hold: on a level that is not in the pool, and after `slip` has been replaced.
+        """
+        params, state = params or self._default, inner_state(state)
+        self.check_params(params)
+        if not (values := params.values):
+            raise checks.GridnoiseError("optimal_q needs the params of make(..., oracle=True).")
+
+        def look_up(one: State) -> jax.Array:
+            ended = jnp.where(self._legal(one) | (not values.masked), 0, -jnp.inf)
+            q = jnp.where(self._is_playing(one), self._look_up(values.q, one, params), ended)
+            return jnp.where(jnp.float32(params.slip) == values.slip, q, jnp.nan)
+
+        return for_each(look_up, state, jnp.ndim(state.time))
 
     def get_obs(
         self, state: State, params: Params | None = None, key: jax.Array | None = None

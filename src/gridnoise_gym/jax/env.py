@@ -12,10 +12,11 @@ from gymnax.environments import environment, spaces
 
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import Problem
-from gridnoise_gym.jax import arrays, draws
+from gridnoise_gym.jax import arrays, draws, oracle
 from gridnoise_gym.jax.base import JaxEnv, Params, Step
 from gridnoise_gym.jax.endings import find_endings
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.mdp.model import MDP
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import Task
 from gridnoise_gym.tasks.outcomes import states_of
@@ -54,14 +55,19 @@ class NoisyJaxEnv(JaxEnv):
     """
 
     def __init__(
-        self, problem: Problem, space: gym.Space[Any], name: str, memory_budget: int
+        self,
+        source: gym.Env[Any, Any],
+        problem: Problem,
+        options: oracle.Options | None,
+        memory_budget: int,
     ) -> None:
-        super().__init__(problem, space, name, memory_budget)
-        n_states = problem.task.count_states(problem.user)
+        super().__init__(source, problem, options, memory_budget)
+        n_states = problem.game.count_states(problem.user)
         observations = f"the observations of {n_states:,} states"
-        needed = arrays.observation_bytes(space, n_states)
+        needed = arrays.observation_bytes(self._space, n_states)
         arrays.check_room(needed, memory_budget, observations, "a smaller obs_type such as 'index'")
-        self.mdp = problem.mdp()
+        board = problem.board  # A problem's own MDP on a board is right only from the start.
+        self.mdp = problem.mdp() if board is None else MDP.from_env(source, board=board)
         self._clean = self.mdp.clean
         self._identity, self._endings = self._clean.task.identity, find_endings(self._clean)
         on_host = arrays.task_arrays(problem, self._clean, self._endings)
@@ -70,34 +76,37 @@ class NoisyJaxEnv(JaxEnv):
 
         counts = np.diff(on_host.firsts)
         self._most_outcomes, self._n_starts = int(counts[:-1].max()), int(counts[-1])
-        self._default = self._params([problem.noise], 0)
+        self._default = self._own_params()
         self.arrays = arrays.TaskArrays(*map(jnp.asarray, on_host))
 
-    def stacked_params(self, contexts: Sequence[Noise]) -> EnvParams:
-        return self._params(contexts, slice(None))
+    def _params_on_host(self, contexts: Sequence[Noise]) -> EnvParams:
+        used, values, n_states = self._n_bytes, None, self.mdp.n_states
+        if self._options:
+            used += 4 * len(contexts) * n_states * self.num_actions
+            arrays.check_room(used, self._budget, "the optimal values", "oracle=False")
+        jumps = arrays.context_arrays(self._clean, self._endings, contexts, used, self._budget)
+        if self._options:
+            boards = [self.problem.board or 0]
+            values = oracle.solve(self.problem, self._options, contexts, boards, n_states)
+        return EnvParams(**self._shared_fields(contexts), values=values, **jumps)
 
-    def _params(self, contexts: Sequence[Noise], which: int | slice) -> EnvParams:
-        stack = arrays.context_arrays(
-            self._clean, self._endings, contexts, self._n_bytes, self._budget
-        )
-        # For one context the limit stays an int, so that it can be the length of a scan.
-        limit = self._time_limit
-        return EnvParams(
-            max_steps_in_episode=limit if which == 0 else jnp.full(len(contexts), limit, jnp.int32),
-            task_identity=self._identity,
-            **{name: jnp.asarray(each[which]) for name, each in stack.items()},
-        )
-
-    def _start(self, key: jax.Array, params: EnvParams) -> EnvState:
-        ends, drawn = self.arrays.ends, draws.draw(key, 1)[0]
+    def _start(self, drawn: jax.Array, params: EnvParams) -> EnvState:
+        ends = self.arrays.ends
         first, last = len(ends) - self._n_starts, len(ends) - 1
         outcome = draws.bisect(ends.__getitem__, first, last, self._n_starts, drawn)
         return self._state(jnp.zeros((), jnp.int32), self.arrays.successors[outcome])
 
+    def _count_draws(self, params: EnvParams) -> int:
+        return 3
+
+    def _draw_for_both(self, key: jax.Array, params: EnvParams) -> tuple[jax.Array, jax.Array]:
+        for_step, for_start = jax.random.split(key)  # as gymnax does, so a key keeps its trajectory
+        return draws.draw(for_step, self._count_draws(params)), draws.draw(for_start, 1)[0]
+
     def _advance(
-        self, key: jax.Array, state: EnvState, action: jax.Array, params: EnvParams
+        self, drawn: jax.Array, state: EnvState, action: jax.Array, params: EnvParams
     ) -> Step:
-        for_slip, for_jump, for_outcome = draws.draw(key, 3)
+        for_slip, for_jump, for_outcome = drawn
         slipped = draws.happens(params.slip, for_slip)
         taken = jnp.where(slipped, draws.one_of(self._legal(state), for_slip), action)
         # A step is a jump or clean, never both, so one draw serves either.
@@ -163,8 +172,11 @@ class NoisyJaxEnv(JaxEnv):
     def _is_won(self, state: EnvState) -> jax.Array:
         return self.arrays.won[state.index]
 
+    def _look_up(self, q: jax.Array, state: EnvState, params: EnvParams) -> jax.Array:
+        return q[0, state.index]
+
     def _on_host(self, state: EnvState) -> tuple[Task, Array]:
-        task = self.problem.task
+        task = self.problem.game
         if self._endings and state.ending is not None and state.ending >= 0:
             return task, self._endings.states[state.ending]
         index = checks.integer("state.index", int(state.index), 0, self.mdp.n_states - 1)

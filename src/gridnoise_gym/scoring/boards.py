@@ -10,6 +10,7 @@ from gridnoise_gym.core import checks
 from gridnoise_gym.core.progress import progress_bar
 from gridnoise_gym.envs.common import EnvCore
 from gridnoise_gym.envs.problem import AnyEnv, OnBoards, Problem
+from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.kernels.threads import count_workers
 from gridnoise_gym.scoring.agent_policies import agent_policy
 from gridnoise_gym.scoring.policies import Policy
@@ -85,11 +86,15 @@ def checked_options(
 
 
 def score_table(
-    policy: Policy, problems: Sequence[Problem], options: dict[str, Any]
+    policy: Policy,
+    problems: Sequence[Problem],
+    options: dict[str, Any],
+    numbers: Sequence[int] | Array | None = None,
 ) -> "DataFrame":
     """Score a policy with the `options` of `score`, and return the table of `score_on_boards`.
 
-    A problem that has no numbered boards counts as board 0.
+    `numbers` name the boards, in place of the problems' own. A problem that has no numbered boards
+    counts as board 0.
     """
     import pandas as pd
 
@@ -106,7 +111,8 @@ def score_table(
         "win_probability": found.win_probabilities,
         "std_error": found.std_errors,
     }
-    numbers = problems.numbers if isinstance(problems, OnBoards) else [0]
+    if numbers is None:
+        numbers = problems.numbers if isinstance(problems, OnBoards) else [0]
     table = pd.DataFrame(columns, pd.Index(numbers, name="board"))
     if trivial := table.index[table["score"].isna() & table["optimal"].notna()].tolist():
         warnings.warn(

@@ -174,6 +174,9 @@ class MazeGame(MazeTask):
             pose_spots=np.empty(0, np.int64),
         )
 
+    def _rules_on(self, layouts: list[Layout]) -> GameRules:
+        return self._build_rules(self.rules.outcomes, places.laid_out_slots(self.things, layouts))
+
     def _generate(self, board: int, state: Array) -> None:
         generate(self.rules, board, state)
 

@@ -1,10 +1,11 @@
 """What all games on generated mazes share, as the rest of the package sees them."""
 
 import abc
+import copy
 import hashlib
 from collections.abc import Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -77,6 +78,23 @@ class MazeTask(BoardTask):
         self._own_rules = self.rules
         if layouts:  # a later choice may name any of them
             self.identity = hashlib.sha256(self.identity + self._laid_out.tobytes()).digest()
+
+    def on_layouts(self, texts: Sequence[str]) -> Self:
+        """Return this game on other boards, which are numbered by their position in `texts`.
+
+        The layouts must be valid, with this task's size and counts, since nothing checks them.
+        """
+        layouts = [Layout("layout text", tuple(text.splitlines())) for text in texts]
+        other = copy.copy(self)
+        for outdated in ("choice", "identity", "_digest"):
+            vars(other).pop(outdated, None)
+        MazeTask.__init__(other, self.board_shape, None, layouts)
+        other._use_rules(other._rules_on(layouts), layouts)
+        return other
+
+    def _rules_on(self, layouts: list[Layout]) -> Any:
+        """Return the game's rules, with room in the state for the things of `layouts`."""
+        return self._own_rules._replace(**pool_of(self.own_boards))
 
     def rules_for(self, choice: Choice | None) -> Any:
         if choice is None:

@@ -90,7 +90,7 @@ class Mazes(MazeTask):
                 "The movers could have 2**63 poses or more. Use fewer ghosts or a smaller size."
             )
         self._ghost: dict[str, Any] = {"ghost": ghost, "ghost_bias": ghost_bias}
-        bias = checked_bias("ghost", ghost, "directional", ghost_bias)
+        bias = self.bias = checked_bias("ghost", ghost, "directional", ghost_bias)
         first_home = CELL + n_movers + bits.count_words(food)
         sizes = first_home, n_movers, food, math.ceil(height * width / 16)
         _, first_food, first_exits, first_row = itertools.accumulate(sizes)
