@@ -27,6 +27,7 @@ from benchmarks.measure import print_table
 GROUPS = {
     "envs": envs.rows,
     "tasks": envs.task_rows,
+    "maze-games": envs.maze_game_rows,
     "sb3": sb3.rows,
     "ppo": sb3.ppo_rows,
     "peers": peers.rows,

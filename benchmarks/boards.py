@@ -20,6 +20,8 @@ MAZES, GAME = "PacmanNoisy-Mazes-v0", {"size": (9, 9), "food": 3, "slip": 0.2}
 WORK = {
     "optima": ("optimal_returns, 9 x 9 boards", 30, 12),
     "two-ghosts": ("  with two ghosts", 1, 20),
+    "DoorKey": ("  of DoorKey, beside the release's Pacman", 10, 5),
+    "Eaters": ("  of Eaters, beside the release's Pacman", 10, 1),
     "scores": ("score_on_boards with vector_ppo, 100 new boards", 100, 5),
 }
 LARGE = {
@@ -34,7 +36,10 @@ def _work_on(kind: str) -> Callable[[list[int]], object]:
 
     import gridnoise_gym as gn
 
-    if kind != "scores":
+    if kind in ("DoorKey", "Eaters") and f"{kind}Noisy-Mazes-v0" in gym.registry:
+        env = gym.make(f"{kind}Noisy-Mazes-v0", slip=GAME["slip"])
+        return lambda boards: gn.optimal_returns(env, boards, workers=1)
+    if kind != "scores":  # The release has only Pacman.
         env = gym.make(MAZES, ghosts=1 + (kind == "two-ghosts"), **GAME)
         return lambda boards: gn.optimal_returns(env, boards, workers=1)
 

@@ -1,5 +1,6 @@
 """Steps per second of the Env and the VectorEnv, with random actions and resets included."""
 
+import time
 import tracemalloc
 from collections.abc import Iterator
 from typing import Any
@@ -86,11 +87,23 @@ def _making_memory() -> Row:
 
 
 def task_rows() -> Iterator[Row]:
-    """Time the envs of each task but Pacman against Gymnasium's, and yield the results."""
+    """Time the envs of each task but Pacman and the maze games against Gymnasium's."""
     for env_id, _, arguments in ENVS:
-        if arguments["task"] not in ("pacman", "mazes"):
+        if arguments["task"] != "pacman" and "Mazes" not in env_id:
             yield race(f"{env_id}, one env", one_env(env_id, 40_000, **NOISE), *frozen_lake(), 3)
             yield race(f"{env_id}, 1,024 envs", many_envs(env_id, **NOISE), *cart_pole(), 1)
+
+
+def maze_game_rows() -> Iterator[Row]:
+    """Time DoorKey and Eaters against Pacman's mazes of the same size, and yield the results."""
+    for obs_type in ("vector", "grid", "egocentric"):
+        for drawn, boards in (("1,000 boards", range(1000)), ("a new board at each reset", None)):
+            shared = {"size": (9, 9), "slip": 0.2, "obs_type": obs_type, "boards": boards}
+            peer = many_envs("PacmanNoisy-Mazes-v0", steps=300, food=3, **shared)
+            for game in ("DoorKey", "Eaters"):
+                ours = many_envs(f"{game}Noisy-Mazes-v0", steps=300, **shared)
+                what = f"{game}, 1,024 envs, {obs_type}, {drawn}"
+                yield race(what, ours, "Pacman's mazes", peer, 1, time.process_time)
 
 
 def rows() -> Iterator[Row]:

@@ -70,3 +70,12 @@ def assert_oracle_agrees(env_id, **arguments):
         lost += playing * (info["gap"] + truncated * info["optimal_value"])
         playing &= ~(terminated | truncated)
     assert_mean_is(lost - exact["regret"].to_numpy()[places], 0)
+
+
+def assert_review_adds_up(env_id, **arguments):
+    """The states' regrets sum to each board's, and have the fields that the game sorts them by."""
+    env = gym.make(env_id, **arguments)
+    review = gn.review(gn.RandomAgent(env), env, [3, 4], workers=1)
+    parts = review.states.groupby("board")["regret"].sum() + review.boards["regret_at_limit"]
+    np.testing.assert_allclose(parts, review.boards["regret"], rtol=1e-6)
+    assert set(env.unwrapped.task.situations) < set(review.states)

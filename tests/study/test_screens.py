@@ -27,3 +27,12 @@ def test_a_generated_board_looks_like_the_same_fixed_board(tmp_path):
     generated = views("a.db", {"id": "PacmanNoisy-Mazes-v0", "boards": [7], "ghosts": 0})
     assert generated == views("b.db", {"id": "PacmanNoisy-v3", "layout": gn.maze(7, ghosts=0)})
     assert len({str(view["stamps"]) for view in generated if view}) > 1
+
+
+def test_a_maze_game_tells_its_counter_and_why_it_ended(tmp_path):
+    env = {"id": "EatersNoisy-Mazes-v0", "moves": 3}
+    with open_roster(tmp_path / "a.db", study_of(env)) as roster:
+        seen = Script(roster).finish().seen
+    counters = [state["view"]["counters"][0] for state in seen if state.get("view")]
+    assert list(dict.fromkeys(counters)) == [f"Moves left: {left}" for left in (3, 2, 1, 0)]
+    assert "The game is over: you have no moves left." in [state.get("result") for state in seen]

@@ -9,6 +9,7 @@ from helpers import KINDS, assert_counts_follow, assert_mean_is, assert_same, di
 from helpers.maze_games import (
     assert_oracle_agrees,
     assert_play_earns_the_optimum,
+    assert_review_adds_up,
     assert_solvers_agree,
     symbols_of,
 )
@@ -213,8 +214,9 @@ def test_the_sweeps_over_reachable_states_agree_with_the_general_solver(game, ar
     [(DOOR_KEY, {}), (DOOR_KEY, {"lava": 0}), (EATERS, {"food": 2, "moves": 6})],
     ids=str,
 )
-def test_the_oracle_serves_both_games(game, arguments, noise):
+def test_the_oracle_and_the_review_serve_both_games(game, arguments, noise):
     assert_oracle_agrees(game, size=(7, 7), **arguments, **noise)
+    assert_review_adds_up(game, size=(7, 7), **arguments, **noise)
 
 
 def test_states_are_described_by_their_things():

@@ -14,6 +14,7 @@ from helpers import KINDS, ROOT, assert_same, rollout
 from helpers.maze_games import (
     assert_oracle_agrees,
     assert_play_earns_the_optimum,
+    assert_review_adds_up,
     assert_solvers_agree,
     symbols_of,
 )
@@ -50,6 +51,7 @@ def game(rule=lambda turn: None, things=(GEM,), counters=(), planes=None):
 def test_the_manuals_game_has_exact_answers(courier):
     assert_play_earns_the_optimum(ID, 0, task=courier, size=(6, 7), **KINDS["all"])
     assert_solvers_agree(ID, task=courier, size=(6, 7))
+    assert_review_adds_up(ID, task=courier, size=(6, 7), slip=0.2)
 
 
 @pytest.mark.parametrize("noise", [{"slip": 0.2}, {"mean": 0.2}], ids=str)
@@ -168,6 +170,7 @@ def paying_in_turn(turn, rewards=itertools.count()):  # noqa: B008
         (lambda: game(things=[Thing("pit", "p", RED)]), "symbol 'P' twice"),
         (lambda: game(things=[WallThing(s, s, RED, 0.6) for s in "xy"]), "sum to at most 1"),
         (lambda: game(counters=[Counter(name, 0, 255) for name in "ab"]), "cases"),
+        (lambda: game(counters=[Counter("row", 0, 1)]), "player's position"),
         (lambda: game(planes=["gems"]), "Did you mean 'gem'"),
         (lambda: game(counters=[Counter("n", 0, 1)], planes=["n", "gem"]), "before the counters"),
         (lambda: Thing("gem", "%", RED), "one ASCII character"),

@@ -34,7 +34,10 @@ class MazeEaters(MazeGame):
     )
     loss_notice = "The game is over: you have no moves left."
     situations = MappingProxyType(
-        {"moves_left": "the moves left", "bonus_distance": "the distance to the nearest bonus"}
+        {
+            "moves_left": "the number of moves left",
+            "bonus_distance": "the distance to the nearest bonus",
+        }
     )
 
     def __init__(self, food: int = 4, bonus: int = 2, moves: int = 12, **maze: Any) -> None:

@@ -43,8 +43,9 @@ screens.board = {
     }
     this.layOut(view.controls);
     $("sideways").hidden = columns < Math.max(16, 1.5 * rows);
-    const count = step_limit ? `Step ${step} of at most ${step_limit}` : `Step ${step}`;
-    say("count", view.counters?.length ? view.counters.join(" · ") : count);
+    const counters = view.counters ?? []; // with those, a short form fits a phone's line
+    const limit = !step_limit ? "" : counters.length ? `/${step_limit}` : ` of at most ${step_limit}`;
+    say("count", [...counters, `Step ${step}${limit}`].join(" · "));
   },
 
   layOut(controls) {

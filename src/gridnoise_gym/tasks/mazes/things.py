@@ -128,6 +128,10 @@ def check_parts(things: Sequence[Kind], counters: Sequence[Counter], player_symb
             f"most 1. This game has the shares {shares}."
         )
     check_symbol("player_symbol", player_symbol)
+    if taken := {"row", "column"} & {counter.name for counter in counters}:
+        raise checks.GridnoiseError(
+            f"A counter cannot be called {min(taken)!r}, which names the player's position."
+        )
     check_distinct("name", [each.name for each in (*things, *counters)])
     # A layout may have its letters in either case.
     check_distinct("symbol", list((player_symbol + "".join(t.symbol for t in things)).upper()))
