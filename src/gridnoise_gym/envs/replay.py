@@ -143,8 +143,8 @@ class BoardReplay(AnyVectorWrapper):
         places = np.searchsorted(records["board"], boards).clip(max=len(records) - 1)
         in_pool = records["board"][places] == boards
         records["idle"] += len(boards)
-        kept = (each[in_pool] for each in (places, returns, wins, costs))
-        add_episodes(records, *kept, self.memory)
+        places, returns, wins, costs = (each[in_pool] for each in (places, returns, wins, costs))
+        add_episodes(records, places, returns, wins, costs, self.memory)
         self._waiting += len(boards)
         if self._waiting >= _UPDATE_EPISODES:
             if (context := self._native.shared_context) != self._context:
