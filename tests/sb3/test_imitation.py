@@ -68,6 +68,12 @@ def test_its_name_says_that_it_reads_the_solver(algorithm):
         assert [entrant.name for entrant in each.entrants] == ["mine (reads the solver)"]
 
 
+@pytest.mark.usefixtures("shortcuts")
+def test_its_review_says_so_too(tmp_path):
+    page = gn.review(ImitationAgent(envs()), gym.make(V3)).write(tmp_path)
+    assert "ImitationAgent (reads the solver)" in page.read_text()
+
+
 def test_the_benchmark_does_not_rank_it():
     rows = pd.DataFrame({"agent": ["mine (reads the solver)", "ppo"], "value": [0.9, 0.5], "n": 10})
     rows = rows.assign(

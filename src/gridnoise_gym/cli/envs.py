@@ -72,6 +72,7 @@ def review(
     from gridnoise_gym.core.files import new_folder, write_csv
     from gridnoise_gym.experiments import trained
     from gridnoise_gym.experiments.conditions import find_own_code
+    from gridnoise_gym.learners.entries import shown_name
     from gridnoise_gym.report.review import review
     from gridnoise_gym.tasks.boards import BoardTask
 
@@ -84,7 +85,7 @@ def review(
     found = review(
         player, env, numbers, discount=discount, episodes=episodes, seed=seed, workers=workers
     )
-    page = found.write(folder, f"A review of {Path(agent).name}")
+    page = found.write(folder, f"A review of {shown_name(Path(agent).name, player)}")
     write_csv(page.with_name("boards.csv"), found.boards.reset_index())
     if states:
         write_csv(page.with_name("states.csv"), found.states)

@@ -31,6 +31,11 @@ READS_SOLVER = "(reads the solver)"
 _TAUGHT = ("imitation", "gridnoise_gym.sb3:ImitationAgent")
 
 
+def shown_name(name: str, agent: object) -> str:
+    """Return the name under which a page shows a trained agent, marked if the solver taught it."""
+    return f"{name} {READS_SOLVER}" if getattr(agent, "reads_solver", False) else name
+
+
 class LearnerEntry:
     """One entry of a file's `learners`.
 

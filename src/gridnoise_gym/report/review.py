@@ -11,6 +11,7 @@ import pandas as pd
 from gridnoise_gym.core import checks
 from gridnoise_gym.envs.problem import AnyEnv
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.learners.entries import shown_name
 from gridnoise_gym.report.verdict import verdict
 from gridnoise_gym.scoring.boards import checked_options, policy_and_problem
 from gridnoise_gym.scoring.regret import RegretSplit, split_regret
@@ -116,4 +117,5 @@ def review(
     policy, problem = policy_and_problem(agent, env, "review")
     episodes = checks.integer("episodes", episodes, 2)
     options = checked_options(masked, discount, exact, episodes, seed, workers)
-    return Review(split_regret(policy, problem, boards, options), type(agent).__name__)
+    name = shown_name(type(agent).__name__, agent)
+    return Review(split_regret(policy, problem, boards, options), name)

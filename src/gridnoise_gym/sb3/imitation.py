@@ -28,7 +28,7 @@ class ImitationAgent(DenseAgent):
     this network can do with this view. See `ImitationSettings`.
     """
 
-    vector_envs = ImitationSettings.vector_envs
+    vector_envs, reads_solver = ImitationSettings.vector_envs, True
     _settings_class, _format = ImitationSettings, storage.IMITATION
     settings: ImitationSettings
     _turn: _Turn | None = None  # where its episodes stand; None before the first rollout

@@ -8,7 +8,6 @@ from gridnoise_gym.report import plots, statistics, wording
 from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.curricula.unseen import CONDITIONS, PARTS, PLACES, UnseenBoards
 
-_DIGITS = 1  # of a regret
 _NAMES = dict(
     zip(PARTS, ("network and view", "learning from rewards", "too few boards"), strict=True)
 )
@@ -30,9 +29,15 @@ def findings(split: pd.DataFrame) -> list[str]:
     return found
 
 
+def _digits(rows: pd.DataFrame) -> int:
+    """Return the decimals for some regrets. A game with small rewards needs more."""
+    return 1 if rows["value"].max() >= 10 else 2
+
+
 def _largest_part(count: int, rows: pd.DataFrame) -> str:
-    texts = dict(zip(rows["metric"], statistics.with_interval(rows, _DIGITS), strict=True))
-    parts = statistics.as_shown(rows[rows["metric"].isin(PARTS)], _DIGITS)
+    digits = _digits(rows)
+    texts = dict(zip(rows["metric"], statistics.with_interval(rows, digits), strict=True))
+    parts = statistics.as_shown(rows[rows["metric"].isin(PARTS)], digits)
     parts = parts.sort_values("value", ascending=False, kind="stable")
     first, others = parts.iloc[0], parts.iloc[1:]
     start = f"After training on {count:,} boards, the regret on unseen ones is {texts['regret']}"
@@ -76,7 +81,10 @@ def write(page: Page, experiment: UnseenBoards, tables: Tables) -> None:
         named = split.replace({"metric": _NAMES})
         caption = "The parts of the regret on unseen boards, in each game's own points."
         page.figure("split", _split(named[named["metric"] != "regret"]), caption)
-        page.table(statistics.spread(named, CONDITIONS, "metric", _DIGITS))
+        cells = (
+            statistics.with_interval(rows, _digits(rows)) for _, rows in named.groupby(CONDITIONS)
+        )
+        page.table(statistics.spread(named.assign(cell=pd.concat(cells)), CONDITIONS, "metric"))
 
     page.heading("Scores on training boards and on unseen ones")
     page.paragraph(
