@@ -107,8 +107,10 @@ def test_a_page_stands_alone_and_fits_a_phone(browser, tmp_path):
 @pytest.mark.usefixtures("shortcuts")
 def test_a_task_without_a_map_gets_a_page(tmp_path):
     env = gn.add_noise(gym.make("FrozenLake-v1"))
-    page = gn.review(gn.RandomAgent(env), env).write(tmp_path).read_text()
-    assert "Where the regret arises" not in page
+    review = gn.review(gn.RandomAgent(env), env)
+    page = review.write(tmp_path).read_text()
+    worst = review.states.loc[review.states["regret"].idxmax()]
+    assert f'<td class="key">{worst["state"]:.0f}</td><td>{worst["visits"]:.3g}</td>' in page
     assert re.search(r"Agent: action \d \(25%\)\. Best: action \d", page)
     film = Image.open(io.BytesIO((tmp_path / "figures/episode.gif").read_bytes()))
     assert 2 < len([*ImageSequence.Iterator(film)]) <= 5

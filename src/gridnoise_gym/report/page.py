@@ -59,8 +59,10 @@ dt { font-weight: 600; } dd { margin: 0; } .finding, dt { overflow-wrap: break-w
 .numbers div { background: #f4f5f8; border-radius: 6px; padding: 0.5rem 0.7rem; color: #555e70;
                font-size: 0.85rem; }
 .numbers b { display: block; color: #1d2330; font-size: 1.25rem; }
+.numbers span { font-size: 0.85rem; font-weight: 400; white-space: nowrap; }
 .panels { display: grid; grid-template-columns: repeat(4, 1fr); gap: 1rem; margin: 0.7rem 0; }
 .panels.wide, .beside { display: grid; grid-template-columns: 1fr 1fr; gap: 1rem; }
+.panels.strips { grid-template-columns: 1fr; }
 .panels div { font-size: 0.85rem; line-height: 1.35; min-width: 0; } .beside figure { margin: 0; }
 .panels img { width: 100%; border-radius: 6px; cursor: auto; } .panels b { display: block; }
 @media (max-width: 44rem) { .panels { grid-template-columns: 1fr 1fr; }
@@ -96,15 +98,16 @@ def _embedded(data: bytes, kind: str) -> str:
 
 def _grid(panels: Sequence[Panel]) -> str:
     """Return the HTML of some panels, which take fewer columns on a narrow screen."""
-    cells, is_wide = [], False
+    cells, ratio = [], 1.0
     for panel in panels:
         picture, png = panel.draw(), io.BytesIO()
         picture.save(png, "PNG")
-        is_wide = picture.width >= WIDE * picture.height
+        ratio = picture.width / picture.height
         title, text = escape(panel.title), escape(panel.text).replace("\n", "<br>")
         image = f'<img src="{_embedded(png.getvalue(), "png")}" alt="{title}">'
         cells.append(f"<div>{image}<b>{title}</b>{text}</div>")
-    return f'<div class="panels{" wide" if is_wide else ""}">{"".join(cells)}</div>'
+    form = "strips" if ratio >= 2 * WIDE else "wide" if ratio >= WIDE else ""
+    return f'<div class="panels {form}">{"".join(cells)}</div>'
 
 
 class Page:
@@ -141,7 +144,7 @@ class Page:
 
     def numbers(self, values: Mapping[str, str]) -> None:
         """Add a row of headline figures, from a mapping of their names to their values."""
-        tiles = (f"<div><b>{escape(v)}</b>{escape(k)}</div>" for k, v in values.items())
+        tiles = (f"<div><b>{_as_cell(v)}</b>{escape(k)}</div>" for k, v in values.items())
         self._parts.append(f'<div class="numbers">{"".join(tiles)}</div>')
 
     def terms(self, meanings: Mapping[str, str]) -> None:

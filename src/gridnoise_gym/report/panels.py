@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -21,7 +20,8 @@ STEP_MS, PAUSE_MS, END_MS = 220, 700, 2000  # how long a GIF shows a step, an ev
 _WIDTH, _BAND, _GAP = 960, 46, 8
 _JUMP = (255, 70, 200)
 _LEAST_LABELLED, _LEAST_TILE = 0.12, 24  # A map's cell gets a number if it is as hot and as wide.
-_OVERSAMPLING = 3
+_COOL, _HOT = np.array([(70, 20, 120), (240, 50, 200)])  # No game has a floor in these colours.
+_LEAST_SIDE, _OVERSAMPLING = 200, 3
 _HEADINGS = {
     **dict.fromkeys(("north", "up"), (0, -1)),
     **dict.fromkeys(("south", "down"), (0, 1)),
@@ -51,8 +51,18 @@ class Panel(NamedTuple):
 
 
 def picture(task: Task, state: Array) -> Image.Image:
-    """Draw a state of a task."""
-    return Image.fromarray(task.picture(state))
+    """Draw a state of a task. A tiny picture is enlarged, since a browser would blur it."""
+    pixels = task.picture(state)
+    times = math.ceil(_LEAST_SIDE / max(pixels.shape[:2]))
+    return Image.fromarray(pixels.repeat(times, axis=0).repeat(times, axis=1))
+
+
+def has_cells(task: Task, state: Array) -> bool:
+    """Return whether a task's picture shows a board of square cells, with the player on one."""
+    if not (task.board_shape and task.player_cell(state)):
+        return False
+    (rows, columns), (height, width) = task.board_shape, task.picture(state).shape[:2]
+    return bool(width % columns == 0 and height >= rows * width // columns)
 
 
 def board_panel(task: BoardTask, board: int, text: str) -> Panel:
@@ -67,38 +77,41 @@ def heat_map(board: Image.Image, heat: Array, hottest: float) -> Image.Image:
     """
     pixels, tile = np.array(board, float), board.width // heat.shape[1]
     levels = (heat / hottest).clip(0, 1) if hottest > 0 else np.zeros(heat.shape)
-    colours = matplotlib.colormaps["inferno"](0.2 + 0.5 * levels)[..., :3] * 255
+    colours = _COOL + (_HOT - _COOL) * levels[..., None]
     colours, opacity = (
         each.repeat(tile, axis=0).repeat(tile, axis=1)
         for each in (colours, np.minimum(8 * levels, 1)[..., None])
     )
     cells = pixels[: len(colours), : colours.shape[1]]
     is_floor = (cells == BACKGROUND).all(axis=2, keepdims=True)
+    if not is_floor.any():  # A user's picture has a floor of its own.
+        is_floor = (cells == np.median(cells, axis=(0, 1))).all(axis=2, keepdims=True)
     cells += (colours - cells) * opacity * np.where(is_floor, 1, 0.2)
     image = Image.fromarray(pixels.round().astype(np.uint8))
     if tile >= _LEAST_TILE:
         pen, is_empty = ImageDraw.Draw(image), is_floor[tile // 2 :: tile, tile // 2 :: tile, 0]
         for row, column in np.argwhere(levels >= _LEAST_LABELLED):
-            # A number gives way to whatever stands in the middle of its cell.
-            height, size = (0.5, 0.42) if is_empty[row, column] else (0.8, 0.36)
-            centre, font = ((column + 0.5) * tile, (row + height) * tile), _font(size * tile)
             value = heat[row, column]
             label = f"{value:.0f}" if value >= 10 else f"{value:.2g}".lstrip("0")
+            # A number gives way to whatever stands in the middle of its cell.
+            height, size = (0.5, 0.42) if is_empty[row, column] else (0.8, 0.36)
+            centre = (column + 0.5) * tile, (row + height) * tile
+            font = _font(min(size, 1.6 / len(label)) * tile)
             pen.text(
                 centre, label, WHITE, font, "mm", stroke_width=tile // 20, stroke_fill=BACKGROUND
             )
     return image
 
 
-def has_arrows(task: Task) -> bool:
-    """Return whether `with_moves` can draw any of a task's actions."""
-    return bool(task.board_shape and set(task.action_names) & set(_HEADINGS))
+def has_arrows(task: Task, state: Array) -> bool:
+    """Return whether `with_moves` can draw any of a task's actions in a state."""
+    return bool(set(task.action_names) & set(_HEADINGS)) and has_cells(task, state)
 
 
 def with_moves(task: Task, state: Array, moves: Sequence[tuple[int, Colour]]) -> Image.Image:
     """Draw a state, with a coloured arrow from the player for each move that has a direction."""
     image, cell = picture(task, state), task.player_cell(state)
-    if not (cell and task.board_shape and has_arrows(task)):
+    if not (cell and task.board_shape and has_arrows(task, state)):
         return image
     tile = image.width // task.board_shape[1]
     side = 2 * tile * _OVERSAMPLING  # The arrows lie in a square of two cells around the player.

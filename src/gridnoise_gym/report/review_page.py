@@ -36,15 +36,16 @@ def write_review(page: Page, split: RegretSplit) -> None:
     page.finding(verdict.verdict(split))
     _write_summary(page, split, scale)
     has_costs = verdict.has_costly_moves(split)
-    has_maps, has_boards = has_costs and _has_map(split), len(split.boards) > 1
-    if has_maps or has_boards:
-        page.heading("Where the regret arises")
-    if has_maps:
-        _write_maps(page, split, scale)
-    if has_boards:
-        page.table(_worst_boards(split, scale))
-    page.heading("When it arises")
     if has_costs:
+        page.heading("Where the regret arises")
+        if panels.has_cells(split.game, _first_state(split)):
+            _write_maps(page, split, scale)
+        else:
+            page.table(_worst_states(split, scale))
+    if len(split.boards) > 1:
+        page.table(_worst_boards(split, scale))
+    page.heading("When it arises" if has_costs else "The time limit")
+    if has_costs and verdict.situations(split):
         _write_situations(page, split)
     page.paragraph(_about_the_limit(split, scale))
     if has_costs:
@@ -80,7 +81,7 @@ def _write_summary(page: Page, split: RegretSplit, scale: Scale) -> None:
     if len(boards) > 1:
         sentences.append(f"The figures are means over its {len(boards):,} reviewed boards.")
     if boards["exact"].all():
-        sentences.append("They are exact: no episode was sampled for them.")
+        sentences.append("All figures are exact, and come from the solver.")
     else:
         sentences.append(
             f"The agent played {split.episodes:,} episodes on each board, and ± gives 95% "
@@ -94,9 +95,24 @@ def _write_summary(page: Page, split: RegretSplit, scale: Scale) -> None:
     page.paragraph(" ".join([*sentences, wording.about_fields(noise)]).strip())
 
 
-def _has_map(split: RegretSplit) -> bool:
-    first = states_of(split.game, split.states["state"].to_numpy()[:1])[0]
-    return bool(split.game.board_shape and split.game.player_cell(first))
+def _first_state(split: RegretSplit) -> Array:
+    """Return any one state of `split.game`."""
+    return _state(split.game, split.states["state"].iloc[0])
+
+
+def _worst_states(split: RegretSplit, scale: Scale) -> pd.DataFrame:
+    """Return a table of the states with the most regret, for a task that has no map."""
+    rows = split.states[split.states["regret"] > scale.rounding].nlargest(_DECISIONS, "regret")
+    table = rows.loc[:, "board" if len(split.boards) > 1 else "state" : "visits"].assign(
+        visits=rows["visits"].map("{:.3g}".format),
+        cost=rows["gap"].map(scale),
+        regret=[*map(scale, rows["regret"], rows["regret_std_error"])],
+    )
+    table.attrs["notes"] = [
+        "The states with the most regret, which is their visits in an episode times the mean cost "
+        "of the agent's move there."
+    ]
+    return table
 
 
 def _write_maps(page: Page, split: RegretSplit, scale: Scale) -> None:
@@ -186,11 +202,14 @@ def _about_the_limit(split: RegretSplit, scale: Scale) -> str:
     if limit is None:
         return "This game has no time limit, so all regret arises in the agent's moves."
     part = scale.mean(boards["regret_at_limit"], boards["at_limit_std_error"])
+    ended = percent(boards["limit_probability"].mean())
+    start = f"The time limit of {limit:,} steps ends {ended} of the agent's episodes"
+    if boards["regret_at_limit"].abs().max() <= scale.rounding:
+        return f"{start}, and has no part in the regret."
     return (
-        f"The time limit of {limit:,} steps ends {percent(boards['limit_probability'].mean())} of "
-        f"the agent's episodes, and adds {part} to the regret. That is the value which those "
-        "episodes leave unearned, less what the limit takes from optimal play. The agent's moves "
-        f"cost the other {scale(split.states['regret'].sum() / len(boards))}."
+        f"{start}. Its part of the regret is {part}: the value that those episodes leave unearned, "
+        "minus what the limit takes from optimal play. The rest is the cost of the agent's moves, "
+        f"which is {scale(split.states['regret'].sum() / len(boards))}."
     )
 
 
@@ -217,7 +236,7 @@ def _write_decisions(page: Page, split: RegretSplit, scale: Scale) -> None:
     if from_each_board < _DECISIONS:
         caption += f", with at most {from_each_board} from a board"
     caption += ". The percentage is how often the agent chooses that move in that state."
-    if panels.has_arrows(game):
+    if panels.has_arrows(game, _first_state(split)):
         caption += " Its move has a white arrow, and the best move a green one."
     if shown:
         page.panels("decisions", {"": shown}, caption)

@@ -319,7 +319,10 @@ class Breakout(GridTask):
     mark_cells = staticmethod(_mark_cells)
     action_names = ("stay", "left", "right")
     situations = MappingProxyType(
-        {"ball_height": "the ball's height above the bar", "bricks_left": "the bricks left"}
+        {
+            "ball_height": "the ball's height above the bar",
+            "bricks_left": "the number of bricks left",
+        }
     )
 
     def __init__(self, layout: LayoutSource = "small") -> None:

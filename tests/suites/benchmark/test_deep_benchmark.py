@@ -26,7 +26,6 @@ from gridnoise_gym.scoring.policies import States
 from gridnoise_gym.suites.benchmark import running
 from gridnoise_gym.suites.benchmark.aggregates import aggregates
 from gridnoise_gym.suites.benchmark.cells import TRACKS, VERSIONS
-from gridnoise_gym.suites.benchmark.experiment import Benchmark
 from gridnoise_gym.suites.benchmark.scripted import ScriptedPolicy
 
 V2, STOP = VERSIONS[2], np.zeros(1, bool)
@@ -203,7 +202,7 @@ def test_the_scripted_rule_goes_for_safe_food(rows, action):
 
 
 @pytest.fixture
-def small(monkeypatch):
+def small(monkeypatch, shortcuts):
     """Version 2 with three cells on boards, two of which share their training, run in-process."""
     labels = "robustness/slip", "robustness/hunter", "boards/few"
     cells = tuple(
@@ -213,7 +212,6 @@ def small(monkeypatch):
         for cell in map(CELLS.get, labels)
     )
     monkeypatch.setitem(VERSIONS, 2, V2._replace(cells=cells, test_boards=V2.test_boards[:3]))
-    monkeypatch.setattr(Benchmark, "needs_process", lambda *_: False)
     return {"learners": ["scripted", "helpers.own_agents:Northerly"], "agents": 2}
 
 

@@ -57,7 +57,10 @@ class Pacman(GridTask):
     mark_cells, index_decides_observations = staticmethod(drawing.mark_cells), True
     action_names = DIRECTIONS
     situations = MappingProxyType(
-        {"ghost_distance": "the distance to the nearest ghost", "food_left": "the food left"}
+        {
+            "ghost_distance": "the distance to the nearest ghost",
+            "food_left": "the number of food items left",
+        }
     )
 
     def __init__(
