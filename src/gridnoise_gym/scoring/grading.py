@@ -45,13 +45,15 @@ class Grader:
     """The optimal values of one board without its time limit, by which moves are graded.
 
     Attributes:
+        problem: The board, with its noise and its time limit.
+        discount: The weight of each later step's reward.
         states: The indices of the states in which an episode can act, in rising order.
         values: The optimal value of each of them.
         gaps: The gap of each `[state, action]`. It is infinite for a move that `masked` forbids.
     """
 
     def __init__(self, problem: Problem, masked: bool, discount: float) -> None:
-        self._problem, self._masked, self._discount = problem, masked, discount
+        self.problem, self._masked, self.discount = problem, masked, discount
         self.states = problem.mdp().reachable(masked)
         try:
             q = problem.mdp().reachable_q(masked, discount)
@@ -80,7 +82,7 @@ class Grader:
         return self._grade_table(play) if isinstance(play, PolicyRows) else self._grade_trace(play)
 
     def _grade_table(self, table: PolicyRows) -> Graded:
-        mdp, rows, keeps_legal = self._problem.mdp(), table.rows, table.keeps_legal
+        mdp, rows, keeps_legal = self.problem.mdp(), table.rows, table.keeps_legal
         if self._masked and not keeps_legal:
             if table.takes_blocked_moves:
                 raise self._blocked_moves()
@@ -88,7 +90,7 @@ class Grader:
             rows = rows[np.searchsorted(mdp.reachable(False), self.states)] * mdp.reachable_legal()
             rows, keeps_legal = rows / rows.sum(axis=1, keepdims=True), True
         states = mdp.reachable(keeps_legal)
-        evaluation = mdp.evaluate_reachable(rows, keeps_legal, self._discount)
+        evaluation = mdp.evaluate_reachable(rows, keeps_legal, self.discount)
         course, places = evaluation.course_in(states), self.places_of(states)[0]
         is_reached = course.visits > 0
         visits, rows = course.visits[is_reached], rows[is_reached]
@@ -104,14 +106,14 @@ class Grader:
         return self._graded(places[is_reached], rows, figures, *totals)
 
     def _grade_trace(self, trace: Trace) -> Graded:
-        gaps, weights = self.gaps_of(trace), self._discount**trace.ages
+        gaps, weights = self.gaps_of(trace), self.discount**trace.ages
         if np.isinf(gaps).any():
             raise self._blocked_moves()
         n_episodes = int(trace.episodes.max()) + 1
         last_steps = np.zeros(n_episodes, np.int64)
         np.maximum.at(last_steps, trace.episodes, np.arange(len(gaps)))
         last_places, is_cut = self.places_of(trace.next_states[last_steps])
-        left = is_cut * self._discount * weights[last_steps] * self.values[last_places]
+        left = is_cut * self.discount * weights[last_steps] * self.values[last_places]
         at_limit = left - self._lost_by_optimum()
         whole = np.bincount(trace.episodes, weights * gaps) + at_limit
 
@@ -122,7 +124,7 @@ class Grader:
         np.add.at(choices, (rows, trace.actions[counts]), weights[counts])
         figures = {
             "visits": tally.per_episode(np.ones(len(rows))),
-            "value": tally.per_visit(_returns_after(trace, self._discount)[counts]),
+            "value": tally.per_visit(_returns_after(trace, self.discount)[counts]),
             "gap": tally.per_visit(gaps[counts]),
             "regret": tally.per_episode(gaps[counts]),
         }
@@ -164,8 +166,8 @@ class Grader:
 
     def _lost_by_optimum(self) -> float:
         """Return how much more the optimum would earn without the time limit."""
-        unlimited = self._problem.mdp().reachable_start(self._masked) @ self.values
-        return float(unlimited - self._problem.optimal_return(self._masked, self._discount))
+        unlimited = self.problem.mdp().reachable_start(self._masked) @ self.values
+        return float(unlimited - self.problem.optimal_return(self._masked, self.discount))
 
     def _blocked_moves(self) -> GridnoiseError:
         return GridnoiseError(

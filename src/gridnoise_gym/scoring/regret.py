@@ -89,10 +89,14 @@ def split_regret(
     problems, discount = problems_to_review(problem, boards), options["discount"]
     graded: dict[int, Graded] = {}
     frames: dict[int, pd.DataFrame] = {}
+    graders: dict[int, Grader] = {}  # That of a single board is kept, so the film needs no solve.
     sizes = np.zeros(len(problems), np.int64)
 
     def examine(place: int, problem: Problem, play: PolicyRows | Trace, masked: bool) -> None:
-        found = Grader(problem, masked, discount).grade(play)
+        grader = Grader(problem, masked, discount)
+        if len(problems) == 1:
+            graders[place] = grader
+        found = grader.grade(play)
         sizes[place] = len(found.states)
         if sizes.sum() > MOST_ROWS:
             raise checks.TooLargeError(
@@ -111,8 +115,8 @@ def split_regret(
     table = table.join(pd.DataFrame([graded[k].totals for k in places], table.index))
     states = pd.concat([frames[k] for k in places], ignore_index=True)
     worst = int(table["regret_from_gaps"].to_numpy().argmax())
-    typical = frames[worst]["regret"].sum()
-    film = _film(policy, problems[worst], masked, discount, typical, options["seed"])
+    grader = graders.get(worst) or Grader(problems[worst], masked, discount)
+    film = _film(policy, grader, frames[worst]["regret"].sum(), options["seed"])
     return RegretSplit(table, states, problem, discount, options["episodes"], film)
 
 
@@ -127,11 +131,9 @@ def _frame(problem: Problem, graded: Graded) -> pd.DataFrame:
     return pd.DataFrame({"board": problem.board or 0} | dict(fields.items()) | graded.columns)
 
 
-def _film(
-    policy: Policy, problem: Problem, masked: bool, discount: float, typical: float, seed: int
-) -> Film:
+def _film(policy: Policy, grader: Grader, typical: float, seed: int) -> Film:
     """Play some episodes, and return the one whose gaps add up most nearly to `typical`."""
-    grader = Grader(problem, masked, discount)
+    problem, discount = grader.problem, grader.discount
     tracer = Tracer(problem.replace(time_limit=problem.time_limit or _FILM_LIMIT), FILM_CANDIDATES)
     tracer.play(policy.actor(seed), seed)
     trace = tracer.trace
