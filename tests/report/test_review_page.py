@@ -12,6 +12,7 @@ from helpers.own_agents import Northerly
 from PIL import Image, ImageSequence
 
 import gridnoise_gym as gn
+from gridnoise_gym.experiments import trained
 from gridnoise_gym.report import panels, review_film, verdict
 from gridnoise_gym.tasks.drawing import BACKGROUND, GREEN, WHITE
 
@@ -131,6 +132,7 @@ def test_the_command_takes_saved_and_imported_agents(tmp_path):
 
     saved = ROOT / "tests/samples/vector-ppo-v1.npz"
     assert "review-2" in gridnoise("review", V3, "--agent", saved, cwd=tmp_path).stdout
+    assert trained.with_its_view(str(saved.with_name("agent-v2.npz")), {}) == {"obs_type": "index"}
     for words, message in [
         ((saved, "--arg", "obs_type=rgb"), "do not fit"),
         (("lost.npz",), "cannot read the agent"),

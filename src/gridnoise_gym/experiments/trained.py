@@ -18,16 +18,17 @@ def is_file(name: str) -> bool:
 
 
 def with_its_view(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Complete an env's arguments with the observations that a saved network learned on.
+    """Complete an env's arguments with the observations that a saved agent learned on.
 
-    They stay as they are for any other agent, and if they name an `obs_type`.
+    They stay as they are if they name an `obs_type`, or if no file says which it was.
     """
     if "obs_type" in arguments or not is_file(name):
         return arguments
     kind, header = _kind_and_header(Path(name))
-    if kind == storage.TABULAR:
-        return arguments
     try:
+        if kind == storage.TABULAR:  # Its file has only the space, which shows indices by a count.
+            has_indices = "n" in header["spaces"]["observations"]
+            return arguments | ({"obs_type": "index"} if has_indices else {})
         obs_type, shape = header["spaces"]["obs_type"], header["spaces"]["shape"]
         radius = {"view_radius": shape[-1] // 2} if obs_type == CENTRED else {}
     except (LookupError, TypeError):

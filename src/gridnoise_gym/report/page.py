@@ -24,6 +24,7 @@ from gridnoise_gym.report.background import Background
 from gridnoise_gym.report.panels import WIDE, Panel
 from gridnoise_gym.report.plots import STYLE, gallery
 
+_LARGE = 900  # A picture of more pixels across, such as a board of 15 cells, gets more room.
 _CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2330; background: #fff;
        max-width: 78rem; margin: 2rem auto; padding: 0 1rem; }
@@ -98,15 +99,15 @@ def _embedded(data: bytes, kind: str) -> str:
 
 def _grid(panels: Sequence[Panel]) -> str:
     """Return the HTML of some panels, which take fewer columns on a narrow screen."""
-    cells, ratio = [], 1.0
+    cells, ratio, is_large = [], 1.0, False
     for panel in panels:
         picture, png = panel.draw(), io.BytesIO()
         picture.save(png, "PNG")
-        ratio = picture.width / picture.height
+        ratio, is_large = picture.width / picture.height, picture.width > _LARGE
         title, text = escape(panel.title), escape(panel.text).replace("\n", "<br>")
         image = f'<img src="{_embedded(png.getvalue(), "png")}" alt="{title}">'
         cells.append(f"<div>{image}<b>{title}</b>{text}</div>")
-    form = "strips" if ratio >= 2 * WIDE else "wide" if ratio >= WIDE else ""
+    form = "strips" if ratio >= 2 * WIDE else "wide" if ratio >= WIDE or is_large else ""
     return f'<div class="panels {form}">{"".join(cells)}</div>'
 
 

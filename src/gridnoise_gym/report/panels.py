@@ -21,7 +21,7 @@ _WIDTH, _BAND, _GAP = 960, 46, 8
 _JUMP = (255, 70, 200)
 _LEAST_LABELLED, _LEAST_TILE = 0.12, 24  # A map's cell gets a number if it is as hot and as wide.
 _COOL, _HOT = np.array([(70, 20, 120), (240, 50, 200)])  # No game has a floor in these colours.
-_LEAST_SIDE, _OVERSAMPLING = 200, 3
+_LEAST_SIDE, _OVERSAMPLING = 380, 3
 _HEADINGS = {
     **dict.fromkeys(("north", "up"), (0, -1)),
     **dict.fromkeys(("south", "down"), (0, 1)),

@@ -77,7 +77,8 @@ def _write_summary(page: Page, split: RegretSplit, scale: Scale) -> None:
         }
     )
     settings = wording.listed(f"{name} {value}" for name, value in noise.items())
-    sentences = [f"The game is {split.problem.env_id}, with {settings or 'no noise'}."]
+    name = split.problem.env_id if split.problem.env_id != "Env" else type(split.game).__name__
+    sentences = [f"The game is {name}, with {settings or 'no noise'}."]
     if len(boards) > 1:
         sentences.append(f"The figures are means over its {len(boards):,} reviewed boards.")
     if boards["exact"].all():
@@ -247,7 +248,8 @@ def _write_film(page: Page, split: RegretSplit, scale: Scale) -> None:
     where = f" on board {film.board}, which has the most regret" if len(split.boards) > 1 else ""
     caption = (
         f"Of {FILM_CANDIDATES} episodes{where}, the one whose moves cost nearest to the mean. The "
-        "bars show the cost of each move, and the film pauses at the costliest."
+        "bars show the cost of each move, and the film pauses at the costliest. A cost is an "
+        "expected loss, so a risky move has one even if it turns out well."
     )
     if n_steps > review_film.MOST_STEPS:
         caption += f" It shows the first {review_film.MOST_STEPS} of {n_steps:,} steps."
