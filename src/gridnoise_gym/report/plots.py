@@ -258,7 +258,7 @@ def gallery(groups: Mapping[str, Sequence[Panel]]) -> Figure:
     ]
     columns, width = max(len(row) for _, row in rows), _GALLERY_WIDTH / most
     n_lines = max(len(each.text.splitlines()) + 1 for _, row in rows for each in row)
-    size = width * columns + 0.5, (width / ratio + 0.17 * n_lines) * len(rows)
+    size = width * columns + 0.5, (width / ratio + 0.17 * n_lines + 0.2) * len(rows)
     figure = Figure(size, layout="constrained")
     grid = figure.subplots(len(rows), columns, squeeze=False)
     for line, (name, row) in zip(grid, rows, strict=True):
