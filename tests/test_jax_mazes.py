@@ -106,8 +106,14 @@ def assert_frequencies_follow(mdp, states, actions, afters):
     misses, variances = (np.vstack([each, by_action @ each]) for each in (misses, variances))
     is_tested = variances >= 10
     assert is_tested.any()
-    scores = misses[is_tested] / variances[is_tested] ** 0.5
-    assert np.abs(scores).max() < stats.norm.isf(1e-6 / len(scores))
+    scores = [*misses[is_tested] / variances[is_tested] ** 0.5]
+    # A small error in many chances shows in sums: of how likely each step was, and where it led.
+    places = mdp.describe()[["row", "column"]].to_numpy().T
+    for figure in np.log(chances + (chances == 0)), chances, *places, places.sum(axis=0) % 2:
+        surprises = figure - (chances * figure).sum(axis=1, keepdims=True)
+        variance = visits @ (chances * surprises**2).sum(axis=1)
+        scores.append((counts * surprises).sum() / variance**0.5)
+    assert np.abs(scores).max() < stats.norm.isf(1e-5 / len(scores))
 
 
 def assert_follows_the_solver(game, contexts=CONTEXTS, boards=BOARDS, **sizes):
@@ -402,6 +408,7 @@ def test_bad_input_is_refused_with_what_works():
         (lambda: env.layout(level.replace(walls=~level.walls)), "no valid board"),
         (lambda: optimal_returns(env, params, level.replace(walls=level.walls[1:])), "walls"),
         (lambda: optimal_returns(env, params, level, discount=2), "discount"),
+        (lambda: optimal_returns(env, params.replace(slip=2), level), "slip must be"),
         (lambda: for_jaxued(fixed), "needs a maze game"),
     ]:
         with pytest.raises(gn.GridnoiseError, match=message):

@@ -56,7 +56,7 @@ class MazeParams(Params):
 
 def game_of(task: Task, user: str) -> Game:
     """Return the rules in JAX of a task with many boards, or raise if it has none."""
-    if isinstance(task, pacman.Mazes) and type(task.rules) is pacman.Rules:
+    if pacman.is_pacman(task):
         return pacman.Pacman(task)
     if isinstance(task, MazeGame) and type(task.rules) is GameRules:
         return Tabulated(task)
@@ -116,7 +116,7 @@ class MazeJaxEnv(JaxEnv):
         each = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(start))
         each += 4 * (2 + n_values)  # The two are `by_number` and `ends`.
         fitting = self._budget // (n_contexts * each)
-        what = f"a pool of {len(self.boards):,} boards"
+        what = f"a pool of {len(self.boards):,} boards" if len(self.boards) > 1 else "one board"
         advice = [f"fewer boards, such as boards=range({min(fitting, 1000)})"] if fitting else []
         if n_values:
             what, advice = f"the optimal values of {what}", [*advice, "oracle=False"]

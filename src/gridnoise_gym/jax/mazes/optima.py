@@ -24,6 +24,8 @@ def optimal_returns(
     sample = env.problem.replace(user="optimal_returns")
     if not isinstance(params.max_steps_in_episode, jax.core.Tracer):
         sample = sample.replace(time_limit=params.time_limit)
+    if not any(isinstance(each, jax.core.Tracer) for each in (params.record, params.slip)):
+        sample = sample.replace(noise=params.context)
     sample.on_boards(env.boards[:1])[0].check_solvable()
 
     # Under `vmap` each level may have its own params, so each takes its settings along.

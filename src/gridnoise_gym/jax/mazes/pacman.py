@@ -1,5 +1,7 @@
 """Pacman's rules and planes, for boards without capsules."""
 
+from typing import TypeGuard
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,17 +12,20 @@ from gridnoise_gym.jax.mazes.game import Game, MazeState, Unpack
 from gridnoise_gym.jax.mazes.levels import Kind, LevelFormat
 from gridnoise_gym.kernels.interface import LOST, PLAYING, WON
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.tasks import bits
+from gridnoise_gym.tasks import Task, bits
 from gridnoise_gym.tasks.grid import DX, DY
 from gridnoise_gym.tasks.mazes.task import MazeTask
 from gridnoise_gym.tasks.pacman import board as fields, rules
 from gridnoise_gym.tasks.pacman.centred import GHOSTS
-from gridnoise_gym.tasks.pacman.generator import Maze as Rules
+from gridnoise_gym.tasks.pacman.generator import Maze
 from gridnoise_gym.tasks.pacman.mazes import Mazes
 
-__all__ = ["Mazes", "Pacman", "Rules"]
-
 _GHOST_SYMBOLS = ("G1", "2", "3", "4")  # in the order in which ghosts move
+
+
+def is_pacman(task: Task) -> TypeGuard[Mazes]:
+    """Return whether a task is Pacman on generated boards, and has no rules of a user's own."""
+    return isinstance(task, Mazes) and type(task.rules) is Maze
 
 
 class Pacman(Game):
