@@ -112,7 +112,6 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
     """
 
     _identity: bytes  # Params with this `task_identity` fit the env.
-    _default: Params
 
     def __init__(
         self,
@@ -125,6 +124,12 @@ class JaxEnv(environment.Environment, abc.ABC):  # type: ignore[misc]
         self._name = source.spec.id if source.spec else type(problem.task).__name__
         self._space = source.unwrapped.observation_space
         self._time_limit = min(problem.time_limit or NO_LIMIT, NO_LIMIT)
+        self._prepare(source)
+        self._default = self._own_params()
+
+    @abc.abstractmethod
+    def _prepare(self, source: gym.Env[Any, Any]) -> None:
+        """Build what does not depend on the context, and set `_identity`."""
 
     @abc.abstractmethod
     def _params_on_host(self, contexts: Sequence[Noise]) -> Params:

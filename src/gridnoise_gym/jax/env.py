@@ -11,7 +11,6 @@ from flax import struct
 from gymnax.environments import environment, spaces
 
 from gridnoise_gym.core import checks
-from gridnoise_gym.envs.problem import Problem
 from gridnoise_gym.jax import arrays, draws, oracle
 from gridnoise_gym.jax.base import JaxEnv, Params, Step
 from gridnoise_gym.jax.endings import find_endings
@@ -54,14 +53,8 @@ class NoisyJaxEnv(JaxEnv):
         arrays: The task's arrays, which do not depend on the context.
     """
 
-    def __init__(
-        self,
-        source: gym.Env[Any, Any],
-        problem: Problem,
-        options: oracle.Options | None,
-        memory_budget: int,
-    ) -> None:
-        super().__init__(source, problem, options, memory_budget)
+    def _prepare(self, source: gym.Env[Any, Any]) -> None:
+        problem, memory_budget = self.problem, self._budget
         n_states = problem.game.count_states(problem.user)
         observations = f"the observations of {n_states:,} states"
         needed = arrays.observation_bytes(self._space, n_states)
@@ -76,7 +69,6 @@ class NoisyJaxEnv(JaxEnv):
 
         counts = np.diff(on_host.firsts)
         self._most_outcomes, self._n_starts = int(counts[:-1].max()), int(counts[-1])
-        self._default = self._own_params()
         self.arrays = arrays.TaskArrays(*map(jnp.asarray, on_host))
 
     def _params_on_host(self, contexts: Sequence[Noise]) -> EnvParams:

@@ -12,7 +12,7 @@ import numpy as np
 from gymnax.environments import spaces
 
 from gridnoise_gym.core import checks
-from gridnoise_gym.envs.problem import OnBoards, Problem
+from gridnoise_gym.envs.problem import OnBoards
 from gridnoise_gym.jax import arrays, draws, oracle
 from gridnoise_gym.jax.base import JaxEnv, Params, Step, choose, for_each
 from gridnoise_gym.jax.mazes import numbering, pacman, rows, starts, views
@@ -86,17 +86,11 @@ def _jump_chance(noise: Noise) -> float:
 class MazeJaxEnv(JaxEnv):
     """A game on generated mazes, as a gymnax env. `JaxEnv` has the arguments.
 
-    It keeps no board itself, so the params of any pool of the same game and size fit it.
+    Its rules know no board, so the params of any pool of the same game and size fit it.
     """
 
-    def __init__(
-        self,
-        source: gym.Env[Any, Any],
-        problem: Problem,
-        options: oracle.Options | None,
-        memory_budget: int,
-    ) -> None:
-        super().__init__(source, problem, options, memory_budget)
+    def _prepare(self, source: gym.Env[Any, Any]) -> None:
+        problem = self.problem
         game = self.game = game_of(problem.task, problem.user)
         assert isinstance(problem.task, MazeTask)
         self._task, self.boards = problem.task, problem.task.boards
@@ -104,7 +98,6 @@ class MazeJaxEnv(JaxEnv):
         _jump_chance(problem.noise)  # Bad noise is refused before any board is made.
         self._check_room(1)
         self._pool = self._read_pool()
-        self._default = self._own_params()
 
     def _check_room(self, n_contexts: int, n_values: int = 0) -> None:
         """Raise unless the budget holds the pool for each of some contexts.
