@@ -165,7 +165,7 @@ def test_more_envs_or_episodes_than_the_memory_holds_are_refused():
 
 
 def test_refusals_say_what_is_true_of_the_env():
-    with pytest.raises(gn.TooLargeError, match=r"score_on_boards .* layout=gn.maze\(n\)"):
+    with pytest.raises(gn.TooLargeError, match=r"score_on_boards .* board=n"):
         gn.MDP.from_env(gym.make(MAZES, boards=[1]))
     with pytest.raises(gn.GridnoiseError, match="does not number its boards"):
         gn.score_on_boards(Northerly(), gym.make("EatersNoisy-v0"), [1])

@@ -92,7 +92,7 @@ def heat_map(board: Image.Image, heat: Array, hottest: float) -> Image.Image:
         pen, is_empty = ImageDraw.Draw(image), is_floor[tile // 2 :: tile, tile // 2 :: tile, 0]
         for row, column in np.argwhere(levels >= _LEAST_LABELLED):
             value = heat[row, column]
-            label = f"{value:.0f}" if value >= 10 else f"{value:.2g}".lstrip("0")
+            label = f"{value:.0f}" if value >= 10 else f"{value:.2g}"
             # A number gives way to whatever stands in the middle of its cell.
             height, size = (0.5, 0.42) if is_empty[row, column] else (0.8, 0.36)
             centre = (column + 0.5) * tile, (row + height) * tile
