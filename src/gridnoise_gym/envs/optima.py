@@ -1,6 +1,5 @@
 """The exact optimal return of each of a task's boards."""
 
-import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from gridnoise_gym.core.progress import progress_bar
 from gridnoise_gym.envs.problem import AnyEnv, OnBoards, Problem
 from gridnoise_gym.kernels.jit import Array
-from gridnoise_gym.kernels.threads import as_they_end, count_workers
+from gridnoise_gym.kernels.threads import count_workers, map_on_threads
 from gridnoise_gym.mdp.sweeps import sweeps_count_as
 
 
@@ -42,16 +41,17 @@ def solve_boards(
     known, stop = [problem.known_bounds for problem in problems], np.zeros(1, bool)
     # Equal boards share their dict of bounds, so each of them is solved only once.
     waiting = {id(each): k for k, each in enumerate(known) if key not in each}
+    places = iter(waiting.values())
 
-    def solve(k: int) -> float:
-        problem = problems[k]
-        problem.mdp().stop = stop
-        with sweeps_count_as(advance, 1, n_solves=1):
-            return problem.optimal_return(masked, discount)
+    def solve_some(thread: int) -> None:
+        # A thread takes one board after another, since waking it for each would cost a third more.
+        for k in places:
+            problem = problems[k]
+            problem.mdp().stop = stop
+            with sweeps_count_as(advance, 1, n_solves=1):
+                known[k][key] = problem.mdp().solve(masked=masked, discount=discount).value
 
-    n_threads = problems[0].threads_that_fit(workers)
-    solved = as_they_end(solve, waiting.values(), n_threads, lambda: stop.fill(True))
-    with progress_bar("Solving boards", len(waiting)) as advance, contextlib.closing(solved):
-        for k, value in solved:
-            known[k][key] = value
+    n_threads = min(problems[0].threads_that_fit(workers), len(waiting))
+    with progress_bar("Solving boards", len(waiting)) as advance:
+        map_on_threads(solve_some, range(n_threads), n_threads, stop)
     return np.array([each[key] for each in known])
