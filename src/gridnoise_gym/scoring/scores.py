@@ -157,6 +157,10 @@ def score(
             flag.fill(True)
 
     def solve_all(answers: Iterator[_Answer]) -> None:
+        if n_threads == 1:  # Waking another thread for each problem would only cost time.
+            for answer in answers:
+                solve(answer)
+            return
         with contextlib.closing(as_they_end(solve, answers, n_threads, cancel)) as ended:
             for _ in ended:
                 pass
