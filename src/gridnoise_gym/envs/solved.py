@@ -174,8 +174,10 @@ class Lookup:
         self.sheet = lookup.Sheet(
             states,
             words,
-            np.zeros_like(words),  # No context is all zeros, since its key is a hash.
-            *(np.zeros(size, np.int64) for _ in ("noises", "tables", "places")),
+            known_contexts=np.zeros_like(words),  # No context is all zeros, since it holds a hash.
+            noises=np.zeros(size, np.int64),
+            tables=np.zeros(size, np.int64),
+            places=np.zeros(size, np.int64),
             q=np.zeros((size, task.n_actions)),
             values=np.zeros(size),
             has_boards=solved.has_boards,
