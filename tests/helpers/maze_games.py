@@ -33,8 +33,8 @@ def assert_play_earns_the_optimum(env_id, board, episodes=2000, **arguments):
 
 
 def assert_solvers_agree(env_id, **arguments):
-    def figures(board, slip, limit, masked, discount):
-        env = gym.make(env_id, slip=slip, max_episode_steps=limit, **arguments)
+    def figures(board, slip, mean, limit, masked, discount):
+        env = gym.make(env_id, slip=slip, mean=mean, max_episode_steps=limit, **arguments)
         mdp, rng = gn.MDP.from_env(env, board=board), np.random.default_rng(board)
         options, states = {"masked": masked, "discount": discount}, mdp.reachable(masked)
         tastes = (rng.random((len(states), 4)) + 0.01) * (mdp.action_mask[states] | (not masked))
@@ -45,7 +45,8 @@ def assert_solvers_agree(env_id, **arguments):
             numbers += [each.values_in(states), each.course_in(states).visits]
         return isinstance(best, FactoredSolution), np.concatenate([[best.value], *numbers])
 
-    for case in ((0, 0.2, 200, True, 1), (1, 0, 7, False, 0.9), (2, 0.6, 1, True, 0.5)):
+    without_jumps = (0, 0.2, 0, 200, True, 1), (1, 0, 0, 7, False, 0.9), (2, 0.6, 0, 1, True, 0.5)
+    for case in (*without_jumps, (3, 0.2, 0.3, 200, True, 1), (4, 0, 2, 5, False, 0.9)):
         is_swept, ours = figures(*case)
         with mock.patch.object(OneBoard, "has_factored_steps", return_value=False):
             is_swept_too, theirs = figures(*case)

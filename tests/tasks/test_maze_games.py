@@ -208,7 +208,7 @@ def test_the_sweeps_over_reachable_states_agree_with_the_general_solver(game, ar
     assert_solvers_agree(game, size=(6, 7), **arguments)
 
 
-@pytest.mark.parametrize("noise", [{"slip": 0.2}, {"mean": 0.2}], ids=str)
+@pytest.mark.parametrize("noise", [{"mean": 0.2}, {"std": 0.2}], ids=str)
 @pytest.mark.parametrize(
     ("game", "arguments"),
     [(DOOR_KEY, {}), (DOOR_KEY, {"lava": 0}), (EATERS, {"food": 2, "moves": 6})],

@@ -54,7 +54,7 @@ def test_the_manuals_game_has_exact_answers(courier):
     assert_review_adds_up(ID, task=courier, size=(6, 7), slip=0.2)
 
 
-@pytest.mark.parametrize("noise", [{"slip": 0.2}, {"mean": 0.2}], ids=str)
+@pytest.mark.parametrize("noise", [{"mean": 0.2}, {"std": 0.2}], ids=str)
 def test_the_oracle_ignores_dead_ends_that_no_episode_reaches(courier, noise):
     # Without a parcel on the board or in his hands, the courier would walk for ever.
     assert_oracle_agrees(ID, task=courier, size=(6, 7), **noise)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from gridnoise_gym.kernels.jit import Array
+from gridnoise_gym.noise import Noise
 
 MOST_VALUES = 2**26  # Unless the user gives `max_states`, sweeps take up to this many values.
 
@@ -12,6 +13,22 @@ MOST_VALUES = 2**26  # Unless the user gives `max_states`, sweeps take up to thi
 Player: TypeAlias = Literal["best", "random"] | Array
 # What is summed: the game's rewards, 1 for a win, or 1 for any ending.
 Goal: TypeAlias = Literal["return", "win", "end"]
+
+
+def jump_probability(noise: Noise) -> float:
+    """Return the probability of a jump if all targets have the same weight.
+
+    Under any other noise, the result shows only whether jumps can happen.
+    """
+    weight = (noise.mean + noise.std) * noise.density
+    return weight / (1 + weight)
+
+
+def jumps_evenly(noise: Noise) -> bool:
+    """Return whether `noise` has no jumps, or ones that land on every pose equally often."""
+    is_even = noise.distribution == "gaussian" and not noise.std and noise.density == 1
+    lands_evenly = is_even and not noise.branching and noise.support != "states"
+    return lands_evenly or not jump_probability(noise)
 
 
 class FactoredSteps(abc.ABC):

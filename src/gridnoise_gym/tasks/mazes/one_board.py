@@ -8,6 +8,7 @@ from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import Noise
 from gridnoise_gym.tasks import drawing
 from gridnoise_gym.tasks.drawing import Canvas, Colour, Pen
+from gridnoise_gym.tasks.factored import jump_probability, jumps_evenly
 from gridnoise_gym.tasks.grid import DIRECTIONS, DX, DY, EAST, GridTask, walking_distances
 from gridnoise_gym.tasks.mazes.observations import (
     FIRST_COUNTER_CELL,
@@ -50,11 +51,12 @@ class OneBoard(GridTask):
         self.situations = game.situations
 
     def has_factored_steps(self, noise: Noise, masked: bool) -> bool:
-        limit = self.given_max_states or MOST_STATES
-        return not (noise.mean or noise.std) and self.n_items * self.n_poses <= limit
+        if jump_probability(noise):  # Jumps reach most states, so the usual limit holds.
+            return jumps_evenly(noise) and self.is_enumerable
+        return self.n_items * self.n_poses <= (self.given_max_states or MOST_STATES)
 
     def factored_steps(self, noise: Noise, masked: bool) -> ReachableSteps:
-        return ReachableSteps(self.rules, self.n_items * self.n_poses, noise.slip, masked)
+        return ReachableSteps(self.rules, self.n_items, noise, masked)
 
     def player_cell(self, state: Array) -> tuple[int, int]:
         return divmod(int(state[SPOT]), 32)

@@ -20,7 +20,7 @@ import numpy as np
 from gridnoise_gym.kernels import lanes
 from gridnoise_gym.kernels.jit import Array, inline, kernel, specialise
 from gridnoise_gym.noise import Noise
-from gridnoise_gym.tasks.factored import FactoredSteps, Goal, Player
+from gridnoise_gym.tasks.factored import FactoredSteps, Goal, Player, jump_probability, jumps_evenly
 from gridnoise_gym.tasks.pacman import numbering, rules, sweeps
 from gridnoise_gym.tasks.pacman.board import ANY_COLOUR, NO_ITEM, OTHER_COLOUR, START_COLOUR, Board
 from gridnoise_gym.tasks.pacman.sweeps import NOWHERE, MoveShares, Pay, Room, SweepPlan
@@ -40,24 +40,13 @@ def applies(board: Board, noise: Noise) -> bool:
     It must have no capsules, and any jumps must land evenly on the positions of Pacman and the
     ghosts.
     """
-    is_even = noise.distribution == "gaussian" and not noise.std and noise.density == 1
-    lands_evenly = is_even and not noise.branching and noise.support != "states"
-    return not numbering.has_capsules(board) and (lands_evenly or not _jump_probability(noise))
+    return not numbering.has_capsules(board) and jumps_evenly(noise)
 
 
 def count_slots(board: Board, noise: Noise, masked: bool) -> int:
     """Return how many state values it takes to solve a Pacman board without listing transitions."""
     sizes = board.block_choices[_blocks(board, noise, masked), range(len(board.homes))].tolist()
     return sum(map(math.prod, sizes)) * _count_sets(board)
-
-
-def _jump_probability(noise: Noise) -> float:
-    """Return the probability of a jump if all targets have the same weight.
-
-    Under any other noise, the result shows only whether jumps can happen.
-    """
-    weight = (noise.mean + noise.std) * noise.density
-    return weight / (1 + weight)
 
 
 def _count_sets(board: Board) -> int:
@@ -78,7 +67,7 @@ def _blocks(board: Board, noise: Noise, masked: bool) -> Array:
     blocks = np.array([[START_COLOUR], [OTHER_COLOUR]]).repeat(len(board.homes), axis=1)
     if not masked:
         blocks[:, 0] = ANY_COLOUR
-    if _jump_probability(noise) and noise.support == "all":
+    if jump_probability(noise) and noise.support == "all":
         blocks[:] = ANY_COLOUR
     blocks[:, board.block_choices[ANY_COLOUR] == 1] = ANY_COLOUR  # Those are walled in.
     return blocks[:1] if (blocks == ANY_COLOUR).all() else blocks
@@ -110,7 +99,7 @@ class PacmanSteps(FactoredSteps):
             firsts=n_values.cumsum() - n_values,
             arrivals=n_arrivals.cumsum() - n_arrivals,
             is_playing=(np.arange(n_sets) & all_food > 0).astype(float),
-            jump=float(_jump_probability(noise)),
+            jump=float(jump_probability(noise)),
         )
         self._slips_to, self._random = np.zeros((2, n_phases, n_places, 4))
         game = board.cells, board.ghost_moves, board.directional, bool(masked)
@@ -182,7 +171,7 @@ def _landings(board: Board, noise: Noise, blocks: Array, cells: Array) -> Array:
     The result is by `[phase, place]`, like `cells`, which lists Pacman's cells. A phase is the even
     or the odd steps, or all steps if they need not be told apart.
     """
-    if not _jump_probability(noise):
+    if not jump_probability(noise):
         return np.zeros(cells.shape)
     if noise.support == "all":
         return np.full(cells.shape, 1 / board.block_sizes[ANY_COLOUR])
