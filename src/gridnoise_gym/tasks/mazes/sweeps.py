@@ -47,7 +47,7 @@ class _Moves(NamedTuple):
 class _Found(NamedTuple):
     """The states that a search has found so far."""
 
-    count: Array  # one number: the slots in use
+    n_slots: Array  # one number: how many are in use
     slots: Array  # by index
     indices: Array  # by slot
     is_open: Array  # by `[slot, action]`
@@ -77,7 +77,7 @@ class ReachableSteps(FactoredSteps):
         found = _Found(np.array([_START]), slots, indices, *flags)
         _search(rules, state, np.zeros(1, STREAM), masked, found, moves, jumps)
         self.start = _START
-        self.n_slots = self.first_odd = int(found.count[0])
+        self.n_slots = self.first_odd = int(found.n_slots[0])
         self._indices = indices[: self.n_slots].astype(np.int64)
         self._legal = playable(found.is_open[: self.n_slots])
         self._allowed, self._as_chosen = self._legal | (not masked), (1 - jump) * (1 - noise.slip)
@@ -137,8 +137,8 @@ def _slot_of(rules: GameRules, state: Array, found: _Found) -> int:
         return _ENDED
     index = task.encode(rules, state)
     if found.slots[index] == _ENDED:
-        found.slots[index], found.indices[found.count[0]] = found.count[0], index
-        found.count[0] += 1
+        found.slots[index], found.indices[found.n_slots[0]] = found.n_slots[0], index
+        found.n_slots[0] += 1
     return int(found.slots[index])
 
 
@@ -154,7 +154,7 @@ def _search(
 ) -> None:
     """Search breadth first from the first `state`, and fill in `found`, `moves` and any `jumps`."""
     slot = _slot_of(rules, state, found)
-    while slot < found.count[0]:
+    while slot < found.n_slots[0]:
         index = int(found.indices[slot])
         task.decode(rules, index, state)
         keeps_legal = _note_open(rules, state, found.is_open[slot]) and masked
