@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gridnoise_gym.kernels.jit import Array
 from gridnoise_gym.noise import FIELDS, as_changes
@@ -192,6 +192,7 @@ def _bars(shares: pd.DataFrame, words: str) -> Figure:
     is_crowded = sum(map(len, shares.index)) > 30
     axes.set_xticks(places, shares.index, rotation=45 if is_crowded else 0)
     axes.set_xlabel(words)
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # No tick falls on 2.5%.
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(axis="x", visible=False)
     plots.legend(figure)
