@@ -186,12 +186,13 @@ class ImitationSettings(VectorSettings):
     """The settings of the learner that the solver teaches.
 
     Attributes:
-        discount: The discount of the solver's values.
+        discount: The discount of the solver's values. Without one, a wasted step costs so little
+            beside a risk of death that the network learns to linger.
         temperature: The weight of the policy's entropy, beside its expected gap in units of a
             random action's. It falls as the learning rate does.
     """
 
-    discount: float = 1.0
+    discount: float = 0.99
     halving_steps: int = 250_000
     temperature: float = 0.2
 

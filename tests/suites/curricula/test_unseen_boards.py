@@ -78,6 +78,16 @@ def test_the_parts_add_up_and_have_paired_intervals():
     assert 'Its largest part is "learning from rewards", 49.0 ± 21.2' in many
 
 
+def test_no_part_is_called_largest_if_the_learner_beats_the_taught_network():
+    (text,) = findings(split_of(few=[379, 381, 383], many=[75, 76, 77], taught=[99, 100, 101]))
+    few, many = text.split("After training on 5 boards")
+    assert "largest" not in text
+    assert 'no ceiling here. The part "too few boards" is 305.0 ± 2.5' in few
+    assert many.endswith(
+        "76.0 ± 2.5. The taught network loses 100.0 ± 2.5, and is no ceiling here."
+    )
+
+
 def test_one_agent_gives_no_verdict():
     (text,) = findings(split_of([100], [50], [10]))
     assert "no verdict" in text

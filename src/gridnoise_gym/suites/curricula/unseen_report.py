@@ -9,7 +9,7 @@ from gridnoise_gym.report.page import Page
 from gridnoise_gym.suites.curricula.unseen import CONDITIONS, PARTS, PLACES, UnseenBoards
 
 _NAMES = dict(
-    zip(PARTS, ("network and view", "learning from rewards", "too few boards"), strict=True)
+    zip(PARTS, ("taught network", "learning from rewards", "too few boards"), strict=True)
 )
 
 
@@ -43,6 +43,12 @@ def _largest_part(count: int, rows: pd.DataFrame) -> str:
     start = f"After training on {count:,} boards, the regret on unseen ones is {texts['regret']}"
     if first["n"] == 1:
         return f"{start}. One agent gives no interval, and so no verdict on its parts."
+    values = rows.set_index("metric")["value"]
+    if values["rewards"] < 0:  # The taught network's part may then exceed the whole.
+        text = f"{start}. The taught network loses {texts['taught']}, and is no ceiling here."
+        if values["few_boards"]:
+            text += f' The part "{_NAMES["few_boards"]}" is {texts["few_boards"]}.'
+        return text
     if len(close := statistics.overlapping(others, first)):
         named = (
             f'"{_NAMES[part]}" ({texts[part]})' for part in [first["metric"], *close["metric"]]
@@ -72,9 +78,11 @@ def write(page: Page, experiment: UnseenBoards, tables: Tables) -> None:
             "from rewards. Beside it, a learner's regret falls into three parts that add up to it:"
         )
         meanings = (
-            f"The regret of that taught network, after training on {most:,} boards.",
+            f"What that network also loses, after training on {most:,} boards. Its scores below "
+            "show how much of this arises only on boards that it never saw.",
             f"What the learner loses beyond that, after training on {most:,} boards too. If it has "
-            "another network or view than the taught one, this part holds that difference too.",
+            "another network or view than the taught one, this part holds that difference too. "
+            "The part is negative if the learner does better.",
             f"What the learner loses by training on fewer boards than {most:,}.",
         )
         page.terms(dict(zip(_NAMES.values(), meanings, strict=True)))
