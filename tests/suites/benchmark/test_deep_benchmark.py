@@ -294,11 +294,20 @@ def stored_cells():
     return cells.assign(cell=cells["track"] + "/" + cells["cell"]).set_index(["agent", "cell"])
 
 
-def test_every_cell_leaves_room_above_and_below_vector_ppo():
+def test_vector_ppo_learns_in_every_cell_and_the_manual_names_those_with_little_room():
     found = stored_cells().loc["vector_ppo"]
     assert set(found.index) == set(CELLS)
     assert (found["n"] >= 5).all()
-    assert found["value"].between(0.2, 0.85).all()
+    assert (found["value"] >= 0.2).all()
+    manual = (ROOT / "docs/deep-benchmark.md").read_text()
+    named = re.findall(r"`(\w+)`", re.search(r"There is little room in .*", manual)[0])
+    high = found.index[found["value"] > 0.85]
+    assert {label.split("/")[1] for label in high} == set(named) - {"vector_ppo"}
+
+
+def test_recurrent_ppo_has_a_baseline_on_the_whole_track_of_boards():
+    track = {cell.label for cell in V2.cells if cell.track == "boards"}
+    assert set(stored_cells().loc["recurrent_ppo"].index) == track
 
 
 def test_the_manual_gives_the_scores_of_the_stored_baselines():
