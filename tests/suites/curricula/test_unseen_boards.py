@@ -82,10 +82,19 @@ def test_no_part_is_called_largest_if_the_learner_beats_the_taught_network():
     (text,) = findings(split_of(few=[379, 381, 383], many=[75, 76, 77], taught=[99, 100, 101]))
     few, many = text.split("After training on 5 boards")
     assert "largest" not in text
-    assert 'no ceiling here. The part "too few boards" is 305.0 ± 2.5' in few
+    assert 'on the most boards. The part "too few boards" is 305.0 ± 2.5' in few
     assert many.endswith(
-        "76.0 ± 2.5. The taught network loses 100.0 ± 2.5, and is no ceiling here."
+        "76.0 ± 2.5. The taught network loses 100.0 ± 2.5, so it is not shown to do better than "
+        "this learner on the most boards."
     )
+
+
+def test_too_few_boards_are_no_part_of_the_regret_on_the_most_boards():
+    (text,) = findings(split_of(few=[100, 300], many=[50, 250], taught=[10, 30]))
+    few, many = text.split("After training on 5 boards")
+    assert "too few boards" in few
+    assert "too close to call" in many
+    assert "too few boards" not in many
 
 
 def test_one_agent_gives_no_verdict():

@@ -20,6 +20,9 @@ def findings(split: pd.DataFrame) -> list[str]:
     """
     found = []
     for (env, agent), rows in split.groupby(["env", "agent"], sort=False):
+        # On the most boards, the part for too few boards is 0 by its definition.
+        has_most = rows["training_boards"] == rows["training_boards"].max()
+        rows = rows[~(has_most & (rows["metric"] == "few_boards"))]
         counts = rows["training_boards"]
         sentences = [
             _largest_part(count, rows[counts == count])
@@ -43,10 +46,11 @@ def _largest_part(count: int, rows: pd.DataFrame) -> str:
     start = f"After training on {count:,} boards, the regret on unseen ones is {texts['regret']}"
     if first["n"] == 1:
         return f"{start}. One agent gives no interval, and so no verdict on its parts."
-    values = rows.set_index("metric")["value"]
-    if values["rewards"] < 0:  # The taught network's part may then exceed the whole.
-        text = f"{start}. The taught network loses {texts['taught']}, and is no ceiling here."
-        if values["few_boards"]:
+    # If the learner is ahead of the taught network, that network's part may exceed the whole.
+    if rows.set_index("metric").loc["rewards", "value"] < 0:
+        text = f"{start}. The taught network loses {texts['taught']}, so it is not shown to do "
+        text += "better than this learner on the most boards."
+        if "few_boards" in texts:
             text += f' The part "{_NAMES["few_boards"]}" is {texts["few_boards"]}.'
         return text
     if len(close := statistics.overlapping(others, first)):
